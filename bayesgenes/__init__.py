@@ -1,0 +1,8 @@
+"""Find the few genes that tell classes of samples apart, and how far to trust them."""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# The public names are listed in __init__.pyi and imported on first use, to keep start-up quick.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

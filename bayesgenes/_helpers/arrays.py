@@ -1,0 +1,30 @@
+"""Names for array types, and the settings shared by every compiled loop."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[Any]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile a loop with Numba: cached on disk, free of the GIL, dividing by zero as NumPy does.
+
+    There is no ``fastmath``, which would assume that NaN never occurs, and no ``parallel``, which
+    hangs a later fork. Threads come from the outermost loop (see ``parallel.run_tasks``).
+    """
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def read_only(array: Floats) -> Floats:
+    """Return a view that cannot be written to, for arrays that are shared or handed to users."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
