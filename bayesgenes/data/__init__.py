@@ -1,0 +1,1 @@
+"""Data: the checked matrix, readers, transforms and simulation."""

@@ -1,0 +1,67 @@
+"""An expression matrix with what is known of its samples and genes."""
+
+from dataclasses import field
+
+import pandas as pd
+
+from bayesgenes._helpers.results import Result, result
+
+
+@result
+class Dataset(Result):
+    """Expression values with their labels and annotation, all in the same order.
+
+    Attributes
+    ----------
+    X : DataFrame of shape (n_samples, n_genes)
+        The values; NaN means missing.
+    y : Series or None
+        The class of each sample, or None if no label was asked for.
+    groups : Series or None
+        Samples that must stay on one side of every fold, such as those of one patient.
+    batches : Series or None
+        The batch of each sample.
+    samples : DataFrame
+        The sample sheet, by sample id. It has no columns if there was none.
+    genes : DataFrame
+        Gene annotation, indexed like the columns of ``X``. It has no columns if there was none.
+    notes : tuple of str
+        What was merged, left out or renamed on the way in.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"ABL1": [9.1, 7.2]}, index=["a", "b"])
+    >>> print(Dataset(X, pd.Series(["case", "control"], index=X.index)).summary())
+    2 samples × 1 genes
+    Classes: case 1, control 1
+    """
+
+    X: pd.DataFrame
+    y: pd.Series | None = None
+    groups: pd.Series | None = None
+    batches: pd.Series | None = None
+    samples: pd.DataFrame = field(default_factory=pd.DataFrame)
+    genes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, ids in (("samples", self.X.index), ("genes", self.X.columns)):
+            if getattr(self, name).empty:
+                object.__setattr__(self, name, pd.DataFrame(index=ids))
+
+    def summary(self) -> str:
+        """Give the size, the classes and the notes."""
+        lines = ["{:,} samples × {:,} genes".format(*self.X.shape)]
+        if self.y is not None:
+            sizes = self.y.value_counts().sort_index()
+            lines.append("Classes: " + ", ".join(f"{name} {n:,}" for name, n in sizes.items()))
+        for name, column in (("Groups", self.groups), ("Batches", self.batches)):
+            if column is not None:
+                lines.append(f"{name}: {column.nunique():,}")
+        return "\n".join([*lines, *self.notes])
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the sample sheet, with each sample's class as it will be analysed."""
+        if self.y is None:
+            return self.samples.copy()
+        return self.samples.assign(**{str(self.y.name or "class"): self.y})
