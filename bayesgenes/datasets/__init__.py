@@ -1,0 +1,5 @@
+"""Real data that comes with the package."""
+
+from bayesgenes.datasets.bundled import leukemia
+
+__all__ = ["leukemia"]
