@@ -1,0 +1,197 @@
+"""Check users' input once, and turn it into the plain arrays that everything else reads."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_array, column_or_1d
+
+from bayesgenes._helpers.arrays import Floats, Indices, read_only
+from bayesgenes._helpers.results import name_some
+from bayesgenes.data import ids
+
+# A dense array, or a sparse one in compressed-column form.
+Matrix = Any
+
+_CELLS_PER_COPY = 2**15  # a block that stays in the processor's cache while it is transposed
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """A labelled matrix that has passed every check.
+
+    Attributes
+    ----------
+    X : (samples, genes) read-only row-major floats, or a sparse matrix
+    y : (samples,) class codes 0 ... C − 1
+    classes : (C,) the labels that the codes stand for, sorted
+    genes, samples : ids; positions when the input had none
+    groups : (samples,) group codes, or None
+    """
+
+    X: Matrix
+    y: Indices
+    classes: np.ndarray
+    genes: pd.Index
+    samples: pd.Index
+    groups: Indices | None = None
+
+    def positions(self, genes: Iterable[Hashable], argument: str = "genes") -> Indices:
+        """Return the columns of the given gene ids."""
+        return ids.find(self.genes, genes, argument)
+
+
+def check(X: Any, y: Any, groups: Any = None) -> Checked:
+    """Check a matrix with its labels and groups. The caller's data is never changed."""
+    values, genes, samples = check_matrix(X)
+    classes, codes = _check_labels(X, y, samples)
+    group_codes = None if groups is None else check_factor(X, groups, samples, "groups")[0]
+    return Checked(values, codes, classes, genes, samples, group_codes)
+
+
+def check_matrix(X: Any) -> tuple[Matrix, pd.Index, pd.Index]:
+    """Return the values, gene ids and sample ids of a DataFrame, array or sparse matrix."""
+    values = check_array(
+        _numbers_of(X) if isinstance(X, pd.DataFrame) else X,
+        accept_sparse="csc",
+        dtype=(np.float64, np.float32),
+        ensure_all_finite=False,
+        input_name="X",
+    )
+    if isinstance(X, pd.DataFrame):
+        genes, samples = ids.tell_apart(X.columns), X.index
+    else:
+        genes, samples = pd.RangeIndex(values.shape[1]), pd.RangeIndex(values.shape[0])
+    if not sparse.issparse(values):
+        values = read_only(row_major(values))
+    _refuse_infinities(values, genes, samples)
+    return values, genes, samples
+
+
+def check_factor(X: Any, values: Any, samples: pd.Index, argument: str) -> tuple[Indices, Any]:
+    """Return codes and sorted levels for one value per sample, such as a group or a batch."""
+    return pd.factorize(_per_sample(X, values, samples, argument), sort=True)
+
+
+def dense(X: Matrix) -> Floats:
+    """Return a (small part of a) matrix as a row-major array."""
+    return X.toarray(order="C") if sparse.issparse(X) else X
+
+
+def row_major(values: Floats) -> Floats:
+    """Like ``np.ascontiguousarray``, which takes twice as long on a DataFrame's layout."""
+    if values.flags.c_contiguous:
+        return values
+    copy = np.empty(values.shape, values.dtype)
+    width = max(64, _CELLS_PER_COPY // len(values))
+    for start in range(0, values.shape[1], width):
+        copy[:, start : start + width] = values[:, start : start + width]
+    return copy
+
+
+def _numbers_of(table: pd.DataFrame) -> Matrix:
+    if table.shape[1] and isinstance(table.iloc[:, 0].dtype, pd.SparseDtype):
+        if all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in set(table.dtypes)):
+            return table.sparse.to_coo()
+    values = table.to_numpy()
+    if values.dtype.kind in "fiubc":
+        return values
+    try:
+        return np.where(pd.isna(values), np.nan, values).astype(np.float64)
+    except (TypeError, ValueError):
+        text = table.apply(pd.to_numeric, errors="coerce").isna().to_numpy() & pd.notna(values)
+        row, column = np.unravel_index(text.argmax(), text.shape)
+        raise ValueError(
+            f"X must hold numbers, but column {table.columns[column]!r} has "
+            f"{values[row, column]!r} for sample {table.index[row]!r}. Leave out label and "
+            "annotation columns, and use NaN for missing values."
+        ) from None
+
+
+def _refuse_infinities(values: Matrix, genes: pd.Index, samples: pd.Index) -> None:
+    cells = values.data if sparse.issparse(values) else values.reshape(-1)
+    step = 2**20  # bounds the memory of the comparison
+    if not any(np.isinf(cells[i : i + step]).any() for i in range(0, len(cells), step)):
+        return
+    rows, columns = (abs(values) == np.inf).nonzero()
+    value = values[rows[0], columns[0]]
+    cause = "log(0): add an offset before taking logs" if value < 0 else "a division by zero"
+    raise ValueError(
+        f"X has {value} for gene {name_some([genes[columns[0]]])} in sample "
+        f"{name_some([samples[rows[0]]])} ({len(rows):,} infinite in all). The likely cause is "
+        f"{cause}. Use NaN for a value that is missing."
+    )
+
+
+def _per_sample(X: Any, values: Any, samples: pd.Index, argument: str) -> np.ndarray:
+    """Return one value for each row of X: by id where both sides have ids, else by position."""
+    if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
+        values = _align(values, samples, argument)
+    if isinstance(values, list | tuple) and pd.isna(np.array(values, dtype=object)).any():
+        values = np.array(values, dtype=object)  # or NaN among strings would become "nan"
+    array = column_or_1d(np.asarray(values), warn=True)
+    if len(array) != len(samples):
+        turned = X.shape[1:] == (len(array),) if hasattr(X, "shape") else False
+        raise ValueError(
+            f"X and {argument} have inconsistent numbers of samples: {len(samples):,} rows and "
+            f"{len(array):,} values." + (" Samples must be rows: pass X.T." if turned else "")
+        )
+    missing = pd.isna(array) | (array == "" if array.dtype.kind == "U" else False)
+    if array.dtype == object:
+        missing |= [isinstance(value, str) and not value.strip() for value in array]
+    if missing.any():
+        raise ValueError(
+            f"{argument} is missing (NaN or empty) for samples {name_some(samples[missing])}. "
+            "Fill it in, or leave those samples out."
+        )
+    return array
+
+
+def _align(values: Any, samples: pd.Index, argument: str) -> Any:
+    if values.index.equals(samples):
+        return values
+    for whose, index in (("X", samples), (argument, values.index)):
+        if index.has_duplicates:
+            raise ValueError(
+                f"{argument} cannot be aligned with X by id, because {whose} repeats the sample "
+                f"ids {name_some(index[index.duplicated()].unique())}."
+            )
+    unknown = values.index.difference(samples, sort=False)
+    absent = samples.difference(values.index, sort=False)
+    if len(unknown) or len(absent):
+        sides = ((argument, unknown), ("X", absent))
+        found = "; ".join(f"only {side} has {name_some(only)}" for side, only in sides if len(only))
+        raise ValueError(
+            f"The sample ids of X (its rows) and {argument} differ: {found}. Make them agree, or "
+            f"pass {argument}.to_numpy() to match by position."
+        )
+    return values.loc[samples]
+
+
+def _check_labels(X: Any, y: Any, samples: pd.Index) -> tuple[np.ndarray, Indices]:
+    if y is None:
+        raise ValueError("This requires y to be passed, but the target y is None.")
+    labels = _per_sample(X, y, samples, "y")
+    kind = pd.api.types.infer_dtype(labels)
+    if kind in ("floating", "mixed-integer-float"):
+        numbers = labels.astype(float)
+        if (odd := numbers[np.isinf(numbers) | (numbers != np.round(numbers))]).size:
+            raise ValueError(
+                f"Unknown label type: y is continuous (it has {odd[0]:g}), but classes are "
+                "needed. Cut it into classes first."
+            )
+    elif kind.startswith("mixed"):
+        raise ValueError(f"y mixes text and numbers: {name_some(pd.unique(labels))}. Use one type.")
+    classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {name_some(classes)}; at least two are needed.")
+    if (counts < 2).any():
+        hint = " Is y continuous, or a column of ids?" if (counts < 2).mean() > 0.5 else ""
+        raise ValueError(
+            f"A class needs at least 2 samples, but {name_some(classes[counts < 2])} of y has "
+            f"only one. Merge it with another class, or leave it out.{hint}"
+        )
+    return classes, codes

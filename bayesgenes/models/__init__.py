@@ -1,0 +1,12 @@
+"""How one gene is distributed in a class: per-gene evidence and predictive densities."""
+
+from collections.abc import Callable
+
+from bayesgenes.models.gaussian import Gaussian
+from bayesgenes.models.per_class_variance import PerClassVariance
+from bayesgenes.models.protocol import Model
+
+MODELS: dict[str, Callable[[], Model]] = {
+    "gaussian": Gaussian,
+    "per-class-variance": PerClassVariance,
+}

@@ -1,0 +1,1 @@
+"""Which points are dropped: calibrated Thompson tests, and where outliers come from."""

@@ -1,0 +1,119 @@
+"""Thompson's test as a rule for dropping training values and setting aside new ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes.data.matrix import check, dense
+from bayesgenes.moments import Cells, Moments
+from bayesgenes.outliers.esd import SortedGenes, extreme_cells
+from bayesgenes.outliers.thresholds import check_rate, new_value_threshold
+
+RULES = ("pooled", "class", "single")
+
+OutlierRule = Callable[[Floats, Indices], Mask]
+
+
+@dataclass(frozen=True)
+class Thompson:
+    """Drop the values that lie beyond a calibrated threshold (see ``thompson_threshold``).
+
+    Parameters
+    ----------
+    alpha : float
+        Chance that a test of clean, normal values drops any of them.
+    alpha_new : float or None
+        When predicting, a gene whose new value is outside every class's 1 − ``alpha_new``
+        prediction interval is set aside for that sample, and the next best gene takes its place.
+        None sets nothing aside.
+    rule : {"pooled", "class", "single"}
+        ``"pooled"`` tests each gene blind to class, for up to a fifth of its values. Flagged
+        values that make up half or more of a class mark that class, and are kept.
+        ``"class"`` runs the same test within each class. It sees values that are odd only for
+        their class, but it also makes null genes look different between classes.
+        ``"single"`` tests one value per gene and class, as in Bréhélin and Major, "Supervised
+        classification and outliers detection in gene expression data".
+
+    Notes
+    -----
+    Under every rule, values tied at a gene's minimum or maximum are left out of the test when they
+    are over a fifth of the values, fewer than four values are not tested, and nothing is dropped
+    from a gene whose remaining values would all be equal.
+
+    Examples
+    --------
+    >>> X = np.array([[0.1, -0.4, 0.3, 0.0, 9.0, -0.2, 0.5, 0.2]]).T
+    >>> Thompson()(X, [0, 0, 0, 0, 1, 1, 1, 1]).nonzero()[0]
+    array([4])
+    """
+
+    alpha: float = 0.01
+    alpha_new: float | None = 0.01
+    rule: str = "pooled"
+
+    name: ClassVar[str] = "thompson"
+
+    def __post_init__(self) -> None:
+        check_rate(self.alpha, "alpha")
+        if self.alpha_new is not None:
+            check_rate(self.alpha_new, "alpha_new")
+        if self.rule not in RULES:
+            raise ValueError(f"rule must be one of {', '.join(RULES)}; got {self.rule!r}.")
+
+    def __call__(self, X: Any, y: Any) -> Mask:
+        """Return a mask like X that is true for the values to drop."""
+        data = check(X, y)
+        values = dense(data.X)
+        moments = Moments.of(values, data.y, len(data.classes))
+        cells = self.cells(SortedGenes.of(values), data.y, np.ones(len(values), bool), moments)
+        mask = np.zeros(values.shape, bool)
+        mask[cells.rows, cells.genes] = True
+        return mask
+
+    def cells(self, ordered: SortedGenes, y: Indices, kept: Mask, moments: Moments) -> Cells:
+        """Return the cells to drop among the kept rows, whose moments are given."""
+        if self.rule == "pooled":
+            flagged = extreme_cells(ordered, kept, moments.blind(), self.alpha, repeat=True)
+            dropped = ~_marks_a_class(flagged.rows, flagged.genes, y, moments.count)
+            return Cells(*(field[dropped] for field in flagged))
+        by_class = zip(moments.count, moments.mean, moments.ss, strict=True)
+        return Cells.join(
+            [
+                extreme_cells(ordered, kept & (y == c), sums, self.alpha, self.rule == "class")
+                for c, sums in enumerate(by_class)
+            ]
+        )
+
+    def accepted(self, moments: Moments) -> Floats | None:
+        """Return the lowest and highest new value that fits each class: (2, classes, genes)."""
+        if self.alpha_new is None:
+            return None
+        thresholds = _new_value_thresholds(int(moments.count.max(initial=1)), self.alpha_new)
+        # A class of one has no spread of its own, and borrows that of the others.
+        degrees = np.maximum(moments.count - 1, 0).sum(axis=0)
+        pooled = moments.ss.sum(axis=0) / np.maximum(degrees, 1)
+        spread = np.sqrt(np.where(moments.count > 1, moments.variance(), pooled))
+        reach = thresholds[moments.count.astype(np.intp)] * spread
+        return np.stack([moments.mean - reach, moments.mean + reach])
+
+
+@lru_cache(maxsize=256)
+def _new_value_thresholds(most: int, alpha: float) -> Floats:
+    return new_value_threshold(np.maximum(np.arange(most + 1), 2), alpha)
+
+
+@compiled
+def _marks_a_class(rows: Indices, genes: Indices, y: Indices, count: Floats) -> Mask:
+    flagged = np.zeros(count.shape, np.int32)
+    for i in range(len(rows)):
+        flagged[y[rows[i]], genes[i]] += 1
+    marks = np.empty(len(rows), np.bool_)
+    for i in range(len(rows)):
+        n_flagged, size = flagged[y[rows[i]], genes[i]], count[y[rows[i]], genes[i]]
+        # One value of two is half of its class, but as likely a typo as a marker.
+        marks[i] = (2 * n_flagged >= size) & (n_flagged >= min(2, size))
+    return marks

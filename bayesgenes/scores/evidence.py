@@ -1,0 +1,38 @@
+"""The marginal likelihood of naive Bayes."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from bayesgenes._helpers.names import name_of
+from bayesgenes.scores.protocol import Additive, Scoring
+from bayesgenes.training import Training
+
+
+@dataclass(frozen=True)
+class Evidence(Scoring):
+    """log p(Data | Model), less that of the empty set: the sum of the set's log Bayes factors.
+
+    Genes in the set depend on the class. Those outside it do not, but are still explained, so
+    every set is scored on the same data.
+    """
+
+    name: ClassVar[str] = "evidence"
+    additive: ClassVar[bool] = True
+    log_probability: ClassVar[bool] = True
+
+    def for_model(self, model: Any) -> "Evidence":
+        if not getattr(model, "has_evidence", True):
+            raise _no_evidence(name_of(model))
+        return self
+
+    def bind(self, training: Training, fit: Any) -> Additive:
+        if fit.log_bf is None:
+            raise _no_evidence("this model")
+        return Additive(fit.log_bf)
+
+
+def _no_evidence(model: str) -> ValueError:
+    return ValueError(
+        f"Evidence needs a marginal likelihood, and {model} is a plug-in estimate, which has "
+        'none. Rank by scoring="g-score", or use a model such as "gaussian" or "student".'
+    )

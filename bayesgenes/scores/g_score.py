@@ -1,0 +1,37 @@
+"""The signal-to-noise ratio of Golub and colleagues."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesgenes.scores.protocol import Additive, Scoring
+from bayesgenes.training import Training
+
+
+@dataclass(frozen=True)
+class GScore(Scoring):
+    """|m₀ − m₁| / (s₀ + s₁) for each gene, summed over the set.
+
+    The locations m and scales s are the model's own if it is a plug-in estimate, and otherwise
+    means and standard deviations. With more classes, the score is the mean over pairs of classes.
+    """
+
+    name: ClassVar[str] = "g-score"
+    additive: ClassVar[bool] = True
+
+    def bind(self, training: Training, fit: Any) -> Additive:
+        moments = training.moments
+        if hasattr(fit, "location"):
+            location, scale = fit.location, fit.scale
+        else:
+            location, scale = moments.mean, moments.floored(np.sqrt(moments.variance()))
+        total, pairs = np.zeros(training.n_genes), np.zeros(training.n_genes)
+        for a, b in combinations(range(training.n_classes), 2):
+            observed = (moments.count[a] > 0) & (moments.count[b] > 0)
+            total += np.where(
+                observed, np.abs(location[a] - location[b]) / (scale[a] + scale[b]), 0
+            )
+            pairs += observed
+        return Additive(total / np.maximum(pairs, 1))

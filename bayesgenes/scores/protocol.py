@@ -1,0 +1,70 @@
+"""What a score of gene sets must supply, and what it may supply to be faster.
+
+A scoring is any object with ``bind(training, fit) -> objective``, and an objective is any callable
+from gene positions to a number. The base classes here only fill in defaults.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.training import Training
+
+
+class Objective(ABC):
+    """A score bound to one training set. Larger is better.
+
+    Attributes
+    ----------
+    per_gene : (genes,) or None
+        For an additive score, the values whose sum over a set is the set's score.
+    """
+
+    per_gene: Floats | None = None
+
+    @abstractmethod
+    def __call__(self, genes: Indices) -> float:
+        """Return the score of a set, which may be empty."""
+
+    def gains(self, genes: Indices, candidates: Indices) -> Floats:
+        """Return how much adding each candidate to ``genes`` would raise the score."""
+        base = self(genes)
+        return np.array([self(np.append(genes, gene)) - base for gene in candidates], dtype=float)
+
+
+class Scoring(ABC):
+    """How good a gene set is.
+
+    Attributes
+    ----------
+    additive : whether a set's score is a sum over its genes, so that the top k are the best set
+    log_probability : whether the score is log p(Data | Model) up to a constant
+    """
+
+    additive: ClassVar[bool] = False
+    log_probability: ClassVar[bool] = False
+
+    def for_model(self, model: Any) -> "Scoring":
+        """Return the scoring to use with this model, or raise if the two make no sense together."""
+        return self
+
+    @abstractmethod
+    def bind(self, training: Training, fit: Any) -> Objective:
+        """Return the objective for one training set and the model's fit to it."""
+
+
+class Additive(Objective):
+    """The sum of one value for each gene in the set."""
+
+    per_gene: Floats
+
+    def __init__(self, per_gene: Floats) -> None:
+        self.per_gene = per_gene
+
+    def __call__(self, genes: Indices) -> float:
+        return float(self.per_gene[np.asarray(genes, dtype=np.intp)].sum())
+
+    def gains(self, genes: Indices, candidates: Indices) -> Floats:
+        return self.per_gene[candidates]

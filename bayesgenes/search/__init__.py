@@ -1,0 +1,10 @@
+"""How the best gene set is found."""
+
+from collections.abc import Callable
+
+from bayesgenes.search.protocol import Search
+from bayesgenes.search.top_k import TopK
+
+SEARCHES: dict[str, Callable[[], Search]] = {
+    "top-k": TopK,
+}

@@ -1,0 +1,116 @@
+"""The four keywords ``model``, ``outliers``, ``scoring`` and ``search``, resolved in one place."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.names import by_name, name_of
+from bayesgenes._helpers.seeds import stream
+from bayesgenes.data.matrix import Checked, dense
+from bayesgenes.data.scale import looks_like_counts
+from bayesgenes.models import MODELS
+from bayesgenes.outliers.thompson import OutlierRule, Thompson
+from bayesgenes.scores import SCORINGS
+from bayesgenes.scores.problem import Problem
+from bayesgenes.search import SEARCHES
+from bayesgenes.search.protocol import Found
+from bayesgenes.training import Training
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Objects for the four keywords, known to make sense together."""
+
+    model: Any
+    outliers: OutlierRule | None
+    scoring: Any
+    search: Any
+
+    def training(self, data: Checked) -> Training:
+        """Return the training view of all samples, warning if the model is wrong for their scale."""
+        sample = dense(data.X[:: len(data.y) // 8 + 1, :: len(data.genes) // 256 + 1])
+        if not getattr(self.model, "expects_counts", False) and looks_like_counts(sample):
+            warnings.warn(
+                f"X looks like raw counts, which the {name_of(self.model)} model fits badly. "
+                'Use model="counts", or transform X with bg.LibrarySize() first.',
+                stacklevel=3,
+            )
+        return Training(data, self.outliers)
+
+    def problem(self, training: Training, fit: Any) -> Problem:
+        """Return the objective that a search works on."""
+        return Problem(self.scoring.bind(training, fit), training)
+
+    def find(self, problem: Problem, sizes: range, seed: int, *task: int) -> Found:
+        """Run the search, on the random stream of the given task."""
+        return self.search(problem, sizes, stream(seed, *task) if self.random else None)
+
+    def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> tuple[Indices, int]:
+        """Return the best k genes followed by the next best, and how many are in the set itself."""
+        size = k + n_reserves if self.nested else k
+        genes = self.find(problem, range(size, size + 1), seed).genes
+        if self.nested or not n_reserves:
+            return genes, min(k, len(genes))
+        others = problem.candidates[~np.isin(problem.candidates, genes)]
+        order = np.argsort(-problem.gains(genes, others), kind="stable")
+        return np.concatenate([genes, others[order[:n_reserves]]]), len(genes)
+
+    @property
+    def random(self) -> bool:
+        return getattr(self.search, "random", True)
+
+    @property
+    def nested(self) -> bool:
+        return getattr(self.search, "nested", False)
+
+    def names(self) -> dict[str, str]:
+        return {keyword: name_of(setting) for keyword, setting in vars(self).items()}
+
+    def __str__(self) -> str:
+        return ", ".join(f"{keyword}={name}" for keyword, name in self.names().items())
+
+
+def resolve(
+    model: Any = "gaussian", outliers: Any = "auto", scoring: Any = "auto", search: Any = "auto"
+) -> Settings:
+    """Turn names and ``"auto"`` into objects, and refuse what makes no sense."""
+    model = by_name("model", model, MODELS)
+    _require("model", model, "fit", "Wrap a location-and-scale function in bg.plug_in.")
+
+    def automatic_rule() -> Thompson | None:
+        # Dropping points in front of a robust model would confound any comparison with it.
+        return Thompson() if getattr(model, "drops_outliers", False) else None
+
+    rules = {"auto": automatic_rule, "thompson": Thompson, "none": lambda: None}
+    outliers = by_name("outliers", outliers, rules)
+    if outliers is not None:
+        _require("outliers", outliers, "__call__", "It is called as outliers(X, y) for a mask.")
+
+    automatic_scoring = SCORINGS["evidence" if getattr(model, "has_evidence", True) else "g-score"]
+    scoring = by_name("scoring", scoring, {"auto": automatic_scoring, **SCORINGS})
+    _require("scoring", scoring, "bind", "Wrap a function in bg.gene_score or bg.set_score.")
+    if hasattr(scoring, "for_model"):
+        scoring = scoring.for_model(model)
+
+    additive = getattr(scoring, "additive", False)
+    automatic_search = SEARCHES["top-k" if additive else "floating"]
+    search = by_name("search", search, {"auto": automatic_search, **SEARCHES})
+    _require("search", search, "__call__", "It is called as search(objective, sizes, rng).")
+    if getattr(search, "needs_additive", False) and not additive:
+        raise ValueError(
+            f"search={name_of(search)} needs a score that is a sum over genes, and "
+            f'{name_of(scoring)} is not. Use "greedy", "floating" or "annealing".'
+        )
+    return Settings(model, outliers, scoring, search)
+
+
+def _require(argument: str, value: Any, method: str, remedy: str) -> None:
+    if isinstance(value, type):
+        raise ValueError(f"{argument} must be an instance: write {value.__name__}().")
+    if not hasattr(value, method):
+        raise ValueError(
+            f"{argument} must be a name or an object with {method}(); got {value!r}. {remedy}"
+        )

@@ -1,0 +1,194 @@
+"""The view of the training data that models and scores learn from, whole or as a fold."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
+from bayesgenes.data import ids
+from bayesgenes.data.matrix import Checked, Matrix, dense
+from bayesgenes.moments import Cells, Moments
+from bayesgenes.outliers.esd import SortedGenes
+from bayesgenes.outliers.thompson import OutlierRule, Thompson
+
+# How many cells are made dense at a time.
+CELLS_PER_BLOCK = 2**22
+
+_NO_CELLS = Cells(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
+_sorting = threading.Lock()
+
+
+class Training:
+    """Training samples with their outliers dropped. Everything is built on demand, once.
+
+    A fold shares the matrix, its sums and its sorted genes with the whole, so it costs little more
+    than the rows that it leaves out. Its values are the same as if it had been built from its own
+    rows alone.
+
+    Attributes
+    ----------
+    y : (samples,) class codes 0 ... ``n_classes`` − 1. A class can be absent from a fold.
+    groups : (samples,) group codes, or None
+    rows : (samples,) where these samples are in ``data``
+    data : the checked input, held-out samples included. Learn nothing from it.
+    outliers : the rule that drops values, or None
+    """
+
+    def __init__(self, data: Checked, outliers: OutlierRule | None = None) -> None:
+        self.data, self.outliers = data, outliers
+        self.n_classes, self.n_genes = len(data.classes), len(data.genes)
+        self._shared = _Shared(data)
+        self._whole: dict[int, Moments] = {}
+        self._keep(np.ones(len(data.y), bool))
+
+    def without(self, rows: Indices) -> "Training":
+        """Return the fold that leaves out some of these samples, with its own outlier mask."""
+        kept = self._kept.copy()
+        kept[self.rows[rows]] = False
+        return copy.copy(self)._keep(kept)
+
+    def relabelled(self, y: Indices) -> "Training":
+        """Return the same samples under other labels, as for a permutation."""
+        labels = self.data.y.copy()
+        labels[self.rows] = y
+        other = copy.copy(self)
+        other.data, other._whole = replace(self.data, y=labels), {}
+        return other._keep(self._kept)
+
+    def with_outliers(self, outliers: OutlierRule | None) -> "Training":
+        """Return the same samples under another outlier rule."""
+        if outliers == self.outliers:
+            return self
+        other = copy.copy(self)
+        other.outliers = outliers
+        return other._keep(self._kept)
+
+    @property
+    def moments(self) -> Moments:
+        """Count, mean and sum of squares by class and gene, without the dropped values."""
+        return self._cleaned()[0]
+
+    @property
+    def dropped(self) -> Cells:
+        """The dropped values, with ``rows`` counted among these samples."""
+        cells = self._cleaned()[1]
+        return cells._replace(rows=(np.cumsum(self._kept) - 1)[cells.rows])
+
+    @property
+    def X(self) -> Floats:
+        """All values as a read-only (samples, genes) array; NaN where missing or dropped."""
+        if self._X is None:
+            self._X = read_only(self.columns(slice(None)))
+        return self._X
+
+    def columns(self, genes: Indices | slice) -> Floats:
+        """Return a new array of ``X[:, genes]``, without building all of ``X``."""
+        values = dense(self.data.X[:, genes]).astype(np.float64, order="C")
+        if self.outliers is not None:
+            cells, positions = self._cleaned()[1], np.arange(self.n_genes)[genes]
+            first, last = np.searchsorted(cells.genes, [positions, positions + 1])
+            columns = np.repeat(np.arange(len(positions)), last - first)
+            runs = np.arange(len(columns)) + (last - np.cumsum(last - first))[columns]
+            values[cells.rows[runs], columns] = np.nan
+        return values if len(self.rows) == len(values) else values[self.rows]
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield ``(genes, X[:, genes])`` for all genes, in pieces that need little memory."""
+        for genes in _slices(self.data.X):
+            yield genes, self.columns(genes)
+
+    def raw(self, rows: Indices) -> Floats:
+        """Return some of these samples as new data would come: with nothing dropped."""
+        return dense(self.data.X[self.rows[rows]])
+
+    @property
+    def class_counts(self) -> Indices:
+        return np.bincount(self.y, minlength=self.n_classes)
+
+    @property
+    def sample_ranks(self) -> Indices:
+        """Numbers that sort these samples by id, for work that must not depend on row order."""
+        return self._shared.sample_ranks[self.rows]
+
+    @property
+    def gene_ranks(self) -> Indices:
+        """Each gene's place when sorted by id, for breaking ties."""
+        if self._shared.gene_ranks is None:
+            self._shared.gene_ranks = ids.ranks(self.data.genes)
+        return self._shared.gene_ranks
+
+    def _keep(self, kept: Mask) -> "Training":
+        self._kept, self.rows = kept, kept.nonzero()[0]
+        self.y = self.data.y[self.rows]
+        self.groups = None if self.data.groups is None else self.data.groups[self.rows]
+        self._X: Floats | None = None
+        self._result: tuple[Moments, Cells] | None = None
+        return self
+
+    def _cleaned(self) -> tuple[Moments, Cells]:
+        if self._result is None:
+            X = self.data.X
+            users_mask = None if isinstance(self.outliers, Thompson | None) else self._users_mask()
+            blocks = _slices(X) if sparse.issparse(X) else [slice(0, self.n_genes)]
+            moments, cells = zip(*(self._clean(b, users_mask) for b in blocks), strict=True)
+            self._result = Moments.join(list(moments)), Cells.join(list(cells))
+        return self._result
+
+    def _clean(self, genes: slice, users_mask: Mask | None) -> tuple[Moments, Cells]:
+        whole_matrix = not sparse.issparse(self.data.X)
+        X = self.data.X if whole_matrix else read_only(dense(self.data.X[:, genes]))
+        y, kept = self.data.y, self._kept
+        if genes.start not in self._whole:
+            self._whole[genes.start] = Moments.of(X, y, self.n_classes)
+        moments = self._whole[genes.start].without_rows(X, y, kept)
+        if isinstance(self.outliers, Thompson):
+            ordered = self._shared.ordered(X) if whole_matrix else SortedGenes.of(X)
+            cells = self.outliers.cells(ordered, y, kept, moments)
+        elif users_mask is not None:
+            columns, rows = users_mask[:, genes].T.nonzero()
+            rows = self.rows[rows]
+            cells = Cells(rows, np.ascontiguousarray(columns), X[rows, columns].astype(np.float64))
+        else:
+            return moments, _NO_CELLS
+        moments.drop_cells(X, y, kept, cells)
+        return moments, cells._replace(genes=cells.genes + genes.start)
+
+    def _users_mask(self) -> Mask:
+        assert self.outliers is not None
+        X = self.with_outliers(None).X
+        mask = np.asarray(self.outliers(X, self.y))
+        if mask.shape != X.shape or mask.dtype != bool:
+            raise ValueError(
+                f"outliers(X, y) must return a boolean mask of shape {X.shape}, like X; "
+                f"got {mask.dtype} of shape {mask.shape}."
+            )
+        return mask & ~np.isnan(X)
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument to its workers once, instead of with every task, if it is large.
+        X = self.data.X
+        return int(X.data.nbytes)
+
+
+class _Shared:
+    """What all folds and permutations of one matrix have in common."""
+
+    def __init__(self, data: Checked) -> None:
+        self.sample_ranks = ids.ranks(data.samples)
+        self.gene_ranks: Indices | None = None
+        self._ordered: SortedGenes | None = None
+
+    def ordered(self, X: Floats) -> SortedGenes:
+        with _sorting:
+            if self._ordered is None:
+                self._ordered = SortedGenes.of(X)
+            return self._ordered
+
+
+def _slices(X: Matrix) -> list[slice]:
+    width = max(1, CELLS_PER_BLOCK // X.shape[0])
+    return [slice(start, start + width) for start in range(0, X.shape[1], width)]
