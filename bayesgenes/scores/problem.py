@@ -27,6 +27,16 @@ class Problem(Objective):
             return self.objective.gains(genes, candidates)
         return super().gains(genes, candidates)
 
+    def without_each(self, genes: Indices) -> Floats:
+        """Return the score of the set less each of its genes in turn."""
+        return np.array([self(np.delete(genes, place)) for place in range(len(genes))])
+
+    def others(self, genes: Indices) -> Indices:
+        """Return the candidates that are not among these genes."""
+        free = np.ones(self.training.n_genes, bool)
+        free[genes] = False
+        return self.candidates[free[self.candidates]]
+
     @property
     def candidates(self) -> Indices:
         """The genes that may be chosen, sorted by id, so that the first of a tie is by id too."""

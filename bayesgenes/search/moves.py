@@ -1,0 +1,116 @@
+"""The steps that searches share: add the best gene, drop the worst, and climb to a local peak."""
+
+import math
+import time
+from numbers import Integral, Real
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.ranking import TIE
+from bayesgenes.scores.problem import Problem
+from bayesgenes.search.protocol import Found
+
+NO_GENES = np.empty(0, np.intp)
+
+
+class Budget:
+    """Counts a search's moves and its time against their limits."""
+
+    def __init__(self, max_moves: int | None = None, max_seconds: float | None = None) -> None:
+        self.moves = 0
+        self.max_moves = math.inf if max_moves is None else max_moves
+        self.max_seconds = math.inf if max_seconds is None else max_seconds
+        self._start = time.perf_counter()
+
+    def share_used(self) -> float:
+        elapsed = time.perf_counter() - self._start
+        return max(self.moves / self.max_moves, elapsed / self.max_seconds)
+
+    def allows_move(self) -> bool:
+        """Count one more move, unless the budget is spent."""
+        if self.share_used() >= 1:
+            return False
+        self.moves += 1
+        return True
+
+
+class Trace:
+    """A search's steps, and the best set of an allowed size among them."""
+
+    def __init__(self, sizes: range) -> None:
+        self.sizes = sizes
+        self.genes, self.score = NO_GENES, -math.inf
+        self._rows: list[dict[str, object]] = []
+
+    def record(self, move: str, genes: Indices, score: float, **more: float) -> None:
+        # Until the smallest allowed size is reached, the largest set so far is the answer.
+        growing = len(self.genes) < len(genes) <= self.sizes[0]
+        if growing or (len(genes) in self.sizes and improves(score, self.score)):
+            self.genes, self.score = genes, score
+        row = {"move": move, "size": len(genes), "score": score, "best": self.score, **more}
+        self._rows.append(row)
+
+    def found(self, objective: Problem) -> Found:
+        names = dict.fromkeys(name for row in self._rows for name in row)
+        columns = {name: [row.get(name, math.nan) for row in self._rows] for name in names}
+        return Found(self.genes, objective(self.genes), columns)
+
+
+def check_count(argument: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{argument} must be a whole number, at least {least}; got {value!r}.")
+
+
+def check_budget(max_moves: int | None, max_seconds: float | None) -> None:
+    if max_moves is not None:
+        check_count("max_moves", max_moves)
+    if max_seconds is not None and not (isinstance(max_seconds, Real) and max_seconds > 0):
+        raise ValueError(f"max_seconds must be positive, or None; got {max_seconds!r}.")
+
+
+def improves(new: float, old: float) -> bool:
+    """Say whether a score is higher by more than rounding, so that no search can cycle."""
+    return new > old and new - old > TIE * abs(new)
+
+
+def first_best(values: Floats) -> int:
+    """Return the first place of the largest value, counting differences of rounding as ties."""
+    top = values.max()
+    return int(np.argmax(values >= top - TIE * abs(top)))
+
+
+def best_addition(objective: Problem, genes: Indices) -> tuple[int, float] | None:
+    """Return the candidate that adds most and its gain, or None if none can be added."""
+    others = objective.others(genes)
+    if not len(others):
+        return None
+    gains = objective.gains(genes, others)
+    place = first_best(gains)
+    return (others[place], gains[place]) if gains[place] > -math.inf else None
+
+
+def best_removal(objective: Problem, genes: Indices) -> tuple[Indices, float]:
+    """Return the best set that lacks one of these genes, and its score."""
+    smaller = [np.delete(genes, place) for place in range(len(genes))]
+    scores = objective.without_each(genes)
+    place = len(genes) - 1 - first_best(scores[::-1])
+    return smaller[place], scores[place]
+
+
+def climb(objective: Problem, genes: Indices, trace: Trace, budget: Budget, **more: float) -> None:
+    """Swap, add and drop single genes until no such move raises the score."""
+    score, failures, place = objective(genes), 0, 0
+    # Each place in the set is tried in turn, then one past its end, which stands for adding.
+    while failures <= len(genes) and budget.allows_move():
+        place = place % (len(genes) + 1)
+        rest = genes if place == len(genes) else np.delete(genes, place)
+        options = [("delete", rest)] if len(rest) < len(genes) else []
+        if len(rest) + 1 in trace.sizes and (addition := best_addition(objective, rest)):
+            move = "swap" if len(rest) < len(genes) else "add"
+            options.append((move, np.insert(rest, place, addition[0])))
+        failures, place = failures + 1, place + 1
+        for move, option in options:
+            if len(option) in trace.sizes and improves(value := objective(option), score):
+                genes, score, failures = option, value, 0
+                trace.record(move, genes, score, **more)
