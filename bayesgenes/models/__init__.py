@@ -4,9 +4,15 @@ from collections.abc import Callable
 
 from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.models.per_class_variance import PerClassVariance
+from bayesgenes.models.plug_ins import MeanSD
 from bayesgenes.models.protocol import Model
+from bayesgenes.models.robust_estimates import Huber, MedianMAD, Trimmed
 
 MODELS: dict[str, Callable[[], Model]] = {
     "gaussian": Gaussian,
     "per-class-variance": PerClassVariance,
+    "mean-sd": MeanSD,
+    "median-mad": MedianMAD,
+    "trimmed": Trimmed,
+    "huber": Huber,
 }
