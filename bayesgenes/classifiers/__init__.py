@@ -1,0 +1,1 @@
+"""scikit-learn estimators: classifiers, the gene selector, and saving and loading them."""

@@ -1,0 +1,110 @@
+"""A ranked gene set that can judge new samples, with reserves for the genes it sets aside."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes.models.protocol import predictive_of
+from bayesgenes.selection.settings import Settings
+from bayesgenes.training import Training
+
+
+def n_reserves(k: Any) -> Any:
+    """Return how many genes stand behind a set of k. A sample that needs more is off the scale."""
+    return 5 + k // 4
+
+
+def accepted_values(training: Training, genes: Indices) -> Floats | None:
+    """Return the range of new values that fits each class, or None if the rule has no such test."""
+    accepted = getattr(training.outliers, "accepted", None)
+    return None if accepted is None else accepted(training.moments.take(genes))
+
+
+def set_aside(values: Floats, accepted: Floats | None) -> Mask:
+    """Return which of (samples, genes) values fit no class. A missing value is not set aside."""
+    if accepted is None:
+        return np.zeros(values.shape, bool)
+    return ((values[:, None] < accepted[0]) | (values[:, None] > accepted[1])).all(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """Genes in order of merit, of which a set of size k uses the first k that are not set aside.
+
+    Attributes
+    ----------
+    density : a ``Predictive`` for independent genes, or an object with ``log_joint``
+    accepted : (2, classes, genes) from ``accepted_values``, or None
+    """
+
+    density: Any
+    accepted: Floats | None
+
+    @property
+    def genes(self) -> Indices:
+        return self.density.genes
+
+    def used(self, X_new: Floats, k: int) -> Mask:
+        """Return which genes speak for each sample. A missing gene keeps its place, silently."""
+        values = X_new[:, self.genes]
+        usable = ~set_aside(values, self.accepted)
+        usable[:, k + n_reserves(k) :] = False
+        return usable & (usable.cumsum(axis=1) <= k) & ~np.isnan(values)
+
+    def log_likelihood(self, X_new: Floats, sizes: Indices) -> Floats:
+        """Return (sizes, samples, classes) log likelihoods, for sizes in ascending order."""
+        if hasattr(self.density, "log_joint"):
+            return np.stack([self.density.log_joint(X_new, self.used(X_new, k)) for k in sizes])
+        skipped = set_aside(X_new[:, self.genes], self.accepted)
+        density = np.ascontiguousarray(self.density.log_density(X_new), dtype=np.float64)
+        return _running_sums(density, skipped, sizes, sizes + n_reserves(sizes))
+
+    def contributions(self, X_new: Floats, k: int) -> Floats:
+        """Split the log likelihood by gene: (samples, classes, genes).
+
+        Among correlated genes, each gets what it adds to those ranked before it.
+        """
+        used = self.used(X_new, k)
+        if not hasattr(self.density, "log_joint"):
+            return np.where(used[:, None], self.density.log_density(X_new), 0.0)
+        place = np.arange(len(self.genes))
+        joint = [self.density.log_joint(X_new, used & (place < j)) for j in range(len(place) + 1)]
+        return np.diff(np.stack(joint, axis=-1))
+
+
+def learn_signatures(
+    settings: Settings, training: Training, sizes: Indices, seed: int
+) -> list[tuple[Signature, Indices]]:
+    """Return signatures, each with the sizes that it serves: one in all if the search is nested."""
+    fit = settings.model.fit(training)
+    problem = settings.problem(training, fit)
+    sets_aside = getattr(training.outliers, "alpha_new", None) is not None
+    served: Sequence[Indices] = [sizes] if settings.nested else list(sizes[:, None])
+    signatures = []
+    for some in served:
+        k = int(some[-1])
+        genes, _ = settings.ranked(problem, k, n_reserves(k) if sets_aside else 0, seed)
+        source = problem.objective if hasattr(problem.objective, "predictive") else fit
+        signature = Signature(predictive_of(source, genes), accepted_values(training, genes))
+        signatures.append((signature, some))
+    return signatures
+
+
+@compiled
+def _running_sums(density: Floats, skipped: Mask, sizes: Indices, limits: Indices) -> Floats:
+    n_samples, n_classes, n_genes = density.shape
+    out = np.empty((len(sizes), n_samples, n_classes))
+    for i in range(n_samples):
+        for c in range(n_classes):
+            total, gene, taken = 0.0, 0, 0
+            for s in range(len(sizes)):
+                while taken < sizes[s] and gene < min(limits[s], n_genes):
+                    if not skipped[i, gene]:
+                        total += density[i, c, gene]
+                        taken += 1
+                    gene += 1
+                out[s, i, c] = total
+    return out
