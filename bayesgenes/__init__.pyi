@@ -16,10 +16,32 @@ from .models.robust_estimates import Trimmed as Trimmed
 from .models.variance_prior import VariancePrior as VariancePrior
 from .outliers.thompson import Thompson as Thompson
 from .outliers.thresholds import thompson_threshold as thompson_threshold
+from .scores.correlated import Correlated as Correlated
+from .scores.functions import gene_score as gene_score
+from .scores.functions import set_score as set_score
+from .scores.held_out import Accuracy as Accuracy
+from .scores.held_out import Conditional as Conditional
+from .scores.problem import Problem as Problem
 from .scores.protocol import Objective as Objective
 from .scores.protocol import Scoring as Scoring
+from .scores.size_priors import Bernoulli as Bernoulli
+from .scores.size_priors import BetaBinomial as BetaBinomial
+from .scores.size_priors import SizePrior as SizePrior
+from .scores.with_prior import WithPrior as WithPrior
+from .search.annealing import Annealing as Annealing
+from .search.exhaustive import Exhaustive as Exhaustive
+from .search.floating import Floating as Floating
+from .search.greedy import Greedy as Greedy
 from .search.protocol import Found as Found
+from .selection.best_set import Selection as Selection
+from .selection.best_set import select as select
 from .selection.gene_scores import score_genes as score_genes
+from .selection.set_evidence import compare_gene_sets as compare_gene_sets
+from .selection.set_evidence import log_evidence as log_evidence
 from .training import Training as Training
-
-__version__: str
+from .validation.comparison import compare as compare
+from .validation.confidence import rsn as rsn
+from .validation.cross_validation import cross_validate as cross_validate
+from .validation.curves import error_curve as error_curve
+from .validation.curves import leaky_error_curve as leaky_error_curve
+from .validation.permutations import permutation_test as permutation_test

@@ -67,6 +67,14 @@ class Training:
         other.outliers = outliers
         return other._keep(self._kept)
 
+    def detached(self) -> "Training":
+        """Return a view that stays valid if the caller later changes the matrix that it gave."""
+        if not self.data.borrowed:
+            return self
+        other, X = copy.copy(self), self.data.X.copy()
+        other.data = replace(self.data, X=X if sparse.issparse(X) else read_only(X), borrowed=False)
+        return other
+
     @property
     def moments(self) -> Moments:
         """Count, mean and sum of squares by class and gene, without the dropped values."""

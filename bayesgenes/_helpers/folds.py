@@ -31,24 +31,33 @@ def leave_one_out(groups: Indices | None, ranks: Indices) -> list[Indices]:
 
 
 def permuted(
-    y: Indices, groups: Indices | None, ranks: Indices, rng: np.random.Generator
+    y: Indices,
+    groups: Indices | None,
+    batches: Indices | None,
+    ranks: Indices,
+    rng: np.random.Generator,
 ) -> Indices:
     """Return labels shuffled in the way that the design makes exchangeable.
 
     A group that holds several classes (a tumour with its normal tissue) has its labels shuffled
-    among its own samples. Groups of one class (repeated arrays of a patient) swap labels as wholes.
+    among its own samples. Groups of one class (repeated arrays of a patient) swap labels as wholes,
+    with groups whose first sample is in the same batch.
     """
     order = np.argsort(ranks)
     unit = _by_appearance(ranks if groups is None else groups, order)
-    label = np.empty(unit.max() + 1, y.dtype)
-    label[unit] = y
-    mixed = np.bincount(unit, y != label[unit]) > 0
-    label[~mixed] = rng.permutation(label[~mixed])
-    shuffled = label[unit]
-    rows = order[mixed[unit[order]]]
-    slots = rows[np.argsort(unit[rows], kind="stable")]
-    shuffled[slots] = y[rows[np.lexsort((rng.random(len(rows)), unit[rows]))]]
-    return shuffled
+    batch = np.zeros(len(y), np.intp) if batches is None else _by_appearance(batches, order)
+    first = order[np.unique(unit[order], return_index=True)[1]]
+    mixed = np.bincount(unit, y != y[first][unit]) > 0
+
+    def shuffle(rows: Indices, block: Indices) -> None:
+        slots = rows[np.argsort(block[rows], kind="stable")]
+        labels[slots] = y[rows[np.lexsort((rng.random(len(rows)), block[rows]))]]
+
+    labels = y.copy()
+    shuffle(first[~mixed], batch)
+    labels = labels[first][unit]
+    shuffle(order[mixed[unit[order]]], unit * (batch.max() + 1) + batch)
+    return labels
 
 
 def _shuffled_units(

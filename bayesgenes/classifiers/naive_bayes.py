@@ -15,7 +15,7 @@ from bayesgenes.classifiers.calibration import (
     log_posterior,
     out_of_fold,
 )
-from bayesgenes.classifiers.signature import Signature, learn_signatures, set_aside
+from bayesgenes.classifiers.signature import Chooser, Signature, set_aside
 from bayesgenes.data.matrix import Checked
 from bayesgenes.selection.settings import Settings, resolve
 from bayesgenes.training import Training
@@ -168,10 +168,13 @@ class NaiveLearner(Learner):
             betas, losses = self._tune(training)
             choice = _typical_size(self.sizes, losses)
             beta = float(betas[choice]) if self.calibrate else 1.0
-        size = self.sizes[choice : choice + 1]
-        [(signature, _)] = learn_signatures(self.settings, training, size, self.seed)
-        priors = class_priors(training, self.priors, self.calibrate)
-        return NaivePredictor(signature, int(size[0]), beta, priors)
+        return self.predictor(Chooser(self.settings, training), choice, beta)
+
+    def predictor(self, chooser: Chooser, choice: int, beta: float) -> NaivePredictor:
+        """Return the predictor for one of ``sizes``."""
+        k = int(self.sizes[choice])
+        priors = class_priors(chooser.training, self.priors, self.calibrate)
+        return NaivePredictor(chooser.signature(k, self.seed), k, beta, priors)
 
     def log_proba_by_size(self, training: Training, X_new: Floats) -> Floats:
         """Return (sizes, samples, classes): what ``learn`` would predict with each size alone."""
@@ -185,8 +188,7 @@ class NaiveLearner(Learner):
         return fit_temperature(values, y, class_priors(training, None))
 
     def _log_likelihoods(self, training: Training, X_new: Floats) -> Floats:
-        signatures = learn_signatures(self.settings, training, self.sizes, self.seed)
-        return np.concatenate([each.log_likelihood(X_new, sizes) for each, sizes in signatures])
+        return Chooser(self.settings, training).log_likelihoods(X_new, self.sizes, self.seed)
 
 
 def _typical_size(sizes: Indices, losses: Floats) -> int:

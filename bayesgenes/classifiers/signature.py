@@ -1,6 +1,5 @@
 """A ranked gene set that can judge new samples, with reserves for the genes it sets aside."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,22 +74,27 @@ class Signature:
         return np.diff(np.stack(joint, axis=-1))
 
 
-def learn_signatures(
-    settings: Settings, training: Training, sizes: Indices, seed: int
-) -> list[tuple[Signature, Indices]]:
-    """Return signatures, each with the sizes that it serves: one in all if the search is nested."""
-    fit = settings.model.fit(training)
-    problem = settings.problem(training, fit)
-    sets_aside = getattr(training.outliers, "alpha_new", None) is not None
-    served: Sequence[Indices] = [sizes] if settings.nested else list(sizes[:, None])
-    signatures = []
-    for some in served:
-        k = int(some[-1])
-        genes, _ = settings.ranked(problem, k, n_reserves(k) if sets_aside else 0, seed)
-        source = problem.objective if hasattr(problem.objective, "predictive") else fit
-        signature = Signature(predictive_of(source, genes), accepted_values(training, genes))
-        signatures.append((signature, some))
-    return signatures
+class Chooser:
+    """The model and the score of one training set, from which signatures are drawn."""
+
+    def __init__(self, settings: Settings, training: Training) -> None:
+        self.settings, self.training = settings, training
+        self.fit = settings.model.fit(training)
+        self.problem = settings.problem(training, self.fit)
+
+    def signature(self, k: int, seed: int) -> Signature:
+        """Search for k genes, and add reserves if the outlier rule can set a gene aside."""
+        sets_aside = getattr(self.training.outliers, "alpha_new", None) is not None
+        genes, _ = self.settings.ranked(self.problem, k, n_reserves(k) if sets_aside else 0, seed)
+        objective = self.problem.objective
+        density = predictive_of(objective if hasattr(objective, "predictive") else self.fit, genes)
+        return Signature(density, accepted_values(self.training, genes))
+
+    def log_likelihoods(self, X_new: Floats, sizes: Indices, seed: int) -> Floats:
+        """Return (sizes, samples, classes). If the search is nested, one run serves all sizes."""
+        served = [sizes] if self.settings.nested else list(sizes[:, None])
+        parts = [self.signature(int(some[-1]), seed).log_likelihood(X_new, some) for some in served]
+        return np.concatenate(parts)
 
 
 @compiled

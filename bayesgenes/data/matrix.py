@@ -30,6 +30,7 @@ class Checked:
     classes : (C,) the labels that the codes stand for, sorted
     genes, samples : ids; positions when the input had none
     groups : (samples,) group codes, or None
+    borrowed : whether X may share memory with the caller's data
     """
 
     X: Matrix
@@ -38,6 +39,7 @@ class Checked:
     genes: pd.Index
     samples: pd.Index
     groups: Indices | None = None
+    borrowed: bool = True
 
     def positions(self, genes: Iterable[Hashable], argument: str = "genes") -> Indices:
         """Return the columns of the given gene ids."""
@@ -49,7 +51,9 @@ def check(X: Any, y: Any, groups: Any = None) -> Checked:
     values, genes, samples = check_matrix(X)
     classes, codes = _check_labels(X, y, samples)
     group_codes = None if groups is None else check_factor(X, groups, samples, "groups")[0]
-    return Checked(values, codes, classes, genes, samples, group_codes)
+    first_gene = X.iloc[:, 0] if isinstance(X, pd.DataFrame) else X
+    borrowed = sparse.issparse(values) or np.may_share_memory(values, first_gene)
+    return Checked(values, codes, classes, genes, samples, group_codes, borrowed)
 
 
 def check_matrix(X: Any) -> tuple[Matrix, pd.Index, pd.Index]:

@@ -1,0 +1,1 @@
+"""How far to trust a classifier and its genes: folds, curves, permutations and comparisons."""

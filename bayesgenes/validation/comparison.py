@@ -1,0 +1,169 @@
+"""Several classifiers on the same folds."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.results import Result, name_some, result
+from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.data.matrix import check
+from bayesgenes.training import Training
+from bayesgenes.validation.cross_validation import CrossValidation, validate
+from bayesgenes.validation.intervals import Estimate, paired_difference
+from bayesgenes.validation.optimism import corrected_minimum
+from bayesgenes.validation.predictions import LOSSES, Losses, check_metric
+from bayesgenes.validation.runners import bind
+from bayesgenes.validation.splits import Splits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def compare(
+    classifiers: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    *,
+    metric: str = "auto",
+    cv: Any = 10,
+    repeats: int = 1,
+    groups: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+) -> "Comparison":
+    """Cross-validate classifiers on the same folds, and say whether the best is really better.
+
+    Differences are paired by sample. The winner's own estimate is too good, because it was picked
+    for being lowest: report ``corrected``.
+
+    Parameters
+    ----------
+    classifiers : mapping from a name to one of our classifiers, or any of scikit-learn's
+    metric : "auto", "log_loss", "brier", "error" or "balanced_error"
+        What ranks them. ``"auto"`` is the log loss, which sees the smallest differences, unless a
+        classifier has no probabilities; then it is the error.
+
+    The other parameters are those of ``cross_validate``.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate()
+    >>> rivals = {"one gene": bg.NaiveBayes(k=1), "thirty": bg.NaiveBayes(k=30)}
+    >>> bg.compare(rivals, data.X, data.y).winner
+    'thirty'
+    """
+    if not isinstance(classifiers, Mapping) or not classifiers:
+        raise ValueError(f"classifiers must map names to classifiers; got {classifiers!r}.")
+    if metric != "auto":
+        check_metric(metric)
+    data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
+    training = Training(data)
+    runners = {
+        name: bind(each, data, X, splits.seed, training) for name, each in classifiers.items()
+    }
+    folds, runs = splits.folds(training), {}
+    for name, runner in runners.items():
+        try:
+            runs[name] = validate(runner, splits, folds, n_jobs)
+        except Exception as error:
+            error.add_note(f"This happened while cross-validating {name!r}.")
+            raise
+    if metric == "auto":
+        known = all(run.out_of_fold.outcome.has_probabilities for run in runs.values())
+        metric = "log_loss" if known else "error"
+    check_metric(metric, *(run.out_of_fold for run in runs.values()))
+    return Comparison(metric, splits.describe(training), runs, training.sample_ranks, splits.seed)
+
+
+@result
+class Comparison(Result):
+    """Classifiers ranked by ``metric``. ``runs`` holds each one's full cross-validation."""
+
+    metric: str
+    method: str
+    runs: Mapping[str, CrossValidation]
+    _sample_ranks: Indices
+    _seed: int
+
+    @property
+    def winner(self) -> str:
+        return self._ranking[0]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Best first: the metrics, and each one's ``difference`` from the winner (see below)."""
+        rows = [[getattr(self.runs[name], m) for m in (*LOSSES, "auc")] for name in self._ranking]
+        table = pd.DataFrame(rows, pd.Index(self._ranking, name="classifier"), [*LOSSES, "auc"])
+        pairs = self.differences
+        behind = pairs[pairs.index.get_level_values("against") == self.winner].droplevel("against")
+        table = table.join(behind)
+        table.loc[self.winner, ["difference", "low", "high"]] = 0.0
+        return table
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """For every pair, how much higher the worse one's ``metric`` is.
+
+        ``low`` and ``high`` give a 95% interval for that pair alone. ``p_adjusted`` is Holm's
+        correction of ``p_value`` over all pairs, and so also allows for picking the winner.
+        """
+        pairs = [(worse, better) for better, worse in combinations(self._ranking, 2)]
+        tests = [
+            paired_difference(self._losses(worse), self._losses(better)) for worse, better in pairs
+        ]
+        index = pd.MultiIndex.from_tuples(pairs, names=["classifier", "against"])
+        rows = [[*estimate, p_value] for estimate, p_value in tests]
+        table = pd.DataFrame(rows, index, ["difference", "low", "high", "p_value"], dtype=float)
+        holm = (table["p_value"].sort_values() * np.arange(len(table), 0, -1)).cummax()
+        return table.assign(p_adjusted=holm.clip(upper=1))
+
+    @cached_property
+    def corrected(self) -> Estimate:
+        """The ``metric`` to expect from the winner, allowing for its choice: estimate, low, high."""
+        every = [self._losses(name) for name in self._ranking]
+        losses = every[0]._replace(values=np.stack([each.values for each in every]))
+        ranks = self._sample_ranks[self.runs[self.winner].out_of_fold.tested]
+        return corrected_minimum(losses, ranks, self.metric, self._seed)
+
+    @property
+    def indistinguishable(self) -> list[str]:
+        """The classifiers that are not clearly behind the winner (``p_adjusted`` ≥ 0.05)."""
+        p_adjusted = self.differences["p_adjusted"]
+        return [name for name in self._ranking[1:] if p_adjusted[name, self.winner] >= 0.05]
+
+    def summary(self) -> str:
+        own, close = float(self._losses(self.winner).mean()), self.indistinguishable
+        expected = "{:.3f} (95% interval {:.3f} to {:.3f})".format(*self.corrected)
+        lines = [
+            f"{len(self.runs)} classifier(s); {self.method}.",
+            f"Lowest {self.metric}: {self.winner!r}, {own:.3f}. Allowing for that choice, "
+            f"expect {expected}.",
+        ]
+        if close:
+            lines.append(f"These data cannot tell it from {name_some(close, most=10)}.")
+        elif len(self.runs) > 1:
+            lines.append("It is clearly ahead of all the others.")
+        return "\n".join(lines)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each classifier's paired difference from the winner, with its interval."""
+        from bayesgenes._helpers.drawing.performance import draw_differences
+
+        values = self.table[["difference", "low", "high"]].to_numpy().T
+        return draw_differences(self._ranking, *values, self.metric.replace("_", " "), ax)
+
+    @cached_property
+    def _ranking(self) -> list[str]:
+        return sorted(self.runs, key=lambda name: round(float(self._losses(name).mean()), 12))
+
+    def _losses(self, name: str) -> Losses:
+        return self.runs[name].out_of_fold.losses(self.metric)

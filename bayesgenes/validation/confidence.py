@@ -1,0 +1,261 @@
+"""Confidence in genes: how often each is chosen, and whether chance could have done that."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.deferred import Deferred
+from bayesgenes._helpers.parallel import run_tasks
+from bayesgenes._helpers.results import Result, result
+from bayesgenes._helpers.seeds import RandomState, as_seed, stream
+from bayesgenes.classifiers.naive_bayes import NaiveBayes, NaiveLearner
+from bayesgenes.classifiers.signature import Chooser
+from bayesgenes.data.matrix import check, check_factor
+from bayesgenes.scores.g_score import GScore
+from bayesgenes.selection.settings import Settings
+from bayesgenes.training import Training
+from bayesgenes.validation.intervals import Estimate, rate_interval
+from bayesgenes.validation.permutations import p_values, under_permutations
+from bayesgenes.validation.predictions import Outcome, OutOfFold
+from bayesgenes.validation.splits import Fold, Splits, check_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The band in the plot needs the whole procedure on shuffled labels, so it uses only a few.
+BAND_PERMUTATIONS = 19
+BAND_RANKS = 100
+_RUN_STREAM = 5
+
+
+def rsn(
+    X: Any,
+    y: Any,
+    k: int = 5,
+    *,
+    cv: Any = 10,
+    repeats: int = 10,
+    n_permutations: int = 999,
+    model: Any = "gaussian",
+    outliers: Any = "auto",
+    scoring: Any = "auto",
+    search: Any = "auto",
+    groups: Any = None,
+    batches: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+) -> "GeneConfidence":
+    """Choose k genes again and again on perturbed data, and count how often each is chosen.
+
+    This is the RSN(k) method of Vinciotti, Tucker, Liu, Panteris and Kellam, "Identifying genes
+    with high confidence from small samples": in each fold the search is repeated, each gene set
+    classifies the held-out samples by naive Bayes, and confidence = times chosen / (folds ×
+    repeats). Their settings are ``search="annealing", outliers=None``.
+
+    Confidence measures stability, not truth: folds overlap, so the luckiest noise gene is chosen
+    in nearly all of them. Read it with ``p_adjusted``, the chance that *any* gene shows this much
+    evidence when labels are shuffled.
+
+    Parameters
+    ----------
+    k : int
+        Genes in each set.
+    cv : as in ``cross_validate``
+        ``"halves"`` trains on 50 half-samples, which is a sterner test of stability.
+    repeats : int
+        Runs of the search in each fold. A search that is not random is run once.
+    n_permutations : int
+        Shuffles for ``p_adjusted``; 0 skips them.
+    groups, batches : as in ``permutation_test``
+    model, outliers, scoring, search, random_state, n_jobs : as in ``NaiveBayes``
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.datasets.leukemia()
+    >>> found = bg.rsn(data.X, data.y, k=5, n_permutations=99)
+    >>> found.genes.loc["1636_g_at", ["confidence", "p_adjusted"]].tolist()
+    [1.0, 0.01]
+    """
+    check_count(k, "k")
+    check_count(repeats, "repeats")
+    check_count(n_permutations, "n_permutations", least=0)
+    data, splits = check(X, y, groups), Splits(cv, 1, as_seed(random_state))
+    strata = None if batches is None else check_factor(X, batches, data.samples, "batches")[0]
+    keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}
+    learner = NaiveBayes(k, **keywords, calibrate=False, random_state=splits.seed).learner(data)
+    settings, seed = learner.settings, splits.seed
+    training = settings.training(data).detached()
+
+    procedure = _Procedure(learner, splits, repeats if settings.random else 1)
+    sets, run = procedure.run(training, n_jobs)
+    table = _frequencies(sets, procedure.runs, training.n_genes)
+    evidence = partial(_evidence, settings, strata)
+    table["evidence"] = evidence(training)
+    null = under_permutations(
+        partial(_largest, evidence), training, strata, n_permutations, seed, n_jobs
+    )
+    table.insert(
+        1, "p_adjusted", p_values(table["evidence"].to_numpy(), null) if len(null) else np.nan
+    )
+    order = np.lexsort((training.gene_ranks, -table["evidence"].round(9), -table["confidence"]))
+
+    band = partial(
+        under_permutations, procedure.ranked, training, strata, BAND_PERMUTATIONS, seed, n_jobs
+    )
+    return GeneConfidence(
+        genes=table.set_axis(data.genes.rename("gene")).iloc[order],
+        k=k,
+        method=f"{splits.describe(training)}; {procedure.runs} search run(s) in each fold",
+        settings=settings.names(),
+        null_evidence=null,
+        out_of_fold=run,
+        _n_sets=len(sets),
+        _null_confidence=Deferred(band),
+    )
+
+
+@result
+class GeneConfidence(Result):
+    """What ``rsn`` found.
+
+    Attributes
+    ----------
+    genes : DataFrame by gene, most confident first
+        ``confidence``; ``p_adjusted``, which controls the family-wise error; ``between_folds`` and
+        ``between_runs``, the two parts of the variance of being chosen, which add up to
+        confidence × (1 − confidence); and the ``evidence`` that was tested: the gene's score on
+        all samples or, if the score is not additive, its log Bayes factor or g-score.
+    null_evidence : the largest evidence of any gene, for each permutation
+    """
+
+    genes: pd.DataFrame
+    k: int
+    method: str
+    settings: dict[str, str]
+    null_evidence: Floats
+    out_of_fold: OutOfFold
+    _n_sets: int
+    _null_confidence: Deferred[Floats]
+
+    @property
+    def error(self) -> float:
+        """The cross-validated error, from 0 to 1."""
+        return self.error_interval.estimate
+
+    @property
+    def error_interval(self) -> Estimate:
+        return rate_interval(self.out_of_fold.losses("error"))
+
+    @property
+    def stability(self) -> float:
+        """Nogueira's index: 1 if every run chose the same set, about 0 for random sets."""
+        share, n = self.genes["confidence"].to_numpy(), self._n_sets
+        by_chance = share.mean() * (1 - share.mean())
+        if n < 2 or not by_chance > 0:
+            return np.nan
+        return float(1 - np.mean(share * (1 - share)) * n / (n - 1) / by_chance)
+
+    @property
+    def search_share(self) -> float:
+        """The share of all variation in the sets that is due to the search, not to the data."""
+        folds, runs = self.genes[["between_folds", "between_runs"]].sum()
+        return float(runs / (folds + runs)) if runs else 0.0
+
+    def summary(self) -> str:
+        settings = ", ".join(f"{keyword}={name}" for keyword, name in self.settings.items())
+        lines = [
+            f"RSN({self.k}); {self.method}; {settings}.",
+            "Error {:.1%} (95% interval {:.1%} to {:.1%}).".format(*self.error_interval)
+            + f" Stability {self.stability:.2f}.",
+        ]
+        if self.search_share:
+            lines.append(f"{self.search_share:.0%} of the variation is between runs of the search.")
+        if len(self.null_evidence):
+            passing = (self.genes["p_adjusted"] < 0.05).sum()
+            lines.append(
+                f"{passing:,} gene(s) have p_adjusted < 0.05 ({len(self.null_evidence):,} "
+                "permutations). For the others, a high confidence may be luck."
+            )
+        return "\n".join(lines)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.genes
+
+    def plot(self, ax: "Axes | None" = None, n_genes: int = 20) -> "Axes":
+        """Draw the top genes' confidence over the range that shuffled labels give at each rank.
+
+        The first call repeats the procedure on 19 permutations.
+        """
+        from bayesgenes._helpers.drawing.performance import draw_confidence
+
+        top = self.genes[self.genes["confidence"] > 0].head(min(n_genes, BAND_RANKS))
+        null = self._null_confidence.get()[:, : len(top)]
+        passing = (top["p_adjusted"] < 0.05).to_numpy()
+        return draw_confidence(top.index, top["confidence"].to_numpy(), passing, null, ax)
+
+
+@dataclass(frozen=True)
+class _Procedure:
+    learner: NaiveLearner
+    splits: Splits
+    runs: int
+
+    def run(self, training: Training, n_jobs: int | None) -> tuple[list[Indices], OutOfFold]:
+        """Return the set of each fold and run, and their held-out predictions."""
+        tasks = list(enumerate(self.splits.folds(training)))
+        by_fold = run_tasks(self._fold, training, tasks, n_jobs, "folds")
+        sets, outcomes = zip(*(run for runs in by_fold for run in runs), strict=True)
+        tests = [fold.test for _, fold in tasks for _ in range(self.runs)]
+        return list(sets), OutOfFold.join(tests, outcomes, training.y, training.groups)
+
+    def ranked(self, training: Training) -> Floats:
+        """Return the highest confidences, in descending order."""
+        confidence = _frequencies(self.run(training, 1)[0], self.runs, training.n_genes)[
+            "confidence"
+        ]
+        return np.sort(confidence)[::-1][:BAND_RANKS]
+
+    def _fold(self, training: Training, task: tuple[int, Fold]) -> list[tuple[Indices, Outcome]]:
+        index, fold = task
+        learnt_from, X_new = training.without(fold.left_out), training.raw(fold.test)
+        chooser = Chooser(self.learner.settings, learnt_from)
+        results = []
+        for run in range(self.runs):
+            seed = int(stream(self.learner.seed, _RUN_STREAM, index, run).integers(2**31))
+            predictor = replace(self.learner, seed=seed).predictor(chooser, 0, 1.0)
+            results.append(
+                (predictor.genes[: predictor.n_chosen], Outcome.of(predictor.log_proba(X_new)))
+            )
+        return results
+
+
+def _frequencies(sets: list[Indices], runs: int, n_genes: int) -> pd.DataFrame:
+    total, squares = np.zeros(n_genes), np.zeros(n_genes)
+    for start in range(0, len(sets), runs):
+        genes, counts = np.unique(np.concatenate(sets[start : start + runs]), return_counts=True)
+        total[genes] += counts
+        squares[genes] += counts**2
+    confidence, mean_square = total / len(sets), squares / (runs * len(sets))
+    parts = {
+        "between_folds": np.maximum(mean_square - confidence**2, 0),
+        "between_runs": confidence - mean_square,
+    }
+    return pd.DataFrame({"confidence": confidence, **parts})
+
+
+def _evidence(settings: Settings, batches: Indices | None, training: Training) -> Floats:
+    fit = settings.model.fit(training)
+    if getattr(settings.scoring, "additive", False):
+        values = settings.problem(training, fit).per_gene
+    else:
+        values = GScore().bind(training, fit).per_gene if fit.log_bf is None else fit.log_bf
+    return np.where(training.moments.comparable() & ~np.isnan(values), values, -np.inf)
+
+
+def _largest(evidence: Any, training: Training) -> float:
+    return float(evidence(training).max())

@@ -1,0 +1,281 @@
+"""Cross-validation in which everything is learnt inside the fold."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgenes._helpers.deferred import Deferred
+from bayesgenes._helpers.results import Result, name_some, result
+from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.data.matrix import check
+from bayesgenes.validation import ranking
+from bayesgenes.validation.intervals import Estimate, interval, rate_interval
+from bayesgenes.validation.predictions import LOSSES, OutOfFold
+from bayesgenes.validation.runners import Runner, bind
+from bayesgenes.validation.splits import Fold, Splits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# With fewer samples than this in a class, its rate says next to nothing.
+SMALL_CLASS = 5
+
+
+def cross_validate(
+    classifier: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 10,
+    repeats: int = 1,
+    groups: Any = None,
+    positive: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+) -> "CrossValidation":
+    """Estimate how well a classifier will do on new samples.
+
+    Variance priors, outlier masks, genes, their number and the temperature are all learnt afresh
+    in each fold. The estimate is honest for this one classifier. If you try several and keep the
+    best, use ``compare``, which corrects for the choice.
+
+    Parameters
+    ----------
+    classifier : ours, or any scikit-learn classifier or pipeline
+    X : (samples, genes) DataFrame, array or sparse matrix
+    y : class labels
+    cv : int, "loo", "halves", splitter or iterable of (train, test) positions
+        A number gives stratified folds. ``"loo"`` leaves out each sample, or each group.
+    repeats : int
+        How often to draw stratified folds. More repeats give a steadier estimate.
+    groups : one id for each sample, optional
+        Samples of one group, such as a patient, are never on both sides of a fold.
+    positive : class label, optional
+        The class whose detection is the sensitivity; by default the second of two.
+    random_state : int, Generator or None
+    n_jobs : int or None
+        Workers; None means all cores.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.datasets.leukemia()
+    >>> run = bg.cross_validate(bg.NaiveBayes(k=10), data.X, data.y)
+    >>> run.error < run.baseline / 2
+    True
+    """
+    seed = as_seed(random_state)
+    splits = Splits(cv, repeats, seed)
+    data = check(X, y, groups)
+    if positive is not None and positive not in list(data.classes):
+        raise ValueError(f"positive must be one of {name_some(data.classes)}; got {positive!r}.")
+    runner = bind(classifier, data, X, seed)
+    return validate(runner, splits, splits.folds(runner.training), n_jobs, positive)
+
+
+def validate(
+    runner: Runner, splits: Splits, folds: list[Fold], n_jobs: int | None, positive: Any = None
+) -> "CrossValidation":
+    training, run = runner.training, runner.run(folds, n_jobs)
+    if ranking.has_pairs(folds, training):
+        pairs: Deferred[OutOfFold] = Deferred(value=run)
+    else:
+        own = training.detached()
+        pairs = Deferred(lambda: runner.run(ranking.pairing_folds(own, splits.seed), n_jobs, own))
+    classes = training.data.classes
+    positive = classes[1] if positive is None and len(classes) == 2 else positive
+    method, samples = splits.describe(training), training.data.samples
+    return CrossValidation(runner.description, method, classes, positive, samples, run, pairs)
+
+
+@result
+class CrossValidation(Result):
+    """Held-out performance, with 95% intervals in ``metrics``.
+
+    Errors are shares from 0 to 1. With more than two classes and no ``positive`` class,
+    sensitivity and specificity are averages over the classes. AUC compares only samples that were
+    held out together; after leave-one-out it needs further folds, which run when it is first read.
+    """
+
+    classifier: str
+    method: str
+    classes: np.ndarray
+    positive: Any
+    samples: pd.Index
+    out_of_fold: OutOfFold
+    _pairs: Deferred[OutOfFold]
+
+    @property
+    def error(self) -> float:
+        return float(self.out_of_fold.losses("error").mean())
+
+    @property
+    def balanced_error(self) -> float:
+        """The mean of the classes' error rates."""
+        return float(self.out_of_fold.losses("balanced_error").mean())
+
+    @property
+    def log_loss(self) -> float:
+        """In nats per sample."""
+        return float(self.out_of_fold.losses("log_loss").mean())
+
+    @property
+    def brier(self) -> float:
+        return float(self.out_of_fold.losses("brier").mean())
+
+    @property
+    def auc(self) -> float:
+        return ranking.auc(self._pairs.get()).estimate
+
+    @property
+    def sensitivity(self) -> float:
+        return self._detection("sensitivity").estimate
+
+    @property
+    def specificity(self) -> float:
+        return self._detection("specificity").estimate
+
+    @property
+    def baseline(self) -> float:
+        """The error of always predicting the largest class."""
+        counts = np.bincount(self._labels)
+        return float(1 - counts.max() / counts.sum())
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """Each metric's ``estimate``, with ``low`` and ``high`` ends of its 95% interval."""
+        rows = {metric: interval(self.out_of_fold.losses(metric), metric) for metric in LOSSES}
+        rows |= {metric: self._detection(metric) for metric in ("sensitivity", "specificity")}
+        rows["auc"] = ranking.auc(self._pairs.get())
+        return pd.DataFrame(list(rows.values()), index=pd.Index(rows, name="metric"))
+
+    @property
+    def probabilities(self) -> pd.DataFrame:
+        """Held-out probabilities by sample and class, averaged over repeats."""
+        values = self.out_of_fold.by_sample(self.out_of_fold.probabilities.T).T
+        return pd.DataFrame(values, index=self._tested, columns=self.classes)
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """By sample: its class, the one most often predicted, the share of misses, probabilities."""
+        votes, probabilities = self._votes, self.probabilities
+        favourite = (votes + 1e-6 * probabilities.fillna(0).to_numpy()).argmax(axis=1)
+        columns = {
+            "class": self.classes[self._labels],
+            "predicted": self.classes[favourite],
+            "missed": self.out_of_fold.losses("error").values,
+        }
+        return pd.concat(
+            [pd.DataFrame(columns, self._tested), probabilities.add_prefix("p_")], axis=1
+        )
+
+    @property
+    def always_missed(self) -> pd.Index:
+        """Samples that were misclassified every time: check their labels."""
+        return self._tested[self.out_of_fold.losses("error").values == 1]
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """Numbers of samples by true class (rows) and predicted class, averaged over repeats."""
+        counts = np.eye(len(self.classes))[self._labels].T @ self._votes
+        truth, predicted = (pd.Index(self.classes, name=name) for name in ("class", "predicted"))
+        return pd.DataFrame(counts, index=truth, columns=predicted)
+
+    @property
+    def by_class(self) -> pd.DataFrame:
+        """Each class's size, sensitivity and specificity, with 95% intervals."""
+        rows = [
+            [
+                np.sum(self._labels == c),
+                *self._rate("sensitivity", c),
+                *self._rate("specificity", c),
+            ]
+            for c in range(len(self.classes))
+        ]
+        names = [
+            f"{m}{end}" for m in ("sensitivity", "specificity") for end in ("", "_low", "_high")
+        ]
+        return pd.DataFrame(rows, pd.Index(self.classes, name="class"), ["samples", *names])
+
+    def summary(self) -> str:
+        error = rate_interval(self.out_of_fold.losses("error"))
+        lines = [
+            f"{self.classifier}; {self.method}; {len(self._labels):,} samples.",
+            f"Error {error.estimate:.1%} (95% interval {error.low:.1%} to {error.high:.1%}); "
+            f"always predicting the largest class gives {self.baseline:.1%}.",
+        ]
+        if error.high >= self.baseline:
+            lines.append("That is not clearly better than the baseline.")
+        if self.positive is not None:
+            lines.append(f"Sensitivity is for {name_some([self.positive])}.")
+        if len(self.always_missed):
+            lines.append(f"Always missed: {name_some(self.always_missed)}.")
+        small = self.classes[np.bincount(self._labels, minlength=len(self.classes)) < SMALL_CLASS]
+        if len(small):
+            lines.append(f"Too few samples to judge the classes {name_some(small)}.")
+        return "\n".join(lines)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.metrics
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the ROC curve of each pair of classes, from the same pairs of samples as ``auc``."""
+        from bayesgenes._helpers.drawing.performance import draw_roc
+
+        pairs, names = self._pairs.get(), self.classes
+        curves = {
+            f"{names[b]} against {names[a]}": ranking.roc(pairs, a, b)
+            for b in range(len(names))
+            for a in range(len(names))
+            if (a < b if self.positive is None else names[b] == self.positive != names[a])
+        }
+        return draw_roc(curves, self.auc, ax)
+
+    def plot_calibration(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw how often a class was the true one, against the probability that it was given."""
+        from bayesgenes._helpers.drawing.performance import draw_calibration
+
+        run = self.out_of_fold
+        if not run.outcome.has_probabilities:
+            raise ValueError(f"{self.classifier} gives no probabilities to draw.")
+        shown = (
+            np.full(len(self.classes), True)
+            if self.positive is None
+            else self.classes == self.positive
+        )
+        happened = np.eye(len(self.classes))[run.truth]
+        repeats = len(run.rows) / len(self._labels)
+        return draw_calibration(
+            run.probabilities[:, shown].ravel(), happened[:, shown].ravel(), repeats, ax
+        )
+
+    @property
+    def _tested(self) -> pd.Index:
+        return self.samples[self.out_of_fold.tested]
+
+    @property
+    def _labels(self) -> np.ndarray:
+        return self.out_of_fold.y[self.out_of_fold.tested]
+
+    @property
+    def _votes(self) -> np.ndarray:
+        run = self.out_of_fold
+        return run.by_sample(np.eye(len(self.classes))[:, run.outcome.predicted]).T
+
+    def _rate(self, metric: str, c: int) -> Estimate:
+        called = self.out_of_fold.outcome.predicted == c
+        if metric == "sensitivity":
+            return rate_interval(self.out_of_fold.rate(called).where(self._labels == c))
+        return rate_interval(self.out_of_fold.rate(~called).where(self._labels != c))
+
+    def _detection(self, metric: str) -> Estimate:
+        if self.positive is not None:
+            return self._rate(metric, list(self.classes).index(self.positive))
+        if metric == "sensitivity":
+            missed = rate_interval(self.out_of_fold.losses("balanced_error"))
+            return Estimate(1 - missed.estimate, 1 - missed.high, 1 - missed.low)
+        return Estimate(
+            *np.nanmean([self._rate(metric, c) for c in range(len(self.classes))], axis=0)
+        )

@@ -1,0 +1,84 @@
+"""95% intervals for cross-validated means.
+
+Predictions from different folds are not independent: sample i helps to predict sample j as much as
+j helps to predict i. When the genes are mostly noise, that doubles the variance of the mean loss,
+so every interval here halves the effective sample size. With a strong signal this is cautious.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri, stdtr, stdtrit
+
+from bayesgenes.validation.predictions import Losses
+
+INFLATION = 2.0
+TAIL = 0.025
+Z = float(-ndtri(TAIL))
+
+
+class Estimate(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+
+
+def interval(losses: Losses, metric: str) -> Estimate:
+    """Return a metric's mean with the interval that suits it."""
+    if metric == "log_loss":
+        # A study of n samples cannot vouch for a probability much below 1/n.
+        return loss_interval(losses, surprise=np.log(len(losses.weights) + 2))
+    return loss_interval(losses, surprise=1.0) if metric == "brier" else rate_interval(losses)
+
+
+def rate_interval(losses: Losses) -> Estimate:
+    """Wilson's interval for a share of errors, on an effective number of samples."""
+    if not len(losses.weights):
+        return UNKNOWN
+    rate, independent = float(losses.mean()), np.sum(losses.weights**2)
+    # Samples of a group lie between independent and identical; if no one errs, assume the worst.
+    identical = np.sum(np.bincount(losses.units, losses.weights) ** 2)
+    alone = np.sum((losses.weights * (losses.values - rate)) ** 2)
+    seen = independent * _variance(losses) / alone if alone > 1e-20 else identical
+    n = 1 / (INFLATION * np.clip(seen, independent, identical))
+    half = Z * np.sqrt(max(rate * (1 - rate), 0) / n + Z**2 / (4 * n * n))
+    low, high = (rate + Z**2 / (2 * n) + np.array([-half, half])) / (1 + Z**2 / n)
+    return Estimate(rate, float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1)))
+
+
+def loss_interval(losses: Losses, surprise: float) -> Estimate:
+    """Fay and Feuer's gamma interval for a mean of skewed, positive losses.
+
+    Most of such a mean comes from rare confident mistakes, which a small study may not hold. So
+    the upper limit allows for one more sample with the loss ``surprise``, or the largest seen.
+    """
+    mean = float(losses.mean())
+    if np.isnan(mean):
+        return UNKNOWN
+    variance = INFLATION * _variance(losses) + 1e-300
+    extra = max(surprise, losses.values.max()) * losses.weights.max()
+
+    def quantile(mean: float, variance: float, level: float) -> float:
+        return float(gammaincinv(mean * mean / variance, level) * variance / mean)
+
+    low = quantile(mean, variance, TAIL) if variance > 1e-12 * mean**2 > 0 else mean
+    return Estimate(mean, low, quantile(mean + extra, variance + extra**2, 1 - TAIL))
+
+
+def paired_difference(first: Losses, second: Losses) -> tuple[Estimate, float]:
+    """Return the first mean less the second, on the same samples, with a two-sided p-value."""
+    differences = first._replace(values=first.values - second.values)
+    mean, df = float(differences.mean()), max(differences.units.max(), 1)
+    standard_error = np.sqrt(INFLATION * _variance(differences) * (df + 1) / df)
+    half = -stdtrit(df, TAIL) * standard_error
+    p_value = 2 * stdtr(df, -abs(mean) / standard_error) if standard_error else float(mean == 0)
+    return Estimate(mean, mean - half, mean + half), float(p_value)
+
+
+def _variance(losses: Losses) -> float:
+    """The variance of the weighted mean, were the units independent."""
+    shares = losses.weights * (losses.values - losses.mean())
+    return float(np.sum(np.bincount(losses.units, shares) ** 2))

@@ -1,0 +1,126 @@
+"""Out-of-fold predictions, and the loss that each sample contributes to each metric."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices
+
+LOSSES = ("error", "balanced_error", "log_loss", "brier")
+# As in scikit-learn, a probability of 0 costs 36 nats instead of making the mean infinite.
+LOG_FLOOR = float(np.log(np.finfo(float).eps))
+
+
+class Outcome(NamedTuple):
+    """Predictions for one fold. Leading axes, if any, are variants such as set sizes."""
+
+    predicted: Indices  # (..., samples)
+    score: Floats  # (..., samples, classes): log probabilities, or else decision values
+    has_probabilities: bool
+
+    @classmethod
+    def of(cls, log_proba: Floats) -> "Outcome":
+        return cls(log_proba.argmax(axis=-1), log_proba, True)
+
+
+class Losses(NamedTuple):
+    """A metric is the weighted mean of ``values``, one for each sample that was tested."""
+
+    values: Floats  # (..., samples), averaged over repeats
+    weights: Floats  # (samples,), summing to 1
+    units: Indices  # (samples,) codes 0, 1, ... of the independent units: groups, or samples
+
+    def mean(self) -> Floats:
+        return self.values @ self.weights
+
+    def where(self, chosen: np.ndarray) -> "Losses":
+        """Return the losses of some samples, equally weighted."""
+        weights = np.ones(chosen.sum()) / max(chosen.sum(), 1)
+        units = np.unique(self.units[chosen], return_inverse=True)[1]
+        return Losses(self.values[..., chosen], weights, units)
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """Every prediction of a run. A sample appears once for each fold that tested it."""
+
+    rows: Indices
+    fold: Indices
+    outcome: Outcome
+    y: Indices
+    groups: Indices | None
+
+    @classmethod
+    def join(
+        cls,
+        tests: Sequence[Indices],
+        outcomes: Sequence[Outcome],
+        y: Indices,
+        groups: Indices | None,
+    ) -> "OutOfFold":
+        predicted, score, has_probabilities = zip(*outcomes, strict=True)
+        outcome = Outcome(
+            np.concatenate(predicted, axis=-1), np.concatenate(score, axis=-2), has_probabilities[0]
+        )
+        fold = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
+        return cls(np.concatenate(tests), fold, outcome, y, groups)
+
+    def variant(self, index: int) -> "OutOfFold":
+        predicted, score, has_probabilities = self.outcome
+        return replace(self, outcome=Outcome(predicted[index], score[index], has_probabilities))
+
+    @property
+    def tested(self) -> Indices:
+        """The rows that were predicted at least once, in order."""
+        return np.unique(self.rows)
+
+    @property
+    def truth(self) -> Indices:
+        return self.y[self.rows]
+
+    @property
+    def probabilities(self) -> Floats:
+        score = self.outcome.score
+        return np.exp(score) if self.outcome.has_probabilities else np.full(score.shape, np.nan)
+
+    def by_sample(self, values: Floats) -> Floats:
+        """Average (..., predictions) values over the repeats of each tested sample."""
+        order = np.argsort(self.rows, kind="stable")
+        _, starts, counts = np.unique(self.rows[order], return_index=True, return_counts=True)
+        return np.add.reduceat(values[..., order].astype(float), starts, axis=-1) / counts
+
+    def rate(self, events: np.ndarray) -> Losses:
+        """Return (..., predictions) values as losses of equally weighted samples."""
+        tested = self.tested
+        units = tested if self.groups is None else self.groups[tested]
+        weights = np.full(len(tested), 1 / len(tested))
+        return Losses(self.by_sample(events), weights, np.unique(units, return_inverse=True)[1])
+
+    def losses(self, metric: str) -> Losses:
+        """Return the losses of a metric; NaN if it needs probabilities and there are none."""
+        truth = self.truth
+        if metric == "log_loss":
+            log_truth = self.outcome.score[..., np.arange(len(truth)), truth]
+            known = 1 if self.outcome.has_probabilities else np.nan
+            return self.rate(-np.maximum(log_truth, LOG_FLOOR) * known)
+        if metric == "brier":
+            n_classes = self.outcome.score.shape[-1]
+            squares = ((self.probabilities - np.eye(n_classes)[truth]) ** 2).sum(axis=-1)
+            return self.rate(squares / 2 if n_classes == 2 else squares)  # scikit-learn's scale
+        errors = self.rate(self.outcome.predicted != truth)
+        if metric == "error":
+            return errors
+        labels = self.y[self.tested]
+        weights = 1 / np.bincount(labels)[labels]
+        return errors._replace(weights=weights / weights.sum())
+
+
+def check_metric(metric: str, *runs: OutOfFold) -> None:
+    if metric not in LOSSES:
+        raise ValueError(f"metric must be one of {', '.join(LOSSES)}; got {metric!r}.")
+    if "error" not in metric and not all(run.outcome.has_probabilities for run in runs):
+        raise ValueError(
+            f'metric={metric!r} needs classifiers with predict_proba. Use metric="error".'
+        )

@@ -1,0 +1,111 @@
+"""The area under the ROC curve, from pairs of samples that were held out together.
+
+Scores from different folds must never be compared. A fold's training set is short of whatever
+class it holds out, which pushes pooled scores the wrong way: on noise, far below 0.5.
+"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import brentq
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.training import Training
+from bayesgenes.validation.intervals import INFLATION, UNKNOWN, Estimate, Z
+from bayesgenes.validation.predictions import OutOfFold
+from bayesgenes.validation.splits import Fold, Splits
+
+# Leave-one-out has no pairs, so it is followed by this many rounds of the smallest mixed folds.
+PAIRING_ROUNDS = 4
+_SMALLEST = -745.0  # below this a probability is 0, and two of them tie
+
+
+def has_pairs(folds: list[Fold], training: Training) -> bool:
+    """Whether most folds test samples of different classes and groups together."""
+    mixed = sum(_is_mixed(fold.test, training) for fold in folds)
+    return 2 * mixed >= min(len(folds), training.class_counts.min())
+
+
+def pairing_folds(training: Training, seed: int) -> list[Fold]:
+    """Return the smallest stratified folds that hold out every class together."""
+    y, groups = training.y, training.groups
+    units = np.arange(len(y)) if groups is None else groups
+    fewest = min(len(np.unique(units[y == c])) for c in range(training.n_classes))
+    n_folds = max(2, min(fewest, (units.max() + 1) // 2))
+    return Splits(int(n_folds), PAIRING_ROUNDS, seed).folds(training)
+
+
+def auc(run: OutOfFold) -> Estimate:
+    """Return the share of pairs in the right order, averaged over pairs of classes.
+
+    The interval holds the values within 1.96 of their own standard errors of the estimate, with
+    Hanley and McNeil's variance for the pairs that were actually compared.
+    """
+    areas, singles, overlaps = [], [], []
+    for a, b in combinations(range(run.outcome.score.shape[-1]), 2):
+        beaten, met = placements(run, a, b)
+        if pairs := met[run.truth == b].sum():
+            areas.append(beaten[run.truth == b].sum() / pairs)
+            involved = np.bincount(run.rows if run.groups is None else run.groups[run.rows], met)
+            # Repeats compare some pairs twice, which is no better than comparing all of them once.
+            sizes = [np.count_nonzero(run.y[run.tested] == c) for c in (a, b)]
+            singles.append(1 / min(pairs, sizes[0] * sizes[1]))
+            overlaps.append(np.sum(involved * (involved - 1)) / pairs**2)
+    if not areas:
+        return UNKNOWN
+    area = float(np.mean(areas))
+
+    def excess(theta: float) -> float:
+        shared = ((1 - theta) / (2 - theta) + theta / (1 + theta)) / 2
+        variance = theta * (1 - theta) * (np.mean(singles) + shared * np.mean(overlaps))
+        return abs(theta - area) - Z * np.sqrt(INFLATION * variance)
+
+    inside = np.clip(area, 1e-9, 1 - 1e-9)
+    low = brentq(excess, 0, inside) if area > 0 else 0.0
+    return Estimate(area, low, brentq(excess, inside, 1) if area < 1 else 1.0)
+
+
+def placements(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
+    """For each prediction of class a or b: how many rivals score lower for b, out of how many.
+
+    Its rivals are the other class's samples in its fold and outside its group. A tie counts half.
+    """
+    score = run.outcome.score
+    score = np.maximum(score, _SMALLEST, where=np.isinf(score), out=score.copy())
+    place = np.unique(score[:, b] - score[:, a], return_inverse=True)[1]
+
+    def within(block: Indices) -> Floats:
+        counts = np.zeros((2, len(place)))
+        key = block * len(place) + place
+        for own, other in ((a, b), (b, a)):
+            mine, rivals = run.truth == own, np.sort(key[run.truth == other])
+            start = block[mine] * len(place)
+            first, last = np.searchsorted(rivals, [start, start + len(place)])
+            lower, lower_or_tied = np.searchsorted(rivals, [key[mine], key[mine] + 1])
+            counts[:, mine] = (lower + lower_or_tied) / 2 - first, last - first
+        return counts
+
+    counts = within(run.fold)
+    if run.groups is not None:
+        counts -= within(run.fold * (run.groups.max() + 1) + run.groups[run.rows])
+    return counts[0], counts[1]
+
+
+def roc(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
+    """Return false and true positive rates for class b against a, from the same pairs as ``auc``."""
+    beaten, met = placements(run, a, b)
+    positive = (run.truth == b) & (met > 0)
+    # A positive is found once the rivals that beat it have been let through.
+    found_at = 1 - beaten[positive] / met[positive]
+    order = np.argsort(found_at)
+    true_rate = np.cumsum(met[positive][order]) / met[positive].sum()
+    return np.r_[0, found_at[order], 1], np.r_[0, true_rate, 1]
+
+
+def _is_mixed(rows: Indices, training: Training) -> bool:
+    groups = training.groups
+    return (
+        len(rows) > 1
+        and np.ptp(training.y[rows]) > 0
+        and (groups is None or bool(np.ptp(groups[rows]) > 0))
+    )

@@ -1,0 +1,94 @@
+"""From the ``cv`` argument to folds."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesgenes._helpers import folds
+from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.results import name_some
+from bayesgenes._helpers.seeds import stream
+from bayesgenes.training import Training
+
+# cv="halves" trains on this many pairs of complementary half-samples.
+HALVINGS = 25
+_FOLD_STREAM = 2
+
+
+class Fold(NamedTuple):
+    test: Indices
+    left_out: Indices  # the test rows, and any others that a splitter keeps out of training
+
+
+class Splits:
+    """A way of splitting samples, which can be applied again under permuted labels."""
+
+    def __init__(self, cv: Any, repeats: int, seed: int) -> None:
+        check_count(repeats, "repeats")
+        if isinstance(cv, str) and cv == "halves":
+            cv, repeats = 2, repeats * HALVINGS
+        if isinstance(cv, int | np.integer) and cv >= 2:
+            self.name = f"stratified {cv}-fold" + (f", {repeats} repeats" if repeats > 1 else "")
+        elif isinstance(cv, str) and cv == "loo":
+            self.name = "leave-one-out"
+        elif not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
+            self.name = type(cv).__name__ if hasattr(cv, "split") else "given folds"
+            cv = cv if hasattr(cv, "split") else list(cv)
+        else:
+            raise ValueError(
+                'cv must be a number of folds (2 or more), "loo", "halves", a scikit-learn '
+                f"splitter or (train, test) pairs; got {cv!r}."
+            )
+        if repeats > 1 and not isinstance(cv, int | np.integer):
+            raise ValueError(f"repeats={repeats} needs a number of folds as cv; got {self.name}.")
+        self.cv, self.repeats, self.seed = cv, repeats, seed
+
+    def describe(self, training: Training) -> str:
+        return self.name + ("" if training.groups is None else ", groups kept whole")
+
+    def folds(self, training: Training) -> list[Fold]:
+        y, groups, ranks = training.y, training.groups, training.sample_ranks
+        if groups is not None and groups.max() == 0:
+            raise ValueError(
+                "Cross-validation needs at least 2 groups, but all samples are in one."
+            )
+        if isinstance(self.cv, str):
+            return [Fold(rows, rows) for rows in folds.leave_one_out(groups, ranks)]
+        if isinstance(self.cv, int | np.integer):
+            streams = (stream(self.seed, _FOLD_STREAM, r) for r in range(self.repeats))
+            splits = (folds.stratified(y, groups, ranks, int(self.cv), rng) for rng in streams)
+            return [Fold(rows, rows) for split in splits for rows in split]
+        data = training.data
+        pairs = (
+            self.cv if isinstance(self.cv, list) else self.cv.split(data.X, data.classes[y], groups)
+        )
+        given = [_given_fold(training, train, test) for train, test in pairs]
+        if not given:
+            raise ValueError("cv gave no folds. A generator can be used only once.")
+        return given
+
+
+def check_count(value: Any, argument: str, least: int = 1) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{argument} must be a whole number of at least {least}; got {value!r}.")
+
+
+def _given_fold(training: Training, train: Any, test: Any) -> Fold:
+    everyone, samples = np.arange(len(training.y)), training.data.samples
+    try:
+        train, test = everyone[np.asarray(train)], everyone[np.asarray(test)]
+    except IndexError as error:
+        raise ValueError(
+            f"Each side of a fold in cv must hold row positions below {len(everyone)}: {error}"
+        ) from None
+    if len(np.unique(train)) < len(train) or not len(train) or not len(test):
+        raise ValueError("A fold in cv has an empty side, or trains on a sample twice.")
+    unit = everyone if training.groups is None else training.groups
+    if (shared := np.isin(unit[test], unit[train])).any():
+        who = "" if training.groups is None else ", or others of their groups"
+        raise ValueError(
+            f"A fold in cv tests on {name_some(samples[test[shared]])} and also trains on them"
+            f"{who}. Pass a number of folds, or a splitter that keeps groups whole."
+        )
+    return Fold(test, np.setdiff1d(everyone, train))
