@@ -19,6 +19,7 @@ class Evidence(Scoring):
     name: ClassVar[str] = "evidence"
     additive: ClassVar[bool] = True
     log_probability: ClassVar[bool] = True
+    is_evidence: ClassVar[bool] = True
 
     def for_model(self, model: Any) -> "Evidence":
         if not getattr(model, "has_evidence", True):

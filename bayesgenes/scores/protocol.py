@@ -14,7 +14,10 @@ from bayesgenes.training import Training
 
 
 class Objective(ABC):
-    """A score bound to one training set. Larger is better.
+    """A score bound to one training set. Larger is better, and NaN means "never choose this".
+
+    An objective may also have ``predictive(genes)``, for classifiers to use in place of the
+    model's densities. It returns an object with ``genes`` and ``log_joint(X_new, used)``.
 
     Attributes
     ----------
@@ -40,11 +43,13 @@ class Scoring(ABC):
     Attributes
     ----------
     additive : whether a set's score is a sum over its genes, so that the top k are the best set
-    log_probability : whether the score is log p(Data | Model) up to a constant
+    log_probability : whether the score is a log probability, to which a log prior can be added
+    is_evidence : whether it is log p(Data | Model), less that of the empty set
     """
 
     additive: ClassVar[bool] = False
     log_probability: ClassVar[bool] = False
+    is_evidence: ClassVar[bool] = False
 
     def for_model(self, model: Any) -> "Scoring":
         """Return the scoring to use with this model, or raise if the two make no sense together."""

@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesgenes.scores.problem import Problem
+from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.search.moves import (
-    NO_GENES,
     Budget,
     Trace,
     best_addition,

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesgenes.scores.problem import Problem
-from bayesgenes.search.moves import NO_GENES, Trace, best_addition
+from bayesgenes.scores.problem import NO_GENES, Problem
+from bayesgenes.search.moves import Trace, best_addition
 from bayesgenes.search.protocol import Found
 
 

@@ -8,10 +8,8 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import TIE
-from bayesgenes.scores.problem import Problem
+from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.search.protocol import Found
-
-NO_GENES = np.empty(0, np.intp)
 
 
 class Budget:
@@ -25,7 +23,9 @@ class Budget:
 
     def share_used(self) -> float:
         elapsed = time.perf_counter() - self._start
-        return max(self.moves / self.max_moves, elapsed / self.max_seconds)
+        return max(
+            self.moves / self.max_moves if self.max_moves else 1.0, elapsed / self.max_seconds
+        )
 
     def allows_move(self) -> bool:
         """Count one more move, unless the budget is spent."""
@@ -43,11 +43,21 @@ class Trace:
         self.genes, self.score = NO_GENES, -math.inf
         self._rows: list[dict[str, object]] = []
 
-    def record(self, move: str, genes: Indices, score: float, **more: float) -> None:
+    def restarted(self) -> "Trace":
+        """Return a trace that adds to these steps, but keeps a best set of its own."""
+        other = Trace(self.sizes)
+        other._rows = self._rows
+        return other
+
+    def offer(self, genes: Indices, score: float) -> None:
+        """Keep a set if it is the best so far."""
         # Until the smallest allowed size is reached, the largest set so far is the answer.
         growing = len(self.genes) < len(genes) <= self.sizes[0]
         if growing or (len(genes) in self.sizes and improves(score, self.score)):
             self.genes, self.score = genes, score
+
+    def record(self, move: str, genes: Indices, score: float, **more: float) -> None:
+        self.offer(genes, score)
         row = {"move": move, "size": len(genes), "score": score, "best": self.score, **more}
         self._rows.append(row)
 
@@ -81,21 +91,20 @@ def first_best(values: Floats) -> int:
 
 
 def best_addition(objective: Problem, genes: Indices) -> tuple[int, float] | None:
-    """Return the candidate that adds most and its gain, or None if none can be added."""
+    """Return the candidate that adds most and the new score, or None if none can be added."""
     others = objective.others(genes)
     if not len(others):
         return None
-    gains = objective.gains(genes, others)
-    place = first_best(gains)
-    return (others[place], gains[place]) if gains[place] > -math.inf else None
+    scores = objective.with_each(genes, others)
+    place = first_best(scores)
+    return (others[place], scores[place]) if scores[place] > -math.inf else None
 
 
 def best_removal(objective: Problem, genes: Indices) -> tuple[Indices, float]:
-    """Return the best set that lacks one of these genes, and its score."""
-    smaller = [np.delete(genes, place) for place in range(len(genes))]
+    """Return the best set that lacks one of these genes, and its score. The last goes in a tie."""
     scores = objective.without_each(genes)
     place = len(genes) - 1 - first_best(scores[::-1])
-    return smaller[place], scores[place]
+    return np.delete(genes, place), scores[place]
 
 
 def climb(objective: Problem, genes: Indices, trace: Trace, budget: Budget, **more: float) -> None:
@@ -109,8 +118,9 @@ def climb(objective: Problem, genes: Indices, trace: Trace, budget: Budget, **mo
         if len(rest) + 1 in trace.sizes and (addition := best_addition(objective, rest)):
             move = "swap" if len(rest) < len(genes) else "add"
             options.append((move, np.insert(rest, place, addition[0])))
-        failures, place = failures + 1, place + 1
+        failures, place, taken = failures + 1, place + 1, None
         for move, option in options:
             if len(option) in trace.sizes and improves(value := objective(option), score):
-                genes, score, failures = option, value, 0
-                trace.record(move, genes, score, **more)
+                genes, score, failures, taken = option, value, 0, move
+        if taken:
+            trace.record(taken, genes, score, **more)

@@ -11,6 +11,7 @@ set sizes allowed. It may have three attributes, which only save work or refuse 
     Whether it is valid only for additive scores.
 """
 
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,9 @@ from typing import Any
 import numpy as np
 
 from bayesgenes._helpers.arrays import Indices
-from bayesgenes.scores.problem import Problem
+from bayesgenes._helpers.names import name_of
+from bayesgenes._helpers.results import name_some
+from bayesgenes.scores.problem import NO_GENES, Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +41,36 @@ class Found:
 
 
 Search = Callable[[Problem, range, Any], Found]
+
+
+def run_checked(search: Search, objective: Problem, sizes: range, rng: Any) -> Found:
+    """Run a search, and refuse an answer that is not a set which it was allowed to choose."""
+    if sizes[-1] == 0:
+        return Found(NO_GENES, objective(NO_GENES))
+    found, name = search(objective, sizes, rng), name_of(search)
+    if not isinstance(found, Found):
+        raise ValueError(
+            f"The search {name} must return bg.Found(genes, score); got {reprlib.repr(found)}."
+        )
+    genes = np.asarray(found.genes)
+    if genes.ndim != 1 or (genes.size and genes.dtype.kind not in "iu"):
+        fault = f"genes that are not a list of column positions: {reprlib.repr(found.genes)}"
+    elif len(set(genes)) < len(genes):
+        fault = f"a gene more than once: {name_some(genes, 10)}"
+    elif (barred := genes[~np.isin(genes, objective.candidates)]).size:
+        fault = f"positions {name_some(barred)}, which are not among objective.candidates"
+    elif len(genes) > sizes[-1]:
+        fault = f"{len(genes)} genes, where sizes allows at most {sizes[-1]}"
+    elif len(genes) < sizes[0] and _can_grow(objective, genes):
+        fault = f"{len(genes)} genes, where sizes asks for at least {sizes[0]}"
+    elif len(genes) and objective(genes) == -np.inf:
+        fault = "a set whose score is NaN or −inf. Too few sets of this size may have a score"
+    elif len({len(column) for column in found.trace.values()}) > 1:
+        fault = "a trace whose columns differ in length"
+    else:
+        return Found(genes.astype(np.intp), float(found.score), found.trace)
+    raise ValueError(f"The search {name} returned {fault}.")
+
+
+def _can_grow(objective: Problem, genes: Indices) -> bool:
+    return bool((objective.with_each(genes, objective.others(genes)) > -np.inf).any())

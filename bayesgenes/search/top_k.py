@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from bayesgenes.scores.problem import Problem
+from bayesgenes.search.moves import first_best
 from bayesgenes.search.protocol import Found
 
 
@@ -19,7 +22,10 @@ class TopK:
     def __call__(self, objective: Problem, sizes: range, rng: Any) -> Found:
         assert objective.per_gene is not None
         ranking = objective.best(objective.per_gene, sizes[-1])
-        if len(sizes) > 1:
-            ranking = ranking[: max((k for k in sizes), key=lambda k: objective(ranking[:k]))]
-        scores = objective.per_gene[ranking].cumsum()
-        return Found(ranking, objective(ranking), {"score": scores})
+        size = np.arange(len(ranking) + 1)
+        scores = objective.by_size(size)
+        scores[1:] += objective.per_gene[ranking].cumsum()
+        k = len(ranking)
+        if sizes[0] < k:
+            k = sizes[0] + first_best(scores[sizes[0] :])
+        return Found(ranking[:k], float(scores[k]), {"size": size, "score": scores})

@@ -13,10 +13,11 @@ from bayesgenes.data.matrix import Checked, dense
 from bayesgenes.data.scale import looks_like_counts
 from bayesgenes.models import MODELS
 from bayesgenes.outliers.thompson import OutlierRule, Thompson
-from bayesgenes.scores import SCORINGS
+from bayesgenes.scores import require, scoring_for
 from bayesgenes.scores.problem import Problem
 from bayesgenes.search import SEARCHES
-from bayesgenes.search.protocol import Found
+from bayesgenes.search.protocol import Found, run_checked
+from bayesgenes.search.top_k import TopK
 from bayesgenes.training import Training
 
 
@@ -30,7 +31,7 @@ class Settings:
     search: Any
 
     def training(self, data: Checked) -> Training:
-        """Return the training view of all samples, warning if the model is wrong for their scale."""
+        """Return the training view of all samples, warning if their scale is wrong for it."""
         sample = dense(data.X[:: len(data.y) // 8 + 1, :: len(data.genes) // 256 + 1])
         if not getattr(self.model, "expects_counts", False) and looks_like_counts(sample):
             warnings.warn(
@@ -45,18 +46,38 @@ class Settings:
         return Problem(self.scoring.bind(training, fit), training)
 
     def find(self, problem: Problem, sizes: range, seed: int, *task: int) -> Found:
-        """Run the search, on the random stream of the given task."""
-        return self.search(problem, sizes, stream(seed, *task) if self.random else None)
+        """Run the search, on the random stream of the given task.
+
+        ``sizes`` counts the forced genes, which come first in the answer. The answer is smaller
+        than was asked only if too few genes can be chosen.
+        """
+        forced = problem.forced
+        if isinstance(self.search, TopK):
+            found = self.search(problem, problem.free_sizes(sizes, problem.n_genes), None)
+        else:
+            rng = stream(seed, *task) if self.random else None
+            found = run_checked(self.search, problem, problem.free_sizes(sizes), rng)
+        if not len(forced):
+            return found
+        trace = dict(found.trace)
+        if "size" in trace:
+            trace["size"] = np.add(trace["size"], len(forced))
+        return Found(np.concatenate([forced, found.genes]), found.score, trace)
 
     def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> tuple[Indices, int]:
         """Return the best k genes followed by the next best, and how many are in the set itself."""
         size = k + n_reserves if self.nested else k
         genes = self.find(problem, range(size, size + 1), seed).genes
-        if self.nested or not n_reserves:
+        if self.nested or not n_reserves or not len(others := problem.others(genes)):
             return genes, min(k, len(genes))
-        others = problem.candidates[~np.isin(problem.candidates, genes)]
-        order = np.argsort(-problem.gains(genes, others), kind="stable")
-        return np.concatenate([genes, others[order[:n_reserves]]]), len(genes)
+        scores = np.full(problem.n_genes, -np.inf)
+        scores[others] = problem.with_each(genes, others)
+        return np.concatenate([genes, problem.best(scores, n_reserves)]), len(genes)
+
+    @property
+    def n_forced(self) -> int:
+        """How many genes every set holds: the least k that makes sense."""
+        return len(getattr(self.scoring, "include", ()))
 
     @property
     def random(self) -> bool:
@@ -78,7 +99,7 @@ def resolve(
 ) -> Settings:
     """Turn names and ``"auto"`` into objects, and refuse what makes no sense."""
     model = by_name("model", model, MODELS)
-    _require("model", model, "fit", "Wrap a location-and-scale function in bg.plug_in.")
+    require("model", model, "fit", "Wrap a location-and-scale function in bg.plug_in.")
 
     def automatic_rule() -> Thompson | None:
         # Dropping points in front of a robust model would confound any comparison with it.
@@ -87,30 +108,16 @@ def resolve(
     rules = {"auto": automatic_rule, "thompson": Thompson, "none": lambda: None}
     outliers = by_name("outliers", outliers, rules)
     if outliers is not None:
-        _require("outliers", outliers, "__call__", "It is called as outliers(X, y) for a mask.")
+        require("outliers", outliers, "__call__", "It is called as outliers(X, y) for a mask.")
 
-    automatic_scoring = SCORINGS["evidence" if getattr(model, "has_evidence", True) else "g-score"]
-    scoring = by_name("scoring", scoring, {"auto": automatic_scoring, **SCORINGS})
-    _require("scoring", scoring, "bind", "Wrap a function in bg.gene_score or bg.set_score.")
-    if hasattr(scoring, "for_model"):
-        scoring = scoring.for_model(model)
-
+    scoring = scoring_for(scoring, model)
     additive = getattr(scoring, "additive", False)
     automatic_search = SEARCHES["top-k" if additive else "floating"]
     search = by_name("search", search, {"auto": automatic_search, **SEARCHES})
-    _require("search", search, "__call__", "It is called as search(objective, sizes, rng).")
+    require("search", search, "__call__", "It is called as search(objective, sizes, rng).")
     if getattr(search, "needs_additive", False) and not additive:
         raise ValueError(
             f"search={name_of(search)} needs a score that is a sum over genes, and "
             f'{name_of(scoring)} is not. Use "greedy", "floating" or "annealing".'
         )
     return Settings(model, outliers, scoring, search)
-
-
-def _require(argument: str, value: Any, method: str, remedy: str) -> None:
-    if isinstance(value, type):
-        raise ValueError(f"{argument} must be an instance: write {value.__name__}().")
-    if not hasattr(value, method):
-        raise ValueError(
-            f"{argument} must be a name or an object with {method}(); got {value!r}. {remedy}"
-        )

@@ -1,0 +1,209 @@
+"""Evidence that allows for the correlation between a set's genes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.names import name_of
+from bayesgenes.models.gaussian import Gaussian, GaussianFit, _posterior
+from bayesgenes.scores.multivariate_t import MultivariateT
+from bayesgenes.scores.protocol import Objective, Scoring
+from bayesgenes.training import Training
+
+# Candidates scored at a time: their values then stay in the processor's cache.
+CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Correlated(Scoring):
+    """log p(X_S | y) − log p(X_S), with a full covariance matrix for the set S.
+
+    A sample of class c is μ + δ_c + N(0, Σ), with δ_c ~ N(0, Σ/κ), a flat prior on μ and an
+    inverse-Wishart prior on Σ whose margins are the ``gaussian`` model's variance prior. So one
+    gene scores its log Bayes factor, a copy of it adds little, and a gene that only cancels
+    another's noise can add much. Classifiers predict from the set with its covariance.
+
+    Missing and dropped values are filled with the gene's mean over the training samples, blind to
+    class, which understates the evidence of a gene with many gaps. Among thousands of genes, a
+    search will find ten that separate any labels: judge a set by cross-validation, not its score.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate(n_genes=50, n_informative=2, effect=2)
+    >>> X = data.X.assign(copy=data.X[data.informative[0]])
+    >>> data.informative[1] in bg.select(X, data.y, k=2, scoring=Correlated()).genes
+    True
+    """
+
+    name: ClassVar[str] = "correlated"
+    log_probability: ClassVar[bool] = True
+    is_evidence: ClassVar[bool] = True
+
+    def for_model(self, model: Any) -> "Correlated":
+        if not isinstance(model, Gaussian):
+            raise ValueError(
+                f'scoring="correlated" needs model="gaussian"; got {name_of(model)}. '
+                '"conditional" allows for redundant genes under any model.'
+            )
+        return self
+
+    def bind(self, training: Training, fit: GaussianFit) -> "JointEvidence":
+        return JointEvidence(training, fit)
+
+
+class JointEvidence(Objective):
+    """With T and R the sums of squares that the null and the class model leave, a set of k scores
+
+        k · log_occam + (df + k − 1)/2 · log(|Ψ + T| / |Ψ + R|).
+
+    Genes are scaled so that Ψ = I. With Z the centred values, T = Z'Z and T − R = Z'HH'Z for
+    C − 1 class contrasts H, so the ratio is 1/|I − H'Z(I + Z'Z)⁻¹Z'H|: a ridge regression of the
+    contrasts on the genes, which a new gene changes by a rank of one.
+    """
+
+    def __init__(self, training: Training, fit: GaussianFit) -> None:
+        self.y, self.counts, self.kappa = training.y, training.class_counts, fit.prior_count
+        self.prior_df, self.df = fit.prior.df, fit.prior.df + len(self.y) - 1
+        _, self.centre, total = training.moments.blind()
+        self.unit = np.sqrt(np.broadcast_to(fit.prior.ss(), total.shape))
+        self.total, self.varies = 1 + total / self.unit**2, total > 0
+        self.Z = np.empty((training.n_genes, len(self.y)))
+        for genes, X in training.blocks():
+            _standardise(X, self.centre[genes], self.unit[genes], self.Z[genes])
+        self.contrasts, self.log_occam = _class_contrasts(self.y, self.counts, self.kappa)
+
+    def __call__(self, genes: Indices) -> float:
+        genes = genes[self.varies[genes]]
+        log_ratio = _regress(self.Z, self.contrasts, genes)[1]
+        return len(genes) * self.log_occam + (self.df + len(genes) - 1) / 2 * log_ratio
+
+    def gains(self, genes: Indices, candidates: Indices) -> Floats:
+        genes = genes[self.varies[genes]]
+        basis, log_ratio = _regress(self.Z, self.contrasts, genes)
+        left = np.empty(len(candidates))
+        for start in range(0, len(candidates), CHUNK):
+            some = candidates[start : start + CHUNK]
+            products = basis @ self.Z.take(some, axis=0).T
+            _share_left(products, len(genes), self.total, some, left[start : start + CHUNK])
+        gains = self.log_occam + log_ratio / 2 - (self.df + len(genes)) / 2 * np.log(left)
+        return gains * self.varies[candidates]
+
+    @property
+    def log_null(self) -> float:
+        """The log marginal likelihood of all genes together, when none depends on the class."""
+        Z, n = self.Z[self.varies], len(self.y)
+        dfs = self.prior_df + np.arange(len(Z))
+        normaliser = np.sum(gammaln((dfs + n - 1) / 2) - gammaln(dfs / 2)) - len(Z) / 2 * np.log(n)
+        units = (n - 1) * np.log(math.sqrt(math.pi) * self.unit[self.varies]).sum()
+        log_det = np.log1p(np.linalg.svdvals(Z) ** 2).sum()
+        return float(normaliser - units - (self.df + len(Z) - 1) / 2 * log_det)
+
+    def predictive(self, genes: Indices) -> MultivariateT:
+        """Return the posterior predictive distribution of these genes in each class."""
+        Z, counts = self.Z[genes].T, self.counts[:, None].astype(float)
+        means = np.eye(len(counts))[:, self.y] @ Z / np.maximum(counts, 1)
+        location, inflation, _, _ = _posterior(counts, means, 0 * means, self.kappa)
+        # The residual sum of squares, with the prior's pull on each class mean as one more row.
+        pulls = np.sqrt(counts * (counts + self.kappa) / self.kappa) * (means - location)
+        return MultivariateT(
+            genes,
+            self.centre[genes] + self.unit[genes] * location,
+            self.unit[genes],
+            np.vstack([Z - means[self.y], pulls]),
+            inflation[:, 0],
+            self.df,
+        )
+
+
+def _class_contrasts(y: Indices, counts: Indices, kappa: float) -> tuple[Floats, float]:
+    """Return H' of shape (C − 1, samples), and the log Occam factor of one gene."""
+    present = np.flatnonzero(counts)
+    n = counts[present].astype(float)
+    weight = n * kappa / (n + kappa)
+
+    def scatter(w: Floats) -> Floats:
+        return np.diag(w) - np.outer(w, w) / w.sum()
+
+    values, vectors = np.linalg.eigh(scatter(n) - scatter(weight))
+    averages = (y == present[:, None]) / n[:, None]
+    contrasts = (vectors[:, 1:] * np.sqrt(values[1:])).T @ averages
+    return contrasts, 0.5 * float(np.log(weight / n).sum() + np.log(n.sum() / weight.sum()))
+
+
+@compiled
+def _standardise(X: Floats, centre: Floats, unit: Floats, Z: Floats) -> None:
+    for g in range(len(Z)):
+        for i in range(len(X)):
+            z = (X[i, g] - centre[g]) / unit[g]
+            Z[g, i] = z if z == z else 0.0
+
+
+@compiled
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def _subtract(a: Floats, times: float, b: Floats) -> None:
+    for i in range(len(a)):
+        a[i] -= times * b[i]
+
+
+@compiled
+def _divide(a: Floats, by: float) -> None:
+    for i in range(len(a)):
+        a[i] /= by
+
+
+@compiled
+def _regress(Z: Floats, contrasts: Floats, genes: Indices) -> tuple[Floats, float]:
+    """Return a basis to project candidates on, and the log of the ratio of determinants.
+
+    The first k rows are Q, with Q'Q = Z(I + Z'Z)⁻¹Z'. The others are the contrasts' residuals
+    H'(I − Q'Q), whitened by M = I − H'Q'QH.
+    """
+    k, m, n = len(genes), len(contrasts), Z.shape[1]
+    rows, log_ratio = np.zeros((k + m, n)), 0.0
+    for j in range(k + m):
+        source, row = Z[genes[j]] if j < k else contrasts[j - k], rows[j]
+        _subtract(row, -1.0, source)
+        explained = 0.0
+        for earlier in range(min(j, k)):
+            product = _dot(rows[earlier], source)
+            _subtract(row, product, rows[earlier])
+            explained += product * product
+        if j < k:
+            _divide(row, math.sqrt(1 + max(_dot(source, source) - explained, 0.0)))
+    M = np.empty((m, m))
+    for a in range(m):
+        for b in range(m):
+            M[a, b] = (a == b) + _dot(rows[k + a], contrasts[b]) - _dot(contrasts[a], contrasts[b])
+    for a in range(m):
+        for b in range(a + 1, m):
+            times = M[b, a] / M[a, a]
+            _subtract(M[b], times, M[a])
+            _subtract(rows[k + b], times, rows[k + a])
+        _divide(rows[k + a], math.sqrt(M[a, a]))
+        log_ratio -= math.log(M[a, a])
+    return rows, log_ratio
+
+
+@compiled
+def _share_left(products: Floats, k: int, total: Floats, genes: Indices, out: Floats) -> None:
+    """Write the factor by which each candidate would shrink |M|."""
+    squares = np.zeros((2, len(genes)))
+    for j in range(len(products)):
+        row, sums = products[j], squares[0 if j < k else 1]
+        for g in range(len(row)):
+            sums[g] += row[g] * row[g]
+    for g in range(len(genes)):
+        # Only rounding, next to a value many orders of magnitude too large, reaches these floors.
+        out[g] = max(1 - squares[1, g] / max(total[genes[g]] - squares[0, g], 1.0), 1e-12)

@@ -1,0 +1,129 @@
+"""Simulated annealing."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.parallel import progress
+from bayesgenes.scores.problem import Problem
+from bayesgenes.search.moves import Budget, Trace, check_budget, check_count, climb
+from bayesgenes.search.protocol import Found
+from bayesgenes.search.walk import Proposal, Walk
+
+BLOCK = 500
+# Without gains of its own, a score pays in full for every candidate.
+BLOCK_WITHOUT_GAINS = 30
+# The share of a run's budget that is spent cooling, if it is to be polished.
+COOLING_SHARE = 0.8
+HOT, COLD = 1.0, 0.2
+RUNS = 4
+
+
+@dataclass(frozen=True)
+class Annealing:
+    """Simulated annealing over add, delete and swap moves, from random starts.
+
+    A move takes one gene out, or none, scores a block of candidates for its place, and draws one,
+    or none, with probability ∝ exp(score/T). T falls geometrically. The best set of each run is
+    then polished by single moves over all genes, so an additive score gets exactly its top k.
+
+    Vinciotti, Tucker, Liu, Panteris and Kellam, "Identifying genes with high confidence from small
+    samples", propose one gene at a time; ``Annealing(block=1, polish=False)`` is close to that.
+    If the runs in the trace end on different scores, more moves may find a better set.
+
+    Parameters
+    ----------
+    max_moves : int, optional
+        Moves over all runs, polishing included. By default they grow with k and the number of
+        genes, and polishing goes on to its end.
+    restarts : int, optional
+        How many runs share those moves. The default is 1 for an additive score, and otherwise 4.
+    temperatures : (float, float), optional
+        The first and the last T, in the score's units. By default they follow the spread of the
+        best single genes' scores.
+    block : int, optional
+        Candidates per move: 500, or 30 for a score that has no ``gains``.
+    polish : bool
+        Whether to polish.
+    max_seconds : float, optional
+        Cool faster if that is needed to stop in time. The result then depends on the machine.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate()
+    >>> best = bg.select(data.X, data.y, k=5, search=Annealing())
+    >>> list(best.genes) == list(bg.select(data.X, data.y, k=5, search="top-k").genes)
+    True
+    >>> hasty = Annealing(max_moves=50, block=1, polish=False)
+    >>> bg.select(data.X, data.y, k=5, search=hasty).score < best.score
+    True
+    """
+
+    max_moves: int | None = None
+    restarts: int | None = None
+    temperatures: tuple[float, float] | None = None
+    block: int | None = None
+    polish: bool = True
+    max_seconds: float | None = None
+
+    name: ClassVar[str] = "annealing"
+
+    def __post_init__(self) -> None:
+        check_budget(self.max_moves, self.max_seconds)
+        for argument in ("restarts", "block"):
+            if getattr(self, argument) is not None:
+                check_count(argument, getattr(self, argument))
+        if self.temperatures is not None:
+            pair = np.asarray(self.temperatures)
+            numbers = pair.shape == (2,) and pair.dtype.kind in "fiu"
+            if not (numbers and np.inf > pair[0] >= pair[1] > 0):
+                raise ValueError(
+                    "temperatures must be (first, last), with first ≥ last > 0; "
+                    f"got {self.temperatures!r}."
+                )
+
+    def __call__(self, objective: Problem, sizes: range, rng: np.random.Generator) -> Found:
+        block = self.block or (BLOCK if objective.incremental else BLOCK_WITHOUT_GAINS)
+        proposal, trace = Proposal(objective, block), Trace(sizes)
+        hot, cold = self.temperatures or _temperatures(proposal.own_scores)
+        moves = self.max_moves or _default_moves(objective, sizes)
+        runs = min(self.restarts or (RUNS if objective.per_gene is None else 1), moves)
+        share = COOLING_SHARE if self.polish else 1.0
+        with progress(round(moves * share), "Annealing") as bar:
+            for run in range(runs):
+                budget = Budget((moves + run) // runs, self.max_seconds and self.max_seconds / runs)
+                walk = Walk(objective, sizes, proposal, rng, exact=False)
+                own = trace.restarted()
+                own.record("start", walk.genes, walk.score, run=run, temperature=hot)
+                while (used := budget.share_used()) < share:
+                    temperature = hot * (cold / hot) ** (used / share)
+                    move = walk.move(temperature, own)
+                    own.record(move, walk.genes, walk.score, run=run, temperature=temperature)
+                    budget.moves += 1
+                    bar.update()
+                if self.polish:
+                    budget.max_moves = budget.max_moves if self.max_moves else math.inf
+                    climb(objective, own.genes, own, budget, run=run, temperature=0.0)
+                trace.offer(own.genes, own.score)
+        trace.genes = objective.in_order(trace.genes)
+        return trace.found(objective)
+
+
+def _temperatures(own_scores: Floats) -> tuple[float, float]:
+    """Scale the schedule by how far the best genes stand above the next: where they freeze in."""
+    scores = np.sort(own_scores[own_scores > -np.inf])[::-1]
+    top = scores[: min(len(scores) // 2 + 1, 100)]
+    spread = float(top.mean() - top[-1]) if len(top) else 0.0
+    spread = float(np.float32(spread)) or 1.0
+    return HOT * spread, COLD * spread
+
+
+def _default_moves(objective: Problem, sizes: range) -> int:
+    k = max(sizes[0], min(sizes[-1], 10))
+    if objective.per_gene is not None:
+        return 100 + 10 * k  # there is one peak, and polishing climbs it
+    return min(round(k * (200 + 15 * math.sqrt(len(objective.candidates)))), 20_000)

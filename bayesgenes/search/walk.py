@@ -1,0 +1,142 @@
+"""The random move that annealing and MCMC share: empty one place in the set, and refill it.
+
+A set of k genes has k + 1 places, the last one empty. One place is chosen, and its content is
+drawn afresh from a block of candidates, or nothing, with probability ∝ exp(score/T). That one move
+adds, deletes and swaps, and it costs one call of ``gains``.
+"""
+
+import math
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes.scores.problem import NO_GENES, Problem
+from bayesgenes.search.moves import Trace
+
+# A gene's share of the favoured draws is 1/(rank + this), so the best hundreds share most of them.
+RANK_OFFSET = 20
+# A random start has at most this many genes above the least size allowed.
+LARGEST_START = 10
+
+
+class Proposal:
+    """Draws blocks of candidates: half uniformly, and half by the rank of their own scores."""
+
+    def __init__(self, objective: Problem, block: int) -> None:
+        self.candidates, self.block = objective.candidates, block
+        self.own_scores = objective.with_each(NO_GENES, self.candidates)
+        self.everything = len(self.candidates) <= block
+        shares = 1 / (np.arange(len(self.candidates)) + RANK_OFFSET)
+        tickets = 1 + np.round(shares * len(shares) / shares.sum()).astype(np.intp)
+        # Single precision makes scores that differ by rounding alone tie, and so go by id.
+        ranked = self.candidates[np.argsort(-self.own_scores.astype(np.float32), kind="stable")]
+        self._urn = np.repeat(ranked, tickets)
+        # How often each gene is expected in a block.
+        self.expected = np.ones(objective.n_genes)
+        if not self.everything:
+            self.expected[ranked] = block * tickets / len(self._urn)
+
+    def draw(self, rng: np.random.Generator) -> Indices:
+        if self.everything:
+            return self.candidates
+        return self._urn.take(rng.integers(len(self._urn), size=self.block))
+
+
+class Walk:
+    """A set that moves at random, from a random start.
+
+    With ``exact``, a move leaves the distribution ∝ exp(score/T) unchanged: it is a Gibbs step, by
+    conditional importance sampling where the block is not all genes. Without, it leans towards the
+    favoured genes, which suits a search.
+    """
+
+    def __init__(
+        self,
+        objective: Problem,
+        sizes: range,
+        proposal: Proposal,
+        rng: np.random.Generator,
+        exact: bool,
+    ) -> None:
+        self.objective, self.sizes, self.proposal, self.rng = objective, sizes, proposal, rng
+        self._as_draw = exact and not proposal.everything
+        self.genes = rng.choice(proposal.candidates, rng.choice(sizes[:LARGEST_START]), False)
+        self.score = objective(self.genes)
+        self._inside = np.zeros(objective.n_genes, bool)
+        self._inside[self.genes] = True
+        self._expected = proposal.expected if exact else np.ones(objective.n_genes)
+
+    def move(self, temperature: float, trace: Trace | None = None) -> str:
+        """Make one move and name it. ``trace`` is offered the best set looked at, taken or not."""
+        genes, sizes, k = self.genes, self.sizes, len(self.genes)
+        place = int(self.rng.random() * (k if len(sizes) == 1 else k + 1))
+        if place == k and k + 1 not in sizes:
+            return "stay"
+        leaving = int(genes[place]) if place < k else -1
+        drawn = self.proposal.draw(self.rng)
+        rest, block = _prepare(genes, leaving, drawn, self._inside, self._as_draw)
+        base = self.objective(rest) if place < k else self.score
+        scores = self.objective.with_each(rest, block, base)
+        # A set is reached through one of its places, and a larger set has more of them.
+        places = (len(rest) + 2) / (len(rest) + 1)
+        empty = base + temperature * math.log(places) if len(rest) in sizes else -math.inf
+        choice, top = _draw(scores, block, self._expected, empty, temperature, self.rng.random())
+        if trace is not None and top >= 0 and scores[top] > trace.score:
+            trace.offer(np.append(rest, block[top]), scores[top])
+        if choice < 0 and len(rest) in sizes:
+            self.genes, self.score = rest, base
+            return "delete" if place < k else "stay"
+        entering = block[choice]
+        self._inside[entering] = True
+        self.genes, self.score = np.concatenate((rest, (entering,))), scores[choice]
+        return "add" if place == k else "stay" if entering == leaving else "swap"
+
+
+@compiled
+def _prepare(
+    genes: Indices, leaving: int, drawn: Indices, inside: Mask, as_draw: bool
+) -> tuple[Indices, Indices]:
+    """Take a gene out of the set, and return the rest and the block to refill its place from.
+
+    The gene that leaves is always in the block. With ``as_draw`` it counts as one of the random
+    draws, as importance sampling requires: it replaces the first, and may come up again.
+    """
+    rest, block, k, n = np.empty(len(genes), np.intp), np.empty(len(drawn) + 1, np.intp), 0, 0
+    for gene in genes:
+        if gene != leaving:
+            rest[k] = gene
+            k += 1
+    if leaving >= 0:
+        block[0], n = leaving, 1
+    for i in range(1 if as_draw and leaving >= 0 else 0, len(drawn)):
+        if not inside[drawn[i]] or (as_draw and drawn[i] == leaving):
+            block[n] = drawn[i]
+            n += 1
+    if leaving >= 0:
+        inside[leaving] = False
+    return rest[:k], block[:n]
+
+
+@compiled
+def _draw(
+    scores: Floats, block: Indices, expected: Floats, empty: float, temperature: float, at: float
+) -> tuple[int, int]:
+    """Return a place in the block drawn ∝ exp(score/T)/expected (−1 for none), and the best."""
+    top = -1
+    for i in range(len(scores)):
+        if top < 0 or scores[i] > scores[top]:
+            top = i
+    peak = max(empty, scores[top]) if top >= 0 else empty
+    if peak == -np.inf:  # among sets that have no score, wander
+        return int(at * len(scores)) if top >= 0 else -1, top
+    cumulative, total = np.empty(len(scores)), 0.0
+    for i in range(len(scores)):
+        exponent = (scores[i] - peak) / temperature
+        if exponent > -50:
+            total += math.exp(exponent) / expected[block[i]]
+        cumulative[i] = total
+    target = at * (total + math.exp((empty - peak) / temperature))
+    for i in range(len(scores)):
+        if cumulative[i] > target:
+            return i, top
+    return -1, top
