@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import robustness as robustness
+from .classifiers.average.estimator import ModelAverage as ModelAverage
 from .classifiers.naive_bayes import NaiveBayes as NaiveBayes
 from .classifiers.selector import GeneSelector as GeneSelector
 from .data.dataset import Dataset as Dataset
@@ -36,8 +37,11 @@ from .search.protocol import Found as Found
 from .selection.best_set import Selection as Selection
 from .selection.best_set import select as select
 from .selection.gene_scores import score_genes as score_genes
+from .selection.outlier_origins import find_outliers as find_outliers
 from .selection.set_evidence import compare_gene_sets as compare_gene_sets
 from .selection.set_evidence import log_evidence as log_evidence
+from .selection.set_posterior import Posterior as Posterior
+from .selection.set_posterior import posterior as posterior
 from .training import Training as Training
 from .validation.comparison import compare as compare
 from .validation.confidence import rsn as rsn

@@ -1,0 +1,76 @@
+"""Plots of outliers, and of what contamination does to estimators."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.drawing import GREY, axes, colour, literal, literals
+
+# More names than this would cover one another.
+MOST_NAMED = 5
+
+
+def draw_samples(
+    samples: Sequence[Any],
+    shares: Floats,
+    bad: Mask,
+    codes: Indices,
+    names: Sequence[Any],
+    kind: str,
+    ax: Axes | None,
+) -> Axes:
+    """Draw one stem for each sample, in a block for each class or batch. Samples come worst first."""
+    ax = axes(ax)
+    gap = max(len(shares) // 30, 1)
+    place = np.argsort(np.argsort(codes, kind="stable")) + gap * codes
+    shares = np.nan_to_num(shares)
+    ax.vlines(place, 0, shares, colors=np.where(bad, colour(1), colour(0)), linewidth=1.5)
+    if bad.any():
+        ax.plot(place[bad], shares[bad], "o", color=colour(1), label="bad sample")
+    ax.axhline(np.median(shares), color=GREY, linestyle=":", label="median")
+    _name(ax, samples, place, shares, np.flatnonzero(bad))
+    ax.set_xticks(np.bincount(codes, place) / np.bincount(codes), literals(names))
+    ax.set(xlabel=f"samples by {kind}, worst first", ylabel="share of values that are outliers")
+    ax.set_ylim(0, max(1.08 * shares.max(), 0.01))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(frameon=False)
+    return ax
+
+
+def draw_gene(
+    gene: Any,
+    values: Floats,
+    dropped: Mask,
+    y: Indices,
+    classes: Sequence[Any],
+    samples: Sequence[Any],
+    ax: Axes | None,
+) -> Axes:
+    ax = axes(ax, (max(4.4, 1.1 * len(classes)), 4.0))
+    # Steps of the golden ratio spread neighbouring values evenly, with no random numbers.
+    place = y + 0.5 * ((np.argsort(np.lexsort((values, y))) * 0.618034) % 1 - 0.5)
+    kept = ~dropped & ~np.isnan(values)
+    for c in np.unique(y[kept]):
+        own = kept & (y == c)
+        ax.plot(place[own], values[own], "o", color=colour(0), markersize=4, alpha=0.7)
+        ax.hlines(values[own].mean(), c - 0.33, c + 0.33, colors="black")
+    if dropped.any():
+        ax.plot(place[dropped], values[dropped], "x", color=colour(1), mew=2, label="dropped")
+        rows = np.flatnonzero(dropped)
+        furthest = np.argsort(-np.abs(values[rows] - np.nanmedian(values)))
+        _name(ax, samples, place, values, rows[furthest])
+        ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    ax.set_xticks(range(len(classes)), literals(classes))
+    ax.set(ylabel="value (line: mean of those kept)", xlim=(-0.6, len(classes) - 0.4))
+    ax.set_title(literal(gene), loc="left")
+    return ax
+
+
+def _name(ax: Axes, samples: Sequence[Any], x: Floats, y: Floats, rows: Indices) -> None:
+    for row in rows[:MOST_NAMED]:
+        style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "va": "center"}
+        ax.annotate(literal(samples[row]), (x[row], y[row]), (6, 0), **style)
