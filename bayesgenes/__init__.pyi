@@ -5,6 +5,8 @@ from .classifiers.naive_bayes import NaiveBayes as NaiveBayes
 from .classifiers.selector import GeneSelector as GeneSelector
 from .data.dataset import Dataset as Dataset
 from .data.simulation import simulate as simulate
+from .models.counts import Counts as Counts
+from .models.discrete import Discrete as Discrete
 from .models.gaussian import Gaussian as Gaussian
 from .models.per_class_variance import PerClassVariance as PerClassVariance
 from .models.plug_ins import MeanSD as MeanSD
@@ -14,6 +16,7 @@ from .models.protocol import Model as Model
 from .models.robust_estimates import Huber as Huber
 from .models.robust_estimates import MedianMAD as MedianMAD
 from .models.robust_estimates import Trimmed as Trimmed
+from .models.student import Student as Student
 from .models.variance_prior import VariancePrior as VariancePrior
 from .outliers.thompson import Thompson as Thompson
 from .outliers.thresholds import thompson_threshold as thompson_threshold

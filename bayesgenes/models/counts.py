@@ -1,0 +1,229 @@
+"""Read counts, as negative binomial with each sample's library size as an offset."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.ranking import best
+from bayesgenes._helpers.results import name_some
+from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
+from bayesgenes.models.dispersion_prior import DispersionPrior
+from bayesgenes.models.library_sizes import FEWEST_GENES, REFERENCE_GENES, library_sizes
+from bayesgenes.models.protocol import Fit, Model, Predictive
+from bayesgenes.training import Training
+
+# The dispersion prior has four parameters, and is learnt from this many genes.
+GENES_FOR_PRIOR = 600
+# Estimated counts are fractional for genes that share reads; other scales are nearly everywhere.
+MOST_FRACTIONAL = 0.5
+# No library has this many reads of a gene, and sums of such numbers would lose whole reads.
+LARGEST_COUNT = 1e15
+
+_REMEDY = 'Give raw read counts (round estimated ones), or use model="gaussian" for a log scale.'
+
+
+@dataclass(frozen=True)
+class Counts(Model):
+    """Negative binomial counts whose mean depends on the class, and whose dispersion does not.
+
+    A count in class c has mean m = s · exp(θ + δ_c) and variance m + φ·m², where s is the sample's
+    library size. θ is flat and δ_c ~ N(0, ``effect_scale``²/2); the null model has no δ. log φ is
+    normal about a trend in the gene's abundance, with trend and spread learnt across genes. Both
+    models integrate over all of these, by Laplace's method.
+
+    A sample's size is its median ratio to the training samples' mean counts, over the 2,000 most
+    abundant genes. It needs nothing but the sample's own row, so give new samples all their genes,
+    not only the chosen ones. It assumes that most abundant genes do not differ between classes.
+
+    Parameters
+    ----------
+    effect_scale : float
+        Prior SD of the natural log of the ratio between two classes.
+    offsets : bool
+        Whether to allow for library sizes. They are all 1 anyway if under 20 genes are expressed.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> rng, y = np.random.default_rng(0), np.repeat([0, 1], 6)
+    >>> means = rng.uniform(0.5, 2, (12, 1)) * rng.uniform(20, 200, 100)
+    >>> means[y == 1, 7] *= 4
+    >>> int(bg.score_genes(rng.poisson(means), y, model=Counts()).index[0])
+    7
+    """
+
+    effect_scale: float = 1.0
+    offsets: bool = True
+
+    name: ClassVar[str] = "counts"
+    expects_counts: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if not 0 < self.effect_scale < np.inf:
+            raise ValueError(f"effect_scale must be positive; got {self.effect_scale!r}.")
+
+    def fit(self, training: Training) -> "CountsFit":
+        kept = _first_of_one(training)
+        mean, fingerprint = _survey(training, kept or training.blocks())
+        reference = np.empty(0, np.intp)
+        if self.offsets and np.count_nonzero(mean) >= FEWEST_GENES:
+            abundant = np.where(mean > 0, mean, -np.inf)
+            reference = best(abundant, REFERENCE_GENES, lambda: training.gene_ranks)
+        sizes = library_sizes(np.rint(training.columns(reference)), mean[reference])
+        if np.isnan(sizes).any():
+            raise _no_size(name_some(training.data.samples[training.rows[np.isnan(sizes)]]))
+        typical = np.median(sizes)
+        offsets = Offsets.of(sizes / typical, training.y, training.n_classes)
+        kappa = 2 / self.effect_scale**2
+        prior = _learn_prior(training, offsets, kappa, mean, fingerprint)
+
+        evidence = np.empty((3, training.n_genes))
+        by_class = np.empty((4, training.n_classes, training.n_genes))
+        centre = prior.centre(mean)
+        for genes, X in kept or training.blocks():
+            evidence[:, genes], by_class[..., genes] = offsets.integrate(
+                X, centre[genes], prior.spread, kappa
+            )
+        log_null, linked, dispersion = evidence
+        log_bf = np.where(training.moments.comparable(), linked - log_null, 0.0)
+        profile = mean[reference] * typical
+        return CountsFit(
+            reference, profile, sizes / typical, prior, dispersion, *by_class, log_null, log_bf
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class NegativeBinomial(Predictive):
+    """Counts with ``mean`` and ``dispersion`` of shape (classes, len(genes)), at library size 1.
+
+    A new sample's size comes from its counts of the ``reference`` genes, set against ``profile``.
+    """
+
+    genes: Indices
+    mean: Floats
+    dispersion: Floats
+    reference: Indices
+    profile: Floats
+
+    def log_density(self, X_new: Floats) -> Floats:
+        counts, for_size = X_new[:, None, self.genes], X_new[:, self.reference]
+        values = np.hstack([counts[:, 0], for_size])
+        if (values < 0).any() or np.sum(values % 1 > 0) > MOST_FRACTIONAL * np.sum(values > 0):
+            raise ValueError(
+                "The model was fitted to counts, but the new values are negative or mostly "
+                "fractional. Give raw read counts, as in training."
+            )
+        sizes, missing = library_sizes(np.rint(for_size), self.profile), np.isnan(counts)
+        if (unknown := np.isnan(sizes) & ~missing.all(axis=(1, 2))).any():
+            raise _no_size(f"at rows {name_some(np.flatnonzero(unknown))}")
+        x, r = np.rint(counts), 1 / self.dispersion
+        odds = sizes[:, None, None] * self.mean * self.dispersion
+        ways = gammaln(x + r) - gammaln(r) - gammaln(x + 1)
+        return np.where(missing, 0.0, ways - x * np.log1p(1 / odds) - r * np.log1p(odds))
+
+
+@dataclass(frozen=True, eq=False)
+class CountsFit(Fit):
+    """The fit, with sizes relative to the median library.
+
+    ``log_mean`` and its ``uncertainty`` (a variance) are the posterior's. ``mean`` is a class's
+    reads over its summed sizes, with no prior. These have shape (classes, genes).
+    """
+
+    reference: Indices
+    profile: Floats
+    sizes: Floats
+    prior: DispersionPrior
+    dispersion: Floats
+    log_mean: Floats
+    uncertainty: Floats
+    mean: Floats
+    mean_variance: Floats
+    log_null: Floats
+    log_bf: Floats  # type: ignore[misc]
+
+    def predictive(self, genes: Indices) -> NegativeBinomial:
+        # This has the mean and variance of a count whose log mean is normally distributed.
+        uncertainty = self.uncertainty[:, genes]
+        mean = np.exp(self.log_mean[:, genes] + uncertainty / 2)
+        dispersion = (1 + self.dispersion[genes]) * np.exp(uncertainty) - 1
+        return NegativeBinomial(genes, mean, dispersion, self.reference, self.profile)
+
+    def class_means(self) -> tuple[Floats, Floats]:
+        """Return the class means at the median library size, and their sampling variances."""
+        return self.mean, self.mean_variance
+
+
+def _first_of_one(training: Training) -> list[tuple[slice, Floats]]:
+    """Return the only block, to save building it twice; or nothing if there are several."""
+    genes, X = next(training.blocks())
+    return [(genes, X)] if X.shape[1] == training.n_genes else []
+
+
+def _survey(training: Training, blocks: Iterable[tuple[slice, Floats]]) -> tuple[Floats, Floats]:
+    """Refuse what are not counts; return each gene's mean, and a hash of its counts."""
+    mean, fingerprint = np.empty((2, training.n_genes))
+    positive = fractional = 0
+    for genes, X in blocks:
+        mean[genes], fingerprint[genes], tallies = _tally(X)
+        positive, fractional = positive + tallies[0], fractional + tallies[1]
+        if tallies[2]:
+            row, column = np.argwhere((X < 0) | (X > LARGEST_COUNT))[0]
+            raise ValueError(
+                f'model="counts" needs counts, but X has {X[row, column]:g} for gene '
+                f"{name_some([training.data.genes[genes][column]])} in sample "
+                f"{name_some([training.data.samples[training.rows[row]]])}. {_REMEDY}"
+            )
+    if fractional > MOST_FRACTIONAL * positive:
+        raise ValueError(
+            f'model="counts" needs counts, but {fractional / positive:.0%} of the positive values '
+            f"in X are not whole numbers, as after a logarithm or normalisation. {_REMEDY}"
+        )
+    return mean, fingerprint
+
+
+def _learn_prior(
+    training: Training, offsets: Offsets, kappa: float, mean: Floats, fingerprint: Floats
+) -> DispersionPrior:
+    # Choosing by a hash of the counts is as good as at random, and ignores the order of the table.
+    # A gene with only a few reads says nothing about its dispersion.
+    telling = mean * len(training.y) >= 10
+    if np.count_nonzero(telling) < FEWEST_GENES:
+        return DispersionPrior()
+    priority = np.where(telling, fingerprint, -np.inf)
+    genes = best(priority, GENES_FOR_PRIOR, lambda: training.gene_ranks)
+    likelihood = offsets.likelihood_on_grid(training.columns(genes), kappa)
+    return DispersionPrior.learn(mean[genes], LOG_DISPERSIONS[::2], likelihood)
+
+
+def _no_size(which: str) -> ValueError:
+    return ValueError(
+        f"The library size of samples {which} is unknown, because they lack nearly all the abundant "
+        "genes. Give all of a sample's genes, not only the chosen ones, or fit with "
+        "model=bg.Counts(offsets=False)."
+    )
+
+
+@compiled
+def _tally(X: Floats) -> tuple[Floats, Floats, tuple[int, int, int]]:
+    total, seen, mixed = np.zeros(X.shape[1]), np.zeros(X.shape[1]), np.zeros(X.shape[1], np.int64)
+    positive = fractional = impossible = 0
+    for row in range(len(X)):
+        for g in range(X.shape[1]):
+            value = X[row, g] if X[row, g] == X[row, g] else 0.0
+            whole = np.rint(min(max(value, 0.0), LARGEST_COUNT))
+            positive += value > 0
+            fractional += value != whole
+            impossible += (value < 0) | (value > LARGEST_COUNT)
+            total[g] += whole
+            seen[g] += X[row, g] == X[row, g]
+            mixed[g] += np.int64(whole) * (np.int64(whole) + 1_000_003)
+    fingerprint = np.empty(len(total))
+    for g in range(len(total)):
+        total[g] /= max(seen[g], 1.0)
+        fingerprint[g] = mixed[g] * 0x61C8864680B583EB  # Fibonacci hashing, which wraps round
+    return total, fingerprint, (positive, fractional, impossible)

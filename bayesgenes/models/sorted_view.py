@@ -1,0 +1,37 @@
+"""Each gene's training values in ascending order, for models that work from ranks or medians."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes.outliers.esd import SortedGenes
+from bayesgenes.training import Training
+
+# Up to this many cells (about 300 MB sorted), one sort is kept for all folds and permutations.
+MOST_CELLS_KEPT = 2**25
+
+
+def sorted_blocks(training: Training) -> Iterator[tuple[slice, SortedGenes, Indices]]:
+    """Yield genes, their sorted values, and the class of each row: −1 for a held-out row."""
+    X = training.data.X
+    if training.outliers is None and not sparse.issparse(X) and X.size <= MOST_CELLS_KEPT:
+        labels = np.full(len(X), -1, np.intp)
+        labels[training.rows] = training.y
+        yield slice(None), training._shared.ordered(X), labels
+    else:
+        for genes, values in training.blocks():
+            yield genes, SortedGenes.of(values), training.y
+
+
+@compiled
+def gather(
+    values: Floats, rows: Indices, observed: int, labels: Indices, x: Floats, y: Indices
+) -> int:
+    """Put one gene's sorted training values in x and their classes in y, and return how many."""
+    n = np.uintp(0)
+    for i in range(observed):
+        x[n], y[n] = values[i], labels[rows[i]]
+        n += np.uintp(y[n] >= 0)
+    return int(n)

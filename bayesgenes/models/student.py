@@ -1,0 +1,135 @@
+"""Heavy-tailed values: a wild point costs a little evidence, instead of deciding it."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import betaln, gammaln, stdtrit
+
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes.models.gaussian import Conjugate
+from bayesgenes.models.location_scale import LocationScale
+from bayesgenes.models.protocol import Fit
+from bayesgenes.models.robust_estimates import Huber
+from bayesgenes.models.sorted_view import gather, sorted_blocks
+from bayesgenes.models.student_integral import EFFECT_DF, integrate_genes
+from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
+from bayesgenes.training import Training
+
+# An interquartile range is as precise as an SD from this share of the samples.
+_QUARTILE_EFFICIENCY = 0.37
+
+
+@dataclass(frozen=True)
+class Student(Conjugate):
+    """Student-t values whose location depends on the class, and whose scale does not.
+
+    A value in class c is μ + δ_c + σ·t(``df``). μ is flat, σ² is scaled inverse-χ², and the δ are
+    jointly Student-t on 4 degrees of freedom with scale σ · ``effect_scale``/√2. Under a normal
+    prior on δ, a strong marker of a small class would be explained away as outliers. The null model
+    has no δ.
+
+    The integrals are not sampled. They come from Laplace's method, with quadrature over the
+    location of any class that is small or split. Log Bayes factors are typically within 0.05 of the
+    exact ones, and within about 1 where the posterior has separate modes.
+
+    Parameters
+    ----------
+    effect_scale : float
+        Prior scale of the difference between two classes, in units of σ.
+    variance_prior : "learnt", "scale-free" or VariancePrior
+        As for ``Gaussian``, but learnt from interquartile ranges.
+    df : float
+        Degrees of freedom, at least 1. Up to 1/(``df`` + 1) of a gene's values can be wild.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate(n_genes=100, n_informative=1, effect=2, gross_errors=0.05)
+    >>> bg.score_genes(data.X, data.y, model=Student(df=3)).index[0] in data.informative
+    True
+    """
+
+    df: float = 4.0
+
+    name: ClassVar[str] = "student"
+    drops_outliers: ClassVar[bool] = False
+    # The fit's own locations are shrunken, so effects come from a robust estimate without a prior.
+    effect_estimator: ClassVar[Huber] = Huber(pooled=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= self.df <= 1e6:
+            raise ValueError(
+                f'df must be from 1 to 1e6; got {self.df!r}. For normal tails use "gaussian".'
+            )
+
+    def fit(self, training: Training) -> "StudentFit":
+        nu, kappa, n_samples = float(self.df), self.prior_count, len(training.y)
+        variance = self._blind_variance(training)
+        worth = 1 + max(round(_QUARTILE_EFFICIENCY * n_samples), 1)
+        prior = learn_variance_prior(self.variance_prior, variance.copy(), worth)
+        df, prior_ss = float(prior.df), prior.ss() * np.ones(training.n_genes)
+
+        integrals = np.empty((2, training.n_genes))
+        location, scale = np.empty((2, training.n_classes, training.n_genes))
+        for genes, ordered, labels in sorted_blocks(training):
+            integrals[:, genes], location[:, genes], scale[:, genes] = integrate_genes(
+                *ordered,
+                labels,
+                training.n_classes,
+                variance[genes],
+                prior_ss[genes],
+                df,
+                nu,
+                kappa,
+            )
+
+        count = training.moments.count
+        k, present = np.arange(1, len(count) + 1), np.count_nonzero(count, axis=0)
+        effect_constant = gammaln((EFFECT_DF + k - 1) / 2) - gammaln(EFFECT_DF / 2)
+        effect_constant -= 0.5 * ((k - 1) * np.log(EFFECT_DF * np.pi / kappa) + np.log(k))
+        log_bf = integrals[1] - integrals[0] + effect_constant[present - 1]
+        log_null = integrals[0] + np.log(2) + df / 2 * np.log(prior_ss / 2) - gammaln(df / 2)
+        log_null -= count.sum(axis=0) * (betaln(nu / 2, 0.5) + 0.5 * np.log(nu))
+        varies = variance > 0
+        log_bf, log_null = np.where(varies & (present > 1), log_bf, 0.0), log_null * varies
+        return StudentFit(location, scale, nu, prior, log_null, log_bf)
+
+    def _blind_variance(self, training: Training) -> Floats:
+        """Estimate σ² from the quartiles, or from the variance where ties make them equal."""
+        ranges = np.empty(training.n_genes)
+        for genes, ordered, labels in sorted_blocks(training):
+            ranges[genes] = _interquartile_ranges(*ordered, labels)
+        count, _, total = training.moments.blind()
+        n = np.maximum(np.arange(len(training.y) + 1), 2)
+        expected = 2 * stdtrit(self.df, (n - n // 4 - 0.375) / (n + 0.25))  # Blom's positions
+        robust = (ranges / expected[count.astype(np.intp)]) ** 2
+        return np.where(robust > 0, robust, total / np.maximum(count - 1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class StudentFit(Fit):
+    """Posterior modes of shape (classes, genes); the scales allow for the locations' uncertainty."""
+
+    location: Floats
+    scale: Floats
+    df: float
+    prior: VariancePrior
+    log_null: Floats
+    log_bf: Floats  # type: ignore[misc]
+
+    def predictive(self, genes: Indices) -> LocationScale:
+        df = np.full(len(genes), self.df)
+        return LocationScale(genes, self.location[:, genes], self.scale[:, genes], df)
+
+
+@compiled
+def _interquartile_ranges(
+    values: Floats, rows: Indices, observed: Indices, labels: Indices
+) -> Floats:
+    ranges, x, y = np.zeros(len(values)), np.empty(len(labels)), np.empty(len(labels), np.intp)
+    for g in range(len(values)):
+        n = gather(values[g], rows[g], observed[g], labels, x, y)
+        ranges[g] = x[n - 1 - n // 4] - x[n // 4] if n else 0.0
+    return ranges
