@@ -13,9 +13,6 @@ from bayesgenes.search.moves import Budget, Trace, check_budget, check_count, cl
 from bayesgenes.search.protocol import Found
 from bayesgenes.search.walk import Proposal, Walk
 
-BLOCK = 500
-# Without gains of its own, a score pays in full for every candidate.
-BLOCK_WITHOUT_GAINS = 30
 # The share of a run's budget that is spent cooling, if it is to be polished.
 COOLING_SHARE = 0.8
 HOT, COLD = 1.0, 0.2
@@ -87,8 +84,7 @@ class Annealing:
                 )
 
     def __call__(self, objective: Problem, sizes: range, rng: np.random.Generator) -> Found:
-        block = self.block or (BLOCK if objective.incremental else BLOCK_WITHOUT_GAINS)
-        proposal, trace = Proposal(objective, block), Trace(sizes)
+        proposal, trace = Proposal(objective, self.block), Trace(sizes)
         hot, cold = self.temperatures or _temperatures(proposal.own_scores)
         moves = self.max_moves or _default_moves(objective, sizes)
         runs = min(self.restarts or (RUNS if objective.per_gene is None else 1), moves)

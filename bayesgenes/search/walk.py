@@ -13,6 +13,10 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.search.moves import Trace
 
+# Candidates per move. Fewer would cost nearly as much, in the overhead of a call.
+BLOCK = 500
+# Without gains of its own, a score pays in full for every candidate.
+BLOCK_WITHOUT_GAINS = 30
 # A gene's share of the favoured draws is 1/(rank + this), so the best hundreds share most of them.
 RANK_OFFSET = 20
 # A random start has at most this many genes above the least size allowed.
@@ -22,7 +26,8 @@ LARGEST_START = 10
 class Proposal:
     """Draws blocks of candidates: half uniformly, and half by the rank of their own scores."""
 
-    def __init__(self, objective: Problem, block: int) -> None:
+    def __init__(self, objective: Problem, block: int | None = None) -> None:
+        block = block or (BLOCK if objective.incremental else BLOCK_WITHOUT_GAINS)
         self.candidates, self.block = objective.candidates, block
         self.own_scores = objective.with_each(NO_GENES, self.candidates)
         self.everything = len(self.candidates) <= block

@@ -1,0 +1,82 @@
+"""The distribution of how many of many independent events occur, and its derivatives.
+
+The distribution is the product of the polynomials (1 − p) + p·z, multiplied in pairs up a tree.
+Each product keeps only the band of counts that matter, which is about √count wide, so G events
+cost about G log G. Nothing is subtracted, so small probabilities keep their relative precision.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+
+NEGLIGIBLE = 1e-36
+# Probabilities above this are exact to rounding, although the negligible ones were cut.
+RELIABLE = 1e-20
+
+
+class Counts:
+    """The number of events that occur, given the log odds of each.
+
+    Attributes
+    ----------
+    counts, probability : consecutive counts, and the probability of each
+    """
+
+    def __init__(self, log_odds: Floats) -> None:
+        n = len(log_odds)
+        self._terms = np.empty(n * (n.bit_length() + 4))
+        self._terms[0 : 2 * n : 2], self._terms[1 : 2 * n : 2] = expit(-log_odds), expit(log_odds)
+        self._start, self._low = np.arange(0, 4 * n, 2), np.zeros(2 * n - 1, np.intp)
+        _multiply(self._terms, self._start, self._low)
+        self.probability = self._terms[self._start[-2] : self._start[-1]]
+        self.counts = self._low[-1] + np.arange(len(self.probability))
+
+    def occurs(self, weights: Floats) -> Floats:
+        """Return Σ_k weights[k] · P(the event occurs and the count is k), for each event."""
+        n, slopes = (len(self._low) + 1) // 2, np.zeros(self._start[-1])
+        slopes[self._start[-2] :] = weights
+        _differentiate(self._terms, slopes, self._start, self._low)
+        return self._terms[1 : 2 * n : 2] * slopes[1 : 2 * n : 2]
+
+
+# The n events are nodes 0 ... n − 1, and node n + i is the product of nodes 2i and 2i + 1. A node's
+# coefficients lie from start[node] to start[node + 1], and begin with that of z^low[node].
+
+
+@compiled
+def _multiply(terms: Floats, start: Indices, low: Indices) -> None:
+    n = (len(low) + 1) // 2
+    product = np.empty(n + 1)
+    for i in range(n - 1):
+        a, b = terms[start[2 * i] : start[2 * i + 1]], terms[start[2 * i + 1] : start[2 * i + 2]]
+        first, last = 0, len(a) + len(b) - 1
+        product[:last] = 0.0
+        for j in range(len(a)):
+            shifted, factor = product[j:], a[j]
+            for m in range(len(b)):
+                shifted[m] += factor * b[m]
+        while product[first] < NEGLIGIBLE:
+            first += 1
+        while product[last - 1] < NEGLIGIBLE:
+            last -= 1
+        for j in range(first, last):
+            terms[start[n + i] + j - first] = product[j]
+        start[n + i + 1] = start[n + i] + last - first
+        low[n + i] = low[2 * i] + low[2 * i + 1] + first
+
+
+@compiled
+def _differentiate(terms: Floats, slopes: Floats, start: Indices, low: Indices) -> None:
+    """Pass the derivative with respect to each coefficient from the root down to the events."""
+    n = (len(low) + 1) // 2
+    for i in range(n - 2, -1, -1):
+        above = slopes[start[n + i] : start[n + i + 1]]
+        cut = low[n + i] - low[2 * i] - low[2 * i + 1]
+        for child, sibling in ((2 * i, 2 * i + 1), (2 * i + 1, 2 * i)):
+            out = slopes[start[child] : start[child + 1]]
+            for m in range(start[sibling + 1] - start[sibling]):
+                factor = terms[start[sibling] + m]
+                source, target = above[max(m - cut, 0) :], out[max(cut - m, 0) :]
+                for j in range(min(len(source), len(target))):
+                    target[j] += factor * source[j]
