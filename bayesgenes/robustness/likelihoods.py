@@ -1,0 +1,88 @@
+"""The built-in likelihoods. Each is the kind of short PyMC function that a user can write.
+
+A likelihood takes ``location``, shaped (sample, gene), and ``scale``, shaped (gene,), and returns
+an unnamed distribution (``.dist``). Parameters of its own are declared with ``dims="gene"``.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from scipy import stats
+
+from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.results import name_some
+
+Likelihood = Callable[[Any, Any], Any]
+
+# At this width the wide component takes over from the normal one at about 3.5 SD.
+CONTAMINATION_WIDTH = 5.0
+
+
+def normal(location: Any, scale: Any) -> Any:
+    """Normal errors."""
+    return pm.Normal.dist(location, scale)
+
+
+def student(location: Any, scale: Any) -> Any:
+    """Student-t errors, with degrees of freedom ν ~ Gamma(2, rate 0.1) for each gene."""
+    nu = pm.Gamma("nu", alpha=2, beta=0.1, dims="gene")
+    return pm.StudentT.dist(nu, mu=location, sigma=scale)
+
+
+def laplace(location: Any, scale: Any) -> Any:
+    """Laplace errors whose SD is ``scale``, so that the prior on the variance keeps its meaning."""
+    return pm.Laplace.dist(location, scale / np.sqrt(2))
+
+
+def mixture(location: Any, scale: Any) -> Any:
+    """Normal errors, but for a share ε ~ Beta(1, 19) of each gene's points that are outliers.
+
+    Outliers are Cauchy: a second normal component could not absorb an error of any size.
+    """
+    share = pm.Beta("contamination", alpha=1, beta=19, dims="gene")
+    components = [
+        pm.Normal.dist(location, scale),
+        pm.Cauchy.dist(location, CONTAMINATION_WIDTH * scale),
+    ]
+    return pm.Mixture.dist(pm.math.stack([1 - share, share], axis=-1), components)
+
+
+def outlier_probability(residual: Floats, contamination: Floats) -> Floats:
+    """Return the chance that a residual, in units of ``scale``, came from the wide component."""
+    wide = contamination * stats.cauchy.pdf(residual, scale=CONTAMINATION_WIDTH)
+    return wide / (wide + (1 - contamination) * stats.norm.pdf(residual))
+
+
+BUILT_IN: dict[str, Likelihood] = {
+    "normal": normal,
+    "thompson": normal,
+    "student": student,
+    "laplace": laplace,
+    "mixture": mixture,
+}
+
+
+def resolve(
+    likelihoods: Iterable[str] | None, extra: Mapping[str, Likelihood] | None
+) -> dict[str, Likelihood]:
+    """Return the functions to fit, by the name of their row."""
+    if isinstance(likelihoods, str):
+        likelihoods = [likelihoods]
+    names = list(BUILT_IN if likelihoods is None else likelihoods)
+    if unknown := [name for name in names if not isinstance(name, str) or name not in BUILT_IN]:
+        raise ValueError(
+            f"likelihoods must be among {name_some(BUILT_IN)}; got {name_some(unknown)}. "
+            "Pass one of your own as extra={'name': function}."
+        )
+    extra = {} if extra is None else extra
+    if not isinstance(extra, Mapping) or not all(
+        isinstance(name, str) and callable(function) for name, function in extra.items()
+    ):
+        raise ValueError(f"extra must map names to functions of (location, scale); got {extra!r}.")
+    if taken := [name for name in extra if name in BUILT_IN]:
+        raise ValueError(f"extra uses the built-in name {name_some(taken)}; choose another.")
+    if not names and not extra:
+        raise ValueError("likelihoods is empty; name at least one, or leave it out for all five.")
+    return {name: BUILT_IN[name] for name in names} | dict(extra)
