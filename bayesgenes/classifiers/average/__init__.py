@@ -1,0 +1,1 @@
+"""An average of classifiers over gene sets, set sizes and ways of treating correlation."""
