@@ -63,8 +63,8 @@ class Discrete(Model):
         alpha, bins = self.concentration, int(self.bins)
         edges = np.empty((bins - 1, training.n_genes))
         table = np.empty((training.n_classes, bins, training.n_genes), np.intp)
-        for genes, ordered, labels in sorted_blocks(training):
-            edges[:, genes], table[..., genes] = _cut(*ordered, labels, training.n_classes, bins)
+        for genes, view in sorted_blocks(training):
+            edges[:, genes], table[..., genes] = _cut(*view, training.n_classes, bins)
         totals, sizes = table.sum(axis=0), table.sum(axis=1)
         n, used = totals.sum(axis=0), np.maximum(np.count_nonzero(totals, axis=0), 1)
 

@@ -12,17 +12,22 @@ from bayesgenes.training import Training
 # Up to this many cells (about 300 MB sorted), one sort is kept for all folds and permutations.
 MOST_CELLS_KEPT = 2**25
 
+# The values, rows and observed counts of SortedGenes, and each row's class: −1 if it is held out.
+View = tuple[Floats, Indices, Indices, Indices]
 
-def sorted_blocks(training: Training) -> Iterator[tuple[slice, SortedGenes, Indices]]:
-    """Yield genes, their sorted values, and the class of each row: −1 for a held-out row."""
+
+def sorted_blocks(training: Training) -> Iterator[tuple[slice, View]]:
+    """Yield blocks of genes, each with what ``gather`` needs."""
     X = training.data.X
     if training.outliers is None and not sparse.issparse(X) and X.size <= MOST_CELLS_KEPT:
         labels = np.full(len(X), -1, np.intp)
         labels[training.rows] = training.y
-        yield slice(None), training._shared.ordered(X), labels
+        ordered = training._shared.ordered(X)
+        yield slice(None), (ordered.values, ordered.rows, ordered.observed, labels)
     else:
         for genes, values in training.blocks():
-            yield genes, SortedGenes.of(values), training.y
+            ordered = SortedGenes.of(values)
+            yield genes, (ordered.values, ordered.rows, ordered.observed, training.y)
 
 
 @compiled

@@ -73,10 +73,9 @@ class Student(Conjugate):
 
         integrals = np.empty((2, training.n_genes))
         location, scale = np.empty((2, training.n_classes, training.n_genes))
-        for genes, ordered, labels in sorted_blocks(training):
+        for genes, view in sorted_blocks(training):
             integrals[:, genes], location[:, genes], scale[:, genes] = integrate_genes(
-                *ordered,
-                labels,
+                *view,
                 training.n_classes,
                 variance[genes],
                 prior_ss[genes],
@@ -99,8 +98,8 @@ class Student(Conjugate):
     def _blind_variance(self, training: Training) -> Floats:
         """Estimate σ² from the quartiles, or from the variance where ties make them equal."""
         ranges = np.empty(training.n_genes)
-        for genes, ordered, labels in sorted_blocks(training):
-            ranges[genes] = _interquartile_ranges(*ordered, labels)
+        for genes, view in sorted_blocks(training):
+            ranges[genes] = _interquartile_ranges(*view)
         count, _, total = training.moments.blind()
         n = np.maximum(np.arange(len(training.y) + 1), 2)
         expected = 2 * stdtrit(self.df, (n - n // 4 - 0.375) / (n + 0.25))  # Blom's positions
