@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +16,12 @@ from bayesgenes.search.walk import Proposal, Walk
 
 # The share of a run's budget that is spent cooling, if it is to be polished.
 COOLING_SHARE = 0.8
-HOT, COLD = 1.0, 0.2
+# The first and last T as multiples of the score's scale. Above this range a walk holds no good
+# set, and below it the walk no longer moves.
+HOT, COLD = 1.5, 0.3
+# Moves made to reach a good set, at which to measure that scale.
+PILOT_MOVES = 40
+# On rugged scores, several short runs find better sets than one long one.
 RUNS = 4
 
 
@@ -40,7 +46,7 @@ class Annealing:
         How many runs share those moves. The default is 1 for an additive score, and otherwise 4.
     temperatures : (float, float), optional
         The first and the last T, in the score's units. By default they follow the spread of the
-        best single genes' scores.
+        best candidates' scores, in a short pilot run.
     block : int, optional
         Candidates per move: 500, or 30 for a score that has no ``gains``.
     polish : bool
@@ -85,15 +91,15 @@ class Annealing:
 
     def __call__(self, objective: Problem, sizes: range, rng: np.random.Generator) -> Found:
         proposal, trace = Proposal(objective, self.block), Trace(sizes)
-        hot, cold = self.temperatures or _temperatures(proposal.own_scores)
         moves = self.max_moves or _default_moves(objective, sizes)
+        start_walk = partial(Walk, objective, sizes, proposal, rng, exact=False)
+        hot, cold = self.temperatures or _temperatures(start_walk(), min(moves // 20, PILOT_MOVES))
         runs = min(self.restarts or (RUNS if objective.per_gene is None else 1), moves)
         share = COOLING_SHARE if self.polish else 1.0
         with progress(round(moves * share), "Annealing") as bar:
             for run in range(runs):
                 budget = Budget((moves + run) // runs, self.max_seconds and self.max_seconds / runs)
-                walk = Walk(objective, sizes, proposal, rng, exact=False)
-                own = trace.restarted()
+                walk, own = start_walk(), trace.restarted()
                 own.record("start", walk.genes, walk.score, run=run, temperature=hot)
                 while (used := budget.share_used()) < share:
                     temperature = hot * (cold / hot) ** (used / share)
@@ -109,17 +115,28 @@ class Annealing:
         return trace.found(objective)
 
 
-def _temperatures(own_scores: Floats) -> tuple[float, float]:
-    """Scale the schedule by how far the best genes stand above the next: where they freeze in."""
-    scores = np.sort(own_scores[own_scores > -np.inf])[::-1]
+def _temperatures(walk: Walk, moves: int) -> tuple[float, float]:
+    """Find the score's scale, from single genes and from the rivals for a place in a good set."""
+    objective, alone = walk.objective, _spread(walk.proposal.own_scores)
+    if objective.per_gene is not None:
+        return (alone or 1.0) * HOT, (alone or 1.0) * COLD
+    for _ in range(moves):
+        walk.move(temperature=1e-3 * (alone or 1.0))
+    rest = walk.genes[1:]
+    together = _spread(objective.with_each(rest, objective.others(rest))) or alone or 1.0
+    return max(HOT * together, COLD * alone), COLD * together
+
+
+def _spread(scores: Floats) -> float:
+    """Return how far the best scores stand above the next: the T at which a choice freezes."""
+    scores = np.sort(scores[scores > -np.inf])[::-1]
     top = scores[: min(len(scores) // 2 + 1, 100)]
-    spread = float(top.mean() - top[-1]) if len(top) else 0.0
-    spread = float(np.float32(spread)) or 1.0
-    return HOT * spread, COLD * spread
+    # Single precision hides the rounding that would make the schedule depend on row order.
+    return float(np.float32((top - top[-1]).mean())) if len(top) else 0.0
 
 
 def _default_moves(objective: Problem, sizes: range) -> int:
     k = max(sizes[0], min(sizes[-1], 10))
     if objective.per_gene is not None:
         return 100 + 10 * k  # there is one peak, and polishing climbs it
-    return min(round(k * (200 + 15 * math.sqrt(len(objective.candidates)))), 20_000)
+    return min(round(k * (300 + 15 * math.sqrt(len(objective.candidates)))), 15_000)

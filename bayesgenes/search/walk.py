@@ -44,7 +44,7 @@ class Proposal:
     def draw(self, rng: np.random.Generator) -> Indices:
         if self.everything:
             return self.candidates
-        return self._urn.take(rng.integers(len(self._urn), size=self.block))
+        return self._urn.take((rng.random(self.block) * len(self._urn)).astype(np.intp))
 
 
 class Walk:
