@@ -2,7 +2,9 @@ from . import datasets as datasets
 from . import robustness as robustness
 from .classifiers.average.estimator import ModelAverage as ModelAverage
 from .classifiers.naive_bayes import NaiveBayes as NaiveBayes
+from .classifiers.outlier_filter import OutlierFilter as OutlierFilter
 from .classifiers.selector import GeneSelector as GeneSelector
+from .classifiers.weighted_voting import WeightedVoting as WeightedVoting
 from .data.dataset import Dataset as Dataset
 from .data.simulation import simulate as simulate
 from .models.counts import Counts as Counts

@@ -16,7 +16,9 @@ from bayesgenes.training import Training
 # The level of every test: family-wise over samples and over batches, false-discovery over genes.
 LEVEL = 0.05
 # Among thousands of genes a slight excess is significant, but no reason to distrust an array.
-LEAST_SHARE, LEAST_RATIO = 0.01, 2.0
+LEAST_SHARE = 0.01
+# How many times the usual share a sample needs, and a batch, whose median is steadier.
+SAMPLE_RATIO, BATCH_RATIO = 3.0, 2.0
 # Outliers that are worth fewer independent genes than this may be one or two pathways, unless
 # there are too many of them for that.
 LEAST_INDEPENDENT, LARGEST_PATHWAY = 5, 300
@@ -119,7 +121,7 @@ def _by_sample(training: Training, cells: _Flagged) -> pd.DataFrame:
     own = np.bincount(cells.rows[~confirmed], minlength=n)
     p_adjusted = np.minimum(clusters.sample_p_values(own, observed) * n, 1)
     own_share = _share(own, observed)
-    least = max(LEAST_SHARE, LEAST_RATIO * pd.Series(own_share).median())
+    least = max(LEAST_SHARE, SAMPLE_RATIO * pd.Series(own_share).median())
     bad = (p_adjusted < LEVEL) & (own_share >= least)
     for row in np.flatnonzero(bad & (own <= LARGEST_PATHWAY)):
         genes = cells.genes[(cells.rows == row) & ~confirmed]
@@ -147,7 +149,7 @@ def _by_batch(by_sample: pd.DataFrame, codes: Indices, names: Any) -> pd.DataFra
     p_values = clusters.batch_p_values(shares.to_numpy(), codes, len(names))
     others = np.array([shares[codes != batch].median() for batch in range(len(names))])
     table["p_adjusted"] = np.minimum(p_values * len(names), 1)
-    notable = table["median_share"] >= np.fmax(LEAST_SHARE, LEAST_RATIO * others)
+    notable = table["median_share"] >= np.fmax(LEAST_SHARE, BATCH_RATIO * others)
     table["bad"] = notable & (table["p_adjusted"] < LEVEL)
     return table.set_axis(pd.Index(names, name="batch"))
 

@@ -10,7 +10,6 @@ from matplotlib.ticker import PercentFormatter
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.drawing import GREY, axes, colour, literal, literals
 
-# More names than this would cover one another.
 MOST_NAMED = 5
 
 
@@ -23,7 +22,7 @@ def draw_samples(
     kind: str,
     ax: Axes | None,
 ) -> Axes:
-    """Draw one stem for each sample, in a block for each class or batch. Samples come worst first."""
+    """Draw a stem for each sample (given worst first), in a block for each class or batch."""
     ax = axes(ax)
     gap = max(len(shares) // 30, 1)
     place = np.argsort(np.argsort(codes, kind="stable")) + gap * codes
@@ -71,6 +70,12 @@ def draw_gene(
 
 
 def _name(ax: Axes, samples: Sequence[Any], x: Floats, y: Floats, rows: Indices) -> None:
-    for row in rows[:MOST_NAMED]:
-        style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "va": "center"}
-        ax.annotate(literal(samples[row]), (x[row], y[row]), (6, 0), **style)
+    """Name the first few points, but none whose name would be written over another."""
+    style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "va": "center"}
+    named: list[int] = []
+    width, height = 0.25 * np.ptp(ax.get_xlim()), 0.04 * np.ptp(ax.get_ylim())
+    for row in rows:
+        near = (np.abs(x[named] - x[row]) < width) & (np.abs(y[named] - y[row]) < height)
+        if len(named) < MOST_NAMED and not near.any():
+            named.append(row)
+            ax.annotate(literal(samples[row]), (x[row], y[row]), (6, 0), **style)
