@@ -6,6 +6,7 @@ from .classifiers.outlier_filter import OutlierFilter as OutlierFilter
 from .classifiers.selector import GeneSelector as GeneSelector
 from .classifiers.weighted_voting import WeightedVoting as WeightedVoting
 from .data.dataset import Dataset as Dataset
+from .data.readers.reading import read as read
 from .data.simulation import simulate as simulate
 from .models.counts import Counts as Counts
 from .models.discrete import Discrete as Discrete

@@ -1,0 +1,1 @@
+"""Reading files: one module for each format, and the steps that all formats share."""

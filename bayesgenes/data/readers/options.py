@@ -1,0 +1,42 @@
+"""The options of ``read`` that the readers of single formats need."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is written. See ``read`` for the meaning of each field."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+    skip_lines: int = 0
+    worksheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ','; got {self.decimal!r}.")
+        if self.separator is not None and len(self.separator) != 1:
+            raise ValueError(f"separator must be one character; got {self.separator!r}.")
+        if self.skip_lines < 0:
+            raise ValueError(f"skip_lines must not be negative; got {self.skip_lines!r}.")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the ids and values of a table are. See ``read`` for the meaning of each field."""
+
+    samples_in: str | None = None
+    id_column: str | int | None = None
+    header_labels: bool = False
+    known_genes: frozenset[str] = frozenset()
+    metadata: tuple[str, ...] = ()
+    # The label, group and batch, where the sample sheet does not have them.
+    wanted: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.samples_in not in (None, "rows", "columns"):
+            raise ValueError(f"samples_in must be 'rows' or 'columns'; got {self.samples_in!r}.")
+        if self.header_labels and self.samples_in == "rows":
+            raise ValueError("header_labels=True needs samples in columns; got samples_in='rows'.")
