@@ -95,7 +95,7 @@ class WeightedVoting(ClassifierMixin, GeneEstimator):
         return self.classes_[(tied * self.class_count_).argmax(axis=1)]
 
     def decision_function(self, X: Any) -> Floats:
-        """Return strengths from −1 to 1: the second class's if there are two, else every class's."""
+        """Return each class's strength, from −1 to 1; of two classes, only the second's."""
         strengths = self._strengths(X)
         return strengths[:, 1] if len(self.classes_) == 2 else strengths
 

@@ -1,5 +1,10 @@
 from .checks import PredictiveChecks as PredictiveChecks
 from .comparison import LikelihoodComparison as LikelihoodComparison
 from .comparison import compare as compare
+from .contamination import contamination_study as contamination_study
+from .contamination_results import ContaminationStudy as ContaminationStudy
+from .contenders import ESTIMATORS as ESTIMATORS
+from .estimators import EstimatorComparison as EstimatorComparison
+from .estimators import compare_estimators as compare_estimators
 from .marginal import MarginalLikelihoods as MarginalLikelihoods
 from .sensitivity import Sensitivity as Sensitivity

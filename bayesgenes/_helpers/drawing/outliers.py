@@ -1,10 +1,11 @@
 """Plots of outliers, and of what contamination does to estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
@@ -67,6 +68,42 @@ def draw_gene(
     ax.set(ylabel="value (line: mean of those kept)", xlim=(-0.6, len(classes) - 0.4))
     ax.set_title(literal(gene), loc="left")
     return ax
+
+
+def draw_contamination(
+    names: Sequence[Any],
+    rates: Floats,
+    means: Floats,
+    errors: Floats,
+    label: str,
+    is_share: bool,
+    ax: Axes | None,
+) -> Axes:
+    """Draw a curve for each name. ``means`` and ``errors`` are (names, rates)."""
+    ax = axes(ax)
+    for index, (name, mean, error) in enumerate(zip(names, means, errors, strict=True)):
+        ax.plot(rates, mean, "o-", color=colour(index), markersize=3, label=literal(name))
+        ax.fill_between(rates, mean - error, mean + error, color=colour(index), alpha=0.15, lw=0)
+    ax.set(xlabel="cells with a gross error", ylabel=label)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    if is_share:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def draw_panels(draw: Callable[[Axes, str], Axes], panels: Sequence[str]) -> Figure:
+    """Call ``draw`` for each panel of a grid, and put their common legend in the last place."""
+    import matplotlib.pyplot as plt
+
+    columns = len(panels) // 2 + 1
+    figure, grid = plt.subplots(2, columns, figsize=(3.3 * columns, 6), layout="constrained")
+    for ax, panel in zip(grid.flat, panels, strict=False):
+        draw(ax, panel).legend().remove()
+    for ax in grid.flat[len(panels) :]:
+        ax.set_axis_off()
+    grid.flat[-1].legend(*grid.flat[0].get_legend_handles_labels(), frameon=False, loc="center")
+    return figure
 
 
 def _name(ax: Axes, samples: Sequence[Any], x: Floats, y: Floats, rows: Indices) -> None:
