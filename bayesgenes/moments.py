@@ -52,7 +52,9 @@ class Moments:
     @classmethod
     def of(cls, X: Floats, y: Indices, n_classes: int) -> "Moments":
         """Sum a row-major matrix, leaving out NaN."""
-        return cls(*_add_rows(X, y, n_classes))
+        sums = np.full((3, n_classes, X.shape[1]), np.nan)
+        _add_rows(X, y, sums, np.zeros(3 * BLOCK))
+        return cls(*sums)
 
     @classmethod
     def join(cls, parts: "list[Moments]") -> "Moments":
@@ -63,20 +65,25 @@ class Moments:
 
     def without_rows(self, X: Floats, y: Indices, kept: Mask) -> "Moments":
         """Return the moments of the kept rows, given that these are the moments of all of X."""
-        return Moments(*_subtract_rows(self.count, self.mean, self.ss, X, y, kept))
+        sums = np.empty((3, *self.count.shape))
+        _subtract_rows(self.count, self.mean, self.ss, X, y, kept, sums, np.zeros(3 * BLOCK))
+        return Moments(sums[0], sums[1], sums[2])
 
     def drop_cells(self, X: Floats, y: Indices, kept: Mask, cells: Cells) -> None:
         """Take cells out of these moments of the kept rows, in place."""
-        _subtract_cells(self.count, self.mean, self.ss, X, y, kept, *cells)
+        before = np.empty(len(cells.rows))
+        _subtract_cells(self.count, self.mean, self.ss, X, y, kept.copy(), *cells, before)
 
     def take(self, genes: Indices | slice) -> "Moments":
         """Return the moments of some genes."""
-        return Moments(self.count[:, genes], self.mean[:, genes], self.ss[:, genes])
+        genes = np.arange(self.count.shape[1])[genes] if isinstance(genes, slice) else genes
+        return Moments(self.count.take(genes, 1), self.mean.take(genes, 1), self.ss.take(genes, 1))
 
     def blind(self) -> tuple[Floats, Floats, Floats]:
         """Return count, mean and sum of squares with the classes ignored, each (genes,)."""
-        count, mean, ss = _merge_classes(*map(np.ascontiguousarray, vars(self).values()))
-        return count, mean, ss
+        out = np.zeros((3, self.count.shape[1]))
+        _merge_classes(self.count, self.mean, self.ss, out)
+        return out[0], out[1], out[2]
 
     def variance(self) -> Floats:
         """Return the unbiased variance by class and gene; 0 where there are under two values."""
@@ -90,7 +97,9 @@ class Moments:
 
     def comparable(self) -> Mask:
         """Return which genes vary, and are observed in at least two classes."""
-        return (self.blind()[2] > 0) & (np.count_nonzero(self.count, axis=0) >= 2)
+        usable = np.empty(self.count.shape[1], bool)
+        _comparable(self.count, self.mean, self.ss, usable)
+        return usable
 
 
 @compiled
@@ -103,99 +112,118 @@ def merged(weight: float, mean: float, extra: float, at: float) -> tuple[float, 
 
 
 @compiled
-def _merge_classes(count: Floats, mean: Floats, ss: Floats) -> Floats:
-    out = np.zeros((3, count.shape[1]))
+def _merge_classes(count: Floats, mean: Floats, ss: Floats, out: Floats) -> None:
     n, centre, total = out[0], out[1], out[2]
     for c in range(len(count)):
         for g in range(len(n)):
             n[g], centre[g], between = merged(n[g], centre[g], count[c, g], mean[c, g])
             total[g] += ss[c, g] + between
-    return out
 
 
 @compiled
-def _add_rows(X: Floats, y: Indices, n_classes: int) -> Floats:
+def _comparable(count: Floats, mean: Floats, ss: Floats, usable: Mask) -> None:
+    for g in range(len(usable)):
+        classes, varies, last = 0, False, 0.0
+        for c in range(len(count)):
+            if count[c, g] > 0:
+                varies |= ss[c, g] > 0 or (classes > 0 and mean[c, g] != last)
+                classes, last = classes + 1, mean[c, g]
+        usable[g] = varies and classes >= 2
+
+
+# A block's running count, sum and sum of squares lie end to end in one work array.
+_COUNT, _SUM, _SQUARES = 0, BLOCK, 2 * BLOCK
+
+
+@compiled
+def _accumulate(x: Floats, origin: Floats, work: Floats) -> None:
+    for g in range(min(len(x), BLOCK)):
+        distance = x[g] - origin[g]
+        seen = distance == distance
+        distance = distance if seen else 0.0
+        work[_COUNT + g] += 1.0 if seen else 0.0
+        work[_SUM + g] += distance
+        work[_SQUARES + g] += distance * distance
+
+
+@compiled
+def _collect(work: Floats, g: int) -> tuple[float, float, float]:
+    """Return a gene's running sums, and clear them for the next block."""
+    sums = work[_COUNT + g], work[_SUM + g], work[_SQUARES + g]
+    work[_COUNT + g] = work[_SUM + g] = work[_SQUARES + g] = 0.0
+    return sums
+
+
+@compiled
+def _add_rows(X: Floats, y: Indices, out: Floats, work: Floats) -> None:
     # Distances are taken from a class's first value, so that a large offset costs no precision.
-    out = np.zeros((3, n_classes, X.shape[1]))
-    sums = np.empty((n_classes, BLOCK))
     for start in range(0, X.shape[1], BLOCK):
         block = slice(start, start + BLOCK)
-        sums[:] = 0.0
-        for row in range(len(X)):
-            x, c = X[row, block], y[row]
-            n, first, squares, total = out[0, c, block], out[1, c, block], out[2, c, block], sums[c]
-            for g in range(len(x)):
-                value = np.float64(x[g])
-                seen = value == value
-                origin = value if seen and n[g] == 0 else first[g]
-                distance = value - origin if seen else 0.0
-                first[g] = origin
-                n[g] += 1.0 if seen else 0.0
-                total[g] += distance
-                squares[g] += distance * distance
-        for c in range(n_classes):
-            n, first, squares, total = out[0, c, block], out[1, c, block], out[2, c, block], sums[c]
-            for g in range(len(n)):
-                shift = total[g] / max(n[g], 1.0)
-                first[g] += shift
-                squares[g] -= shift * total[g]
-    return out
+        for c in range(out.shape[1]):
+            count, first, ss = out[0, c, block], out[1, c, block], out[2, c, block]
+            unset = 1
+            for row in range(len(X)):
+                if y[row] == c:
+                    x = X[row, block]
+                    if unset:
+                        unset = 0
+                        for g in range(len(x)):
+                            first[g] = first[g] if first[g] == first[g] else x[g]
+                            unset += first[g] != first[g]
+                    _accumulate(x, first, work)
+            for g in range(min(len(count), BLOCK)):
+                n, total, squares = _collect(work, g)
+                count[g] = n
+                first[g] = first[g] + total / n if n > 0 else 0.0
+                ss[g] = squares - total / n * total if n > 0 else 0.0
 
 
 @compiled
-def _add_afresh(X: Floats, rows: Indices, gene: int) -> tuple[float, float, float]:
+def _add_afresh(X: Floats, y: Indices, kept: Mask, c: int, gene: int) -> tuple[float, float]:
     n = mean = ss = 0.0
-    for row in rows:
-        value = np.float64(X[row, gene])
-        if value == value:
-            n, mean, added = merged(n, mean, 1.0, value)
-            ss += added
-    return n, mean, ss
-
-
-@compiled
-def _rows_of_class(y: Indices, chosen: Mask, wanted: bool, c: int) -> Indices:
-    rows, n = np.empty(len(y), np.intp), 0
     for row in range(len(y)):
-        rows[n] = row
-        n += (y[row] == c) & (chosen[row] == wanted)
-    return rows[:n]
+        if y[row] == c and kept[row] and X[row, gene] == X[row, gene]:
+            n, mean, added = merged(n, mean, 1.0, np.float64(X[row, gene]))
+            ss += added
+    return mean, ss
 
 
 @compiled
 def _subtract_rows(
-    count: Floats, mean: Floats, ss: Floats, X: Floats, y: Indices, kept: Mask
-) -> Floats:
-    out = np.empty((3, len(count), X.shape[1]))
-    gone, total, squares = np.zeros(BLOCK), np.zeros(BLOCK), np.zeros(BLOCK)
+    count: Floats,
+    mean: Floats,
+    ss: Floats,
+    X: Floats,
+    y: Indices,
+    kept: Mask,
+    out: Floats,
+    work: Floats,
+) -> None:
     for c in range(len(count)):
-        leaving, staying = _rows_of_class(y, kept, False, c), _rows_of_class(y, kept, True, c)
         for start in range(0, X.shape[1], BLOCK):
             block = slice(start, start + BLOCK)
             n, centre, before = count[c, block], mean[c, block], ss[c, block]
-            for row in leaving:
-                x = X[row, block]
-                for g in range(len(x)):
-                    seen = x[g] == x[g]
-                    distance = x[g] - centre[g] if seen else 0.0
-                    gone[g] += 1.0 if seen else 0.0
-                    total[g] += distance
-                    squares[g] += distance * distance
             new_n, new_centre, after = out[0, c, block], out[1, c, block], out[2, c, block]
-            unreliable = 0
-            for g in range(len(n)):
-                left = n[g] - gone[g]
-                shift = total[g] / max(left, 1.0)
-                remainder = before[g] - squares[g] - shift * total[g]
-                new_n[g], after[g] = left, remainder
-                new_centre[g] = centre[g] - shift if left > 0 else 0.0
+            touched, unreliable = False, 0
+            for row in range(len(y)):
+                if y[row] == c and not kept[row]:
+                    touched = True
+                    _accumulate(X[row, block], centre, work)
+            if not touched:
+                for g in range(len(n)):
+                    new_n[g], new_centre[g], after[g] = n[g], centre[g], before[g]
+                continue
+            for g in range(min(len(n), BLOCK)):
+                gone, total, squares = _collect(work, g)
+                left = n[g] - gone
+                shift = total / max(left, 1.0)
+                remainder = before[g] - squares - shift * total
                 unreliable += remainder < RELIABLE_SHARE * before[g]
-            if len(leaving):
-                gone[:], total[:], squares[:] = 0.0, 0.0, 0.0
+                new_centre[g] = centre[g] - shift if left > 0 else 0.0
+                new_n[g], after[g] = left, remainder
             for g in range(len(n) if unreliable else 0):
                 if after[g] < RELIABLE_SHARE * before[g]:
-                    new_n[g], new_centre[g], after[g] = _add_afresh(X, staying, start + g)
-    return out
+                    new_centre[g], after[g] = _add_afresh(X, y, kept, c, start + g)
 
 
 @compiled
@@ -209,23 +237,28 @@ def _subtract_cells(
     rows: Indices,
     genes: Indices,
     values: Floats,
+    before: Floats,
 ) -> None:
-    before = ss.copy()
     for i in range(len(rows)):
         c, g = y[rows[i]], genes[i]
-        count[c, g], centre, change = merged(count[c, g], mean[c, g], -1.0, values[i])
-        mean[c, g] = centre if count[c, g] > 0 else 0.0
-        ss[c, g] = ss[c, g] + change if count[c, g] > 0 else 0.0
-    staying, first = kept.copy(), 0
+        before[i] = ss[c, g]
+        n, centre, change = merged(count[c, g], mean[c, g], -1.0, values[i])
+        count[c, g], mean[c, g], ss[c, g] = (
+            n,
+            centre if n else 0.0,
+            before[i] + change if n else 0.0,
+        )
     for i in range(len(rows)):
         c, g = y[rows[i]], genes[i]
-        first = first if genes[first] == g else i
-        if ss[c, g] < RELIABLE_SHARE * before[c, g]:
-            last = first
+        if ss[c, g] < RELIABLE_SHARE * before[i]:
+            first = last = i
+            while first and genes[first - 1] == g:
+                first -= 1
             while last < len(rows) and genes[last] == g:
-                staying[rows[last]] = False
                 last += 1
-            _, mean[c, g], ss[c, g] = _add_afresh(X, _rows_of_class(y, staying, True, c), g)
-            before[c, g] = 0.0
             for j in range(first, last):
-                staying[rows[j]] = True
+                kept[rows[j]] = False
+            mean[c, g], ss[c, g] = _add_afresh(X, y, kept, c, g)
+            for j in range(first, last):
+                kept[rows[j]] = True
+                before[j] = -np.inf if y[rows[j]] == c else before[j]

@@ -1,9 +1,9 @@
 """The view of the training data that models and scores learn from, whole or as a fold."""
 
-import copy
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -45,35 +45,38 @@ class Training:
         self._whole: dict[int, Moments] = {}
         self._keep(np.ones(len(data.y), bool))
 
-    def without(self, rows: Indices) -> "Training":
-        """Return the fold that leaves out some of these samples, with its own outlier mask."""
+    def without(self, rows: Indices, *, retest: bool = True) -> "Training":
+        """Return the fold that leaves out some of these samples, with its own outlier mask.
+
+        Folds that only tune a setting of this training set pass ``retest=False``. They then take
+        over its class-blind outlier test, which is most of a fold's cost. Every step that reads
+        labels is still done afresh. Never measure performance on such a fold.
+        """
         kept = self._kept.copy()
         kept[self.rows[rows]] = False
-        return copy.copy(self)._keep(kept)
+        fold = self._view(kept)
+        if not retest and getattr(self.outliers, "blind", False):
+            self._cleaned()
+            fold._flagged = self._flagged
+        return fold
 
     def relabelled(self, y: Indices) -> "Training":
         """Return the same samples under other labels, as for a permutation."""
         labels = self.data.y.copy()
         labels[self.rows] = y
-        other = copy.copy(self)
-        other.data, other._whole = replace(self.data, y=labels), {}
-        return other._keep(self._kept)
+        return self._view(self._kept, data=replace(self.data, y=labels), _whole={})
 
     def with_outliers(self, outliers: OutlierRule | None) -> "Training":
         """Return the same samples under another outlier rule."""
-        if outliers == self.outliers:
-            return self
-        other = copy.copy(self)
-        other.outliers = outliers
-        return other._keep(self._kept)
+        return self if outliers == self.outliers else self._view(self._kept, outliers=outliers)
 
     def detached(self) -> "Training":
         """Return a view that stays valid if the caller later changes the matrix that it gave."""
         if not self.data.borrowed:
             return self
-        other, X = copy.copy(self), self.data.X.copy()
-        other.data = replace(self.data, X=X if sparse.issparse(X) else read_only(X), borrowed=False)
-        return other
+        X = self.data.X.copy()
+        X = X if sparse.issparse(X) else read_only(X)
+        return self._view(self._kept, data=replace(self.data, X=X, borrowed=False))
 
     @property
     def moments(self) -> Moments:
@@ -129,13 +132,19 @@ class Training:
             self._shared.gene_ranks = ids.ranks(self.data.genes)
         return self._shared.gene_ranks
 
-    def _keep(self, kept: Mask) -> "Training":
+    def _view(self, kept: Mask, **changes: Any) -> "Training":
+        other = object.__new__(Training)
+        vars(other).update(vars(self), **changes)
+        other._keep(kept)
+        return other
+
+    def _keep(self, kept: Mask) -> None:
         self._kept, self.rows = kept, kept.nonzero()[0]
         self.y = self.data.y[self.rows]
         self.groups = None if self.data.groups is None else self.data.groups[self.rows]
         self._X: Floats | None = None
         self._result: tuple[Moments, Cells] | None = None
-        return self
+        self._flagged: dict[int, Cells] = {}  # like _whole, by the first gene of each block
 
     def _cleaned(self) -> tuple[Moments, Cells]:
         if self._result is None:
@@ -154,8 +163,10 @@ class Training:
             self._whole[genes.start] = Moments.of(X, y, self.n_classes)
         moments = self._whole[genes.start].without_rows(X, y, kept)
         if isinstance(self.outliers, Thompson):
-            ordered = self._shared.ordered(X) if whole_matrix else SortedGenes.of(X)
-            cells = self.outliers.cells(ordered, y, kept, moments)
+            if genes.start not in self._flagged:
+                ordered = self._shared.ordered(X) if whole_matrix else SortedGenes.of(X)
+                self._flagged[genes.start] = self.outliers.flag(ordered, y, kept, moments)
+            cells = self.outliers.drop(self._flagged[genes.start], y, kept, moments)
         elif users_mask is not None:
             columns, rows = users_mask[:, genes].T.nonzero()
             rows = self.rows[rows]
@@ -163,7 +174,7 @@ class Training:
         else:
             return moments, _NO_CELLS
         moments.drop_cells(X, y, kept, cells)
-        return moments, cells._replace(genes=cells.genes + genes.start)
+        return moments, cells._replace(genes=cells.genes + genes.start) if genes.start else cells
 
     def _users_mask(self) -> Mask:
         assert self.outliers is not None

@@ -17,10 +17,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function) -> Function:
     """Compile a loop with Numba: cached on disk, free of the GIL, dividing by zero as NumPy does.
 
-    There is no ``fastmath``, which would assume that NaN never occurs, and no ``parallel``, which
-    hangs a later fork. Threads come from the outermost loop (see ``parallel.run_tasks``).
+    Of ``fastmath`` only fused multiply-adds are allowed: the rest assumes that NaN never occurs.
+    There is no ``parallel``, which hangs a later fork. Threads come from the outermost loop (see
+    ``parallel.run_tasks``).
     """
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})(function)
 
 
 def read_only(array: Floats) -> Floats:

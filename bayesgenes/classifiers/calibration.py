@@ -97,7 +97,7 @@ def fit_temperature(
 
 def _predict_fold(shared: tuple[Any, Training], rows: Indices) -> tuple[Floats, Indices]:
     log_likelihoods, training = shared
-    fold = training.without(rows)
+    fold = training.without(rows, retest=False)
     rows = rows[fold.class_counts[training.y[rows]] > 0]
     return log_likelihoods(fold, training.raw(rows)), training.y[rows]
 

@@ -9,12 +9,15 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from bayesgenes._helpers.arrays import Floats, Indices, read_only
+from bayesgenes._helpers.arrays import Floats, Indices, compiled, read_only
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
 
 # A dense array, or a sparse one in compressed-column form.
 Matrix = Any
+
+# Sums of squares of larger values would overflow.
+LARGEST_VALUE = 1e100
 
 _CELLS_PER_COPY = 2**15  # a block that stays in the processor's cache while it is transposed
 
@@ -117,17 +120,25 @@ def _numbers_of(table: pd.DataFrame) -> Matrix:
 
 def _refuse_infinities(values: Matrix, genes: pd.Index, samples: pd.Index) -> None:
     cells = values.data if sparse.issparse(values) else values.reshape(-1)
-    step = 2**20  # bounds the memory of the comparison
-    if not any(np.isinf(cells[i : i + step]).any() for i in range(0, len(cells), step)):
+    if not _count_huge(read_only(cells)):
         return
-    rows, columns = (abs(values) == np.inf).nonzero()
+    rows, columns = (abs(values) > np.float64(LARGEST_VALUE)).nonzero()
     value = values[rows[0], columns[0]]
     cause = "log(0): add an offset before taking logs" if value < 0 else "a division by zero"
+    cause = cause if np.isinf(value) else "a code for a missing value"
     raise ValueError(
         f"X has {value} for gene {name_some([genes[columns[0]]])} in sample "
-        f"{name_some([samples[rows[0]]])} ({len(rows):,} infinite in all). The likely cause is "
+        f"{name_some([samples[rows[0]]])} ({len(rows):,} such values in all). The likely cause is "
         f"{cause}. Use NaN for a value that is missing."
     )
+
+
+@compiled
+def _count_huge(cells: Floats) -> int:
+    n = 0
+    for i in range(len(cells)):
+        n += abs(cells[i]) > LARGEST_VALUE
+    return n
 
 
 def _per_sample(X: Any, values: Any, samples: pd.Index, argument: str) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.logarithm import log
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.protocol import Fit, Model
 from bayesgenes.models.variance_prior import (
@@ -14,7 +15,7 @@ from bayesgenes.models.variance_prior import (
     check_variance_prior,
     learn_variance_prior,
 )
-from bayesgenes.moments import BLOCK, Moments, merged
+from bayesgenes.moments import Moments, merged
 from bayesgenes.training import Training
 
 
@@ -70,11 +71,14 @@ class Gaussian(Conjugate):
         return self.fit_moments(training.moments, len(training.y))
 
     def fit_moments(self, moments: Moments, n_samples: int) -> "GaussianFit":
-        sums = _decompose(moments.count, moments.mean, moments.ss, self.prior_count)
-        prior = learn_variance_prior(self.variance_prior, sums[_VARIANCE], n_samples)
-        _to_ratio(sums, prior.df, np.broadcast_to(prior.ss(), len(sums[0])))
-        logs = np.log(sums[_RATIO : _OCCAM + 1], out=sums[_RATIO : _OCCAM + 1])
-        return GaussianFit(moments, prior, self.prior_count, _combine(sums[_DF], *logs))
+        n_classes, n_genes = moments.count.shape
+        work, kappa = np.empty((5, n_genes)), self.prior_count
+        classes = tuple(range(n_classes))
+        _decompose(moments.count, moments.mean, moments.ss, classes, kappa, work)
+        prior = learn_variance_prior(self.variance_prior, work[_VARIANCE], n_samples)
+        log_bf = np.empty(n_genes)
+        _log_bayes_factors(work, float(prior.df), np.atleast_1d(prior.ss()), log_bf)
+        return GaussianFit(moments, prior, kappa, log_bf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,18 +96,85 @@ class GaussianFit(Fit):
         return np.where(total > 0, evidence - 0.5 * np.log(contrasts + 1), 0.0)
 
     def predictive(self, genes: Indices) -> LocationScale:
-        moments = self.moments.take(genes)
-        posterior = _posterior(moments.count, moments.mean, moments.ss, self.prior_count)
-        location, inflation, residual, count = posterior
-        df = self.prior.df + count - 1
-        variance = (self.prior.ss(genes) + residual) / df
-        return LocationScale(genes, location, np.sqrt(variance * inflation), df)
+        moments, prior, kappa = self.moments, self.prior, self.prior_count
+        out = np.empty((3, len(moments.count), len(genes)))
+        arrays = moments.count, moments.mean, moments.ss
+        _predictive(*arrays, genes, kappa, float(prior.df), np.atleast_1d(prior.ss(genes)), out)
+        return LocationScale(genes, out[0], out[1], out[2, 0])
 
 
 def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> Floats:
     """Integrate σ² out of n independent N(0, σ²) values whose sum of squares is ``ss``."""
     normaliser = gammaln((df + n) / 2) - gammaln(df / 2) - n / 2 * np.log(np.pi)
     return normaliser + df / 2 * np.log(prior_ss) - (df + n) / 2 * np.log(prior_ss + ss)
+
+
+# Rows of the work array.
+_COUNT, _TOTAL, _OCCAM, _RESIDUAL, _VARIANCE = range(5)
+
+
+@compiled
+def _decompose(
+    count: Floats, mean: Floats, ss: Floats, classes: tuple[int, ...], kappa: float, work: Floats
+) -> None:
+    """Find, by gene, the sums of squares that the null and the class model leave unexplained.
+
+    With the offsets δ integrated out, class mean c varies about μ with weight
+    w_c = n_c κ/(n_c + κ), where under the null it has weight n_c. The squared Occam factor is
+    (n/Σw) Π w_c/n_c. The length of a tuple is known when compiling, so the loop is vectorised.
+    """
+    for g in range(count.shape[1]):
+        n = centre = total = weight = shrunk_centre = residual = 0.0
+        occam = 1.0
+        for c in range(len(classes)):
+            pull = kappa / (count[c, g] + kappa)
+            n, centre, between = merged(n, centre, count[c, g], mean[c, g])
+            weight, shrunk_centre, rest = merged(
+                weight, shrunk_centre, count[c, g] * pull, mean[c, g]
+            )
+            total, residual = total + ss[c, g] + between, residual + ss[c, g] + rest
+            occam *= pull
+        occam *= n / weight
+        # In one class alone the factor is 1 but for rounding, and it must be exactly 1.
+        work[_OCCAM, g] = max(occam, 1e-300) if (total > 0) & (occam < 1 - 1e-12) else 1.0
+        work[_COUNT, g], work[_TOTAL, g], work[_RESIDUAL, g] = n, total, residual
+        work[_VARIANCE, g] = total / max(n - 1, 1.0)
+
+
+@compiled
+def _log_bayes_factors(work: Floats, prior_df: float, prior_ss: Floats, log_bf: Floats) -> None:
+    shared = prior_ss[0]
+    for g in range(len(log_bf)):
+        extra = prior_ss[g] if len(prior_ss) > 1 else shared
+        gain = log((extra + work[_TOTAL, g]) / (extra + work[_RESIDUAL, g]))
+        log_bf[g] = 0.5 * ((prior_df + work[_COUNT, g] - 1) * gain + log(work[_OCCAM, g]))
+
+
+@compiled
+def _predictive(
+    count: Floats,
+    mean: Floats,
+    ss: Floats,
+    genes: Indices,
+    kappa: float,
+    prior_df: float,
+    prior_ss: Floats,
+    out: Floats,
+) -> None:
+    """Fill in the location, scale and degrees of freedom of each class's Student-t."""
+    for j, g in enumerate(genes):
+        n = weight = centre = 0.0
+        residual = prior_ss[min(j, len(prior_ss) - 1)]
+        for c in range(len(count)):
+            pull = kappa / (count[c, g] + kappa)
+            weight, centre, rest = merged(weight, centre, count[c, g] * pull, mean[c, g])
+            n, residual = n + count[c, g], residual + ss[c, g] + rest
+        df = prior_df + max(n - 1, 0.0)
+        for c in range(len(count)):
+            pull = kappa / (count[c, g] + kappa)
+            inflation = 1 + pull / kappa + (pull * pull / weight if n else 0.0)
+            out[0, c, j] = mean[c, g] + pull * (centre - mean[c, g])
+            out[1, c, j], out[2, c, j] = np.sqrt(residual / df * inflation), df
 
 
 def _posterior(
@@ -118,65 +189,3 @@ def _posterior(
     residual = (ss + weight * offset * offset).sum(axis=0)
     inflation = 1 + pull / prior_count + pull * pull / total_weight
     return mean - pull * offset, inflation, residual, np.maximum(count.sum(axis=0), 1)
-
-
-# Rows of the work array. The first two change meaning once the prior is known.
-_COUNT, _TOTAL, _OCCAM, _RESIDUAL, _VARIANCE = range(5)
-_DF, _RATIO = _COUNT, _TOTAL
-
-
-@compiled
-def _decompose(count: Floats, mean: Floats, ss: Floats, prior_count: float) -> Floats:
-    """Return, by gene, the sums of squares that the null and the class model leave unexplained.
-
-    With the offsets δ integrated out, class mean c varies about μ with weight
-    w_c = n_c κ/(n_c + κ), where under the null it has weight n_c. The squared Occam factor is
-    (n/Σw) Π w_c/n_c.
-    """
-    out = np.empty((5, count.shape[1]))
-    work = np.empty((7, BLOCK))
-    n, centre, total, weight, shrunk_centre, residual, occam = (
-        work[0], work[1], work[2], work[3], work[4], work[5], work[6]
-    )  # fmt: skip
-    for start in range(0, count.shape[1], BLOCK):
-        block = slice(start, start + BLOCK)
-        work[:6], work[6] = 0.0, 1.0
-        for c in range(len(count)):
-            size, at, within = count[c, block], mean[c, block], ss[c, block]
-            for g in range(len(size)):
-                n[g], centre[g], between = merged(n[g], centre[g], size[g], at[g])
-                total[g] += within[g] + between
-            for g in range(len(size)):
-                pull = prior_count / (size[g] + prior_count)
-                weight[g], shrunk_centre[g], between = merged(
-                    weight[g], shrunk_centre[g], size[g] * pull, at[g]
-                )
-                residual[g] += within[g] + between
-                occam[g] *= pull
-        factor, variance = out[_OCCAM, block], out[_VARIANCE, block]
-        for g in range(len(factor)):
-            ratio = occam[g] * n[g] / weight[g]
-            # In one class alone the ratio is 1 but for rounding, and it must be exactly 1.
-            factor[g] = max(ratio, 1e-300) if total[g] > 0 and ratio < 1 - 1e-12 else 1.0
-            variance[g] = total[g] / max(n[g] - 1, 1.0)
-        for row, source in ((_COUNT, n), (_TOTAL, total), (_RESIDUAL, residual)):
-            target = out[row, block]
-            for g in range(len(target)):
-                target[g] = source[g]
-    return out
-
-
-@compiled
-def _to_ratio(sums: Floats, df: float, prior_ss: Floats) -> None:
-    count, total, residual = sums[_COUNT], sums[_TOTAL], sums[_RESIDUAL]
-    for g in range(len(count)):
-        count[g] += df - 1
-        total[g] = (prior_ss[g] + total[g]) / (prior_ss[g] + residual[g])
-
-
-@compiled
-def _combine(df: Floats, log_ratio: Floats, log_occam: Floats) -> Floats:
-    log_bf = np.empty(len(df))
-    for g in range(len(df)):
-        log_bf[g] = 0.5 * (df[g] * log_ratio[g] + log_occam[g])
-    return log_bf

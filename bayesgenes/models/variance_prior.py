@@ -4,17 +4,23 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, polygamma
+from scipy.special import digamma, polygamma, zeta
 
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.logarithm import log
 
 NAMES = ("learnt", "scale-free")
 
-# Quartiles of fewer genes than this say little, so each gene gets the scale-free prior.
+# Fewer genes than this say little about each other, so each gets the scale-free prior.
 FEWEST_GENES = 20
-# Above this the quartiles cannot tell one df from another, and little would be gained.
+# Above this the data can hardly tell one df from another, and little would be gained.
 MOST_DF = 10.0
-_NORMAL_IQR = 1.3489795003921634
+# Log variances are winsorised at 2 SD, which leaves this share of a normal's variance.
+_CLIP, _CLIPPED_VARIANCE = 2.0, 0.9205369256363231
+# Each round takes a wild gene's pull down by a factor of about √genes / 2.
+_ROUNDS = 5
+# Sums run in this many strands side by side, so that they are vectorised.
+_STRANDS = 256
 
 # Under a scaled inverse-χ² prior, log σ² has variance trigamma(df/2). Tabulated, to invert it.
 _DF = np.geomspace(MOST_DF, 0.1, 200)
@@ -32,7 +38,8 @@ class VariancePrior:
     variance: float | Floats
 
     def __post_init__(self) -> None:
-        if not (self.df > 0 and np.min(self.variance, initial=1) > 0):
+        least = self.variance if isinstance(self.variance, float) else np.min(self.variance)
+        if not (self.df > 0 and least > 0):
             raise ValueError(f"df and variance must be positive; got {self!r}.")
 
     def ss(self, genes: Indices | slice = slice(None)) -> float | Floats:
@@ -51,29 +58,47 @@ def check_variance_prior(prior: str | VariancePrior) -> None:
 def learn_variance_prior(prior: str | VariancePrior, variance: Floats, n: int) -> VariancePrior:
     """Return the prior that was asked for, given each gene's class-blind variance from n samples.
 
-    The learnt prior matches the quartiles of the log variances, after allowing for their sampling
-    spread, so a few wild genes cannot move it. The scale-free prior gives each gene one imagined
-    point at its own variance. Neither reads the labels, so a Bayes factor still averages 1 under
-    the null. ``variance`` is reordered.
+    The learnt prior matches the winsorised mean and variance of the log variances, after allowing
+    for their sampling spread, so a few wild genes cannot move it. The scale-free prior gives each
+    gene one imagined point at its own variance. Neither reads the labels, so a Bayes factor still
+    averages 1 under the null.
     """
     if isinstance(prior, VariancePrior):
         return prior
-    varying = int(np.count_nonzero(variance > 0))
-    if prior == "scale-free" or varying < FEWEST_GENES:
+    work = np.empty((-(-len(variance) // _STRANDS) + 2, _STRANDS))
+    varying, centre, spread = _log_moments(variance, work) if prior == "learnt" else (0, 0, 0)
+    if varying < FEWEST_GENES:
         return VariancePrior(1.0, np.where(variance > 0, variance, 1.0))
-    lower, upper = len(variance) - varying + varying // 4, len(variance) - 1 - varying // 4
-    variance.partition(upper)
-    variance[:upper].partition(lower)
-    low, high = math.log(variance[lower]), math.log(variance[upper])
-    sampling_centre, sampling_spread = _log_chi2_quartiles(n - 1)
-    spread = ((high - low) / _NORMAL_IQR) ** 2 - sampling_spread**2
-    df = float(np.interp(spread, _LOG_VARIANCE, _DF))
-    return VariancePrior(
-        df, math.exp((low + high) / 2 - sampling_centre + _log_chi2_quartiles(df)[0])
-    )
+    df = float(np.interp(spread - zeta(2, (n - 1) / 2), _LOG_VARIANCE, _DF))  # ζ(2, ·) is trigamma
+    return VariancePrior(df, math.exp(centre - _mean_log_chi2(n - 1) + _mean_log_chi2(df)))
 
 
-def _log_chi2_quartiles(df: float) -> tuple[float, float]:
-    """Return the midpoint of the quartiles of log(χ²/df), and their distance as a normal SD."""
-    low, high = math.log(chdtri(df, 0.75) / df), math.log(chdtri(df, 0.25) / df)
-    return (low + high) / 2, (high - low) / _NORMAL_IQR
+def _mean_log_chi2(df: float) -> float:
+    return float(digamma(df / 2)) - math.log(df / 2)
+
+
+@compiled
+def _log_moments(variance: Floats, work: Floats) -> tuple[int, float, float]:
+    """Return how many variances are positive, and Huber's mean and variance of their logs."""
+    logs, first, second, n = work[:-2].ravel(), work[-2], work[-1], 0
+    for g in range(len(variance)):
+        logs[g] = log(variance[g]) if variance[g] > 0 else np.nan
+        n += variance[g] > 0
+    for g in range(len(variance), len(logs)):
+        logs[g] = np.nan
+    centre, spread = 0.0, np.inf
+    for _ in range(_ROUNDS + 1):
+        reach = _CLIP * np.sqrt(spread)
+        for i in range(_STRANDS):
+            first[i] = second[i] = 0.0
+        for row in range(len(work) - 2):
+            for i in range(_STRANDS):
+                distance = work[row, i] - centre
+                distance = distance if distance == distance else 0.0
+                distance = distance if distance < reach else reach
+                distance = distance if distance > -reach else -reach
+                first[i] += distance
+                second[i] += distance * distance
+        shift, squares = first.sum() / n, second.sum() / n
+        centre, spread = centre + shift, max(squares - shift * shift, 0.0) / _CLIPPED_VARIANCE
+    return n, centre, spread

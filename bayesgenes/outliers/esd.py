@@ -6,8 +6,8 @@ from hiding one another. Only a gene's tails can be removed, so each gene is sor
 fold and permutation walks inwards from the ends of that one order.
 """
 
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,189 +22,281 @@ ONE_IN = 5
 FEWEST_TESTED = 4
 
 _CELLS_PER_SORT = 2**17
-# Genes that walk side by side, so that the processor never waits for one gene's last step.
-_LANES = 32
 # A sum of squares that falls below this share of itself is added up afresh.
 _RELIABLE_SHARE = 1e-5
-# A lane's state: points left, points removed at each end, and how many of those are outliers.
-_SIZE, _FINAL_SIZE, _LOW, _HIGH, _LOW_FOUND, _HIGH_FOUND = range(6)
-_MEAN, _SS, _SS_RELIABLE = range(3)
+
+_MOST_CELLS_AT_ONCE = 2**19
+
+# Genes walk side by side, in lanes, so that the arithmetic of a step is vectorised. Their state is
+# two flat arrays, with a row of _LANES entries for each of the names below.
+_LANES = 64
+(
+    _MEAN,
+    _SS,
+    _RELIABLE,  # the walk halts if _SS falls below this
+    _EASIEST,  # the lowest limit of any step
+    _LOW_VALUE,
+    _HIGH_VALUE,
+    _LIMIT,  # these three are looked up before each step
+    _NEXT_TESTED,
+    _NEXT_VALUE,
+    _N_NUMBERS,
+) = range(0, 10 * _LANES, _LANES)
+(
+    _LEFT,  # points not yet removed
+    _FEWEST,  # points left when the walk ends
+    _FIRST,  # places, in the flattened sorted values, of the ends before the first step
+    _LAST,
+    _LOW,  # of the ends now
+    _HIGH,
+    _LOW_KEPT,  # of the ends just after the last rejection
+    _HIGH_KEPT,
+    _FURTHER,  # of the end that is further from the mean
+    _BEHIND,  # of the point behind that one
+    _N_PLACES,
+) = range(0, 11 * _LANES, _LANES)
 
 
-class SortedGenes(NamedTuple):
+@dataclass(eq=False)
+class SortedGenes:
     """Each gene's values in ascending order, with the missing ones last."""
 
     values: Floats  # (genes, samples)
     rows: Indices  # (genes, samples): the row that each value came from
     observed: Indices  # (genes,)
+    repeats: Indices  # (genes,): how many values equal the one before them
+    # By α, the outliers of all rows together, which are the same for every permutation.
+    of_all_rows: dict[float, Cells] = field(default_factory=dict)
 
     @classmethod
     def of(cls, X: Floats) -> "SortedGenes":
         n_samples, n_genes = X.shape
         values = np.empty((n_genes, n_samples), X.dtype)
         rows = np.empty(values.shape, np.uint16 if n_samples <= 2**16 else np.uint32)
-        observed = np.empty(n_genes, np.intp)
+        observed, repeats = np.empty((2, n_genes), np.intp)
         width = max(16, _CELLS_PER_SORT // n_samples)
         for start in range(0, n_genes, width):
             block = slice(start, start + width)
-            part = values[block]
-            part[:] = row_major(X[:, block].T)
-            missing = np.isnan(part)
-            part[missing] = np.inf  # NumPy's vectorised sort does not take NaN
-            observed[block] = n_samples - missing.sum(axis=1)
-            rows[block] = part.argsort(axis=1)
-            part.sort(axis=1)
-        return cls(values, rows, observed)
+            part = row_major(np.fmin(X[:, block], np.inf).T)  # the vectorised sort takes no NaN
+            order = part.argsort(axis=1)
+            _arrange(part, order, values[block], rows[block], observed[block], repeats[block])
+        return cls(values, rows, observed, repeats)
 
+    def extreme_cells(
+        self, tested: Mask, moments: tuple[Floats, Floats, Floats], alpha: float, repeat: bool
+    ) -> Cells:
+        """Test the rows marked in ``tested``, whose count, mean and sum of squares are given.
 
-def extreme_cells(
-    ordered: SortedGenes,
-    tested: Mask,
-    moments: tuple[Floats, Floats, Floats],
-    alpha: float,
-    repeat: bool,
-) -> Cells:
-    """Test the rows marked in ``tested``, whose count, mean and sum of squares are given.
-
-    Without ``repeat`` only each gene's most extreme point is tested.
-    """
-    return Cells(*_test(*ordered, tested, *moments, _tables(len(tested), alpha), repeat))
+        Without ``repeat`` only each gene's most extreme point is tested.
+        """
+        whole = repeat and tested.all()
+        if whole and alpha in self.of_all_rows:
+            return self.of_all_rows[alpha]
+        n_genes, n_samples = self.values.shape
+        sorting = self.values.ravel(), self.rows.ravel(), tested.astype(np.float64)
+        inputs = *sorting, self.observed, self.repeats, *moments, _limits(n_samples, alpha), repeat
+        most = n_samples // ONE_IN + 1
+        width, parts = _MOST_CELLS_AT_ONCE // most + 1, []
+        for start in range(0, n_genes, width):
+            stop = min(start + width, n_genes)
+            room = (stop - start) * most + 1
+            found = Cells(np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room))
+            state = np.zeros(_N_NUMBERS), np.zeros(_N_PLACES, np.intp)
+            n = _test(*inputs, start, stop, *state, *found)
+            parts.append(Cells(*(column[:n].copy() for column in found)))
+        cells = Cells.join(parts)
+        if whole:
+            self.of_all_rows[alpha] = cells
+        return cells
 
 
 @lru_cache(maxsize=32)
-def _tables(n_samples: int, alpha: float) -> Floats:
-    """By n: the squared distance over the sum of squares that rejects, and 1/(n − 1)."""
-    tables = np.full((n_samples + 1, 2), np.inf)
-    n = np.arange(FEWEST_TESTED, n_samples + 1)
-    tables[n] = np.column_stack([thompson_threshold(n, alpha) ** 2 / (n - 1), 1 / (n - 1)])
-    return tables
+def _limits(n_samples: int, alpha: float) -> Floats:
+    """By n, the squared distance from the mean, over the sum of squares, that rejects."""
+    n = np.maximum(np.arange(n_samples + 2), FEWEST_TESTED)
+    return thompson_threshold(n, alpha) ** 2 / (n - 1)
+
+
+@compiled
+def _arrange(
+    part: Floats, order: Indices, values: Floats, rows: Indices, observed: Indices, repeats: Indices
+) -> None:
+    for g in range(len(part)):
+        previous, seen, tied = -np.inf, 0, 0
+        for place in range(part.shape[1]):
+            row = np.uintp(order[g, place])
+            value = part[g, row]
+            values[g, place], rows[g, place] = value, row
+            seen, tied = seen + (value < np.inf), tied + (value - previous == 0)
+            previous = value
+        observed[g], repeats[g] = seen, tied
 
 
 @compiled
 def _test(
     values: Floats,
     rows: Indices,
+    tested: Floats,
     observed: Indices,
-    tested: Mask,
+    repeats: Indices,
     count: Floats,
     mean: Floats,
     ss: Floats,
-    tables: Floats,
+    limits: Floats,
     repeat: bool,
-) -> tuple[Indices, Indices, Floats]:
-    most = max(values.shape[1] // ONE_IN, 1)
-    lanes, sums = np.zeros((_LANES, 6), np.intp), np.zeros((_LANES, 3))
-    tails = np.zeros((_LANES, 2, most + 2))  # a lane's lowest and highest values, outermost first
-    places = np.zeros((_LANES, 2, most + 2), np.intp)
-    found, n_found = np.empty((max(len(values), 2 * _LANES * most), 2), np.intp), 0
+    first_gene: int,
+    stop_gene: int,
+    numbers: Floats,
+    places: Indices,
+    found_rows: Indices,
+    found_genes: Indices,
+    found_values: Floats,
+) -> int:
+    """Test a range of genes, fill in the cells found, and return their number."""
+    n_found = 0
+    for start in range(first_gene, stop_gene, _LANES):
+        for lane in range(_LANES):
+            g = np.uintp(min(start + lane, stop_gene - 1))
+            n, centre, squares = int(count[g]), mean[g], ss[g]
+            first = int(g) * len(tested)
+            last = first + max(observed[g] - 1, 0)
+            if squares > 0 and repeats[g] >= _most_outliers(n):
+                low, high = _inside_ties(values, rows, tested, first, last, _most_outliers(n))
+                if low > high:
+                    n = 0
+                elif low > first or high < last:
+                    first, last = low, high
+                    n, centre, squares = _add_up(values, rows, tested, first, last)
+            steps = (_most_outliers(n) if repeat else 1) * (n >= FEWEST_TESTED and squares > 0)
+            places[_LEFT + lane], places[_FEWEST + lane] = n, n - steps
+            places[_FIRST + lane] = places[_LOW + lane] = places[_LOW_KEPT + lane] = first
+            places[_LAST + lane] = places[_HIGH + lane] = places[_HIGH_KEPT + lane] = last
+            numbers[_LOW_VALUE + lane], numbers[_HIGH_VALUE + lane] = values[first], values[last]
+            numbers[_EASIEST + lane] = min(limits[n], limits[n - steps + 1])  # they rise, then fall
+            _restart(numbers, lane, centre, squares)
 
-    for start in range(0, len(values), _LANES):
-        width, steps = min(_LANES, len(values) - start), 0
-        for lane in range(width):
-            g = start + lane
-            first, last, n, centre, squares = 0, observed[g] - 1, int(count[g]), mean[g], ss[g]
-            depth = max(n // ONE_IN, 1) if n >= FEWEST_TESTED and squares > 0 else 0
-            for again in range(2 if depth else 0):
-                for side in range(2):
-                    place, taken = (last if side else first), 0
-                    while taken <= depth:
-                        tails[lane, side, taken], places[lane, side, taken] = (
-                            values[g, place],
-                            place,
-                        )
-                        taken += tested[rows[g, place]]
-                        place += 1 - 2 * side
-                floor, ceiling = tails[lane, 0, 0], tails[lane, 1, 0]
-                at_floor, at_ceiling = (
-                    tails[lane, 0, depth] == floor,
-                    tails[lane, 1, depth] == ceiling,
-                )
-                if again or not (at_floor or at_ceiling):
-                    break
-                while at_floor and values[g, first] <= floor:
-                    first += 1
-                while at_ceiling and values[g, last] >= ceiling:
-                    last -= 1
-                n, centre, squares = _add_up(values[g], rows[g], tested, first, last)
-                depth = max(n // ONE_IN, 1) if n >= FEWEST_TESTED and squares > 0 else 0
-                if not depth:
-                    break
-            depth = depth if repeat else min(depth, 1)
-            steps = max(steps, depth)
-            lanes[lane, _SIZE], lanes[lane, _FINAL_SIZE] = n, n - depth
-            lanes[lane, _LOW] = lanes[lane, _HIGH] = 0
-            lanes[lane, _LOW_FOUND] = lanes[lane, _HIGH_FOUND] = 0
-            sums[lane, _MEAN], sums[lane, _SS] = centre, squares
-            sums[lane, _SS_RELIABLE] = _RELIABLE_SHARE * squares
+        halted = True
+        while halted:
+            _walk(values, rows, tested, limits, numbers, places)
+            halted = False
+            for lane in range(_LANES):
+                if numbers[_SS + lane] < numbers[_RELIABLE + lane]:
+                    low, high, halted = places[_LOW + lane], places[_HIGH + lane], True
+                    _, centre, squares = _add_up(values, rows, tested, low, high)
+                    _restart(numbers, lane, centre, squares)
+                    if squares == 0:  # the rest is constant: a discrete gene, and the test is void
+                        places[_FEWEST + lane] = places[_LEFT + lane]
+                        places[_LOW_KEPT + lane] = places[_FIRST + lane]
+                        places[_HIGH_KEPT + lane] = places[_LAST + lane]
 
-        _walk(lanes, sums, tails, tables, 0, width, steps)
+        for lane in range(min(_LANES, stop_gene - start)):
+            first, low = places[_FIRST + lane], places[_LOW_KEPT + lane]
+            high, last = places[_HIGH_KEPT + lane], places[_LAST + lane]
+            for i in range(low - first + last - high):
+                lower = np.intp(i < low - first)
+                place = first + i + (1 - lower) * (high + 1 - low)
+                row, value = np.intp(rows[place]), values[place]
+                twin, is_outlier = high + lower * (low - high), tested[row] > 0
+                # Equal values stay or go together; or, if only one may go, it is the first.
+                while first <= twin <= last and values[twin] == value:
+                    if tested[rows[twin]]:
+                        row, is_outlier = min(row, rows[twin]), is_outlier and not repeat
+                    twin += 2 * lower - 1
+                found_rows[n_found], found_values[n_found] = row, value
+                found_genes[n_found] = start + lane
+                n_found += is_outlier
+    return n_found
 
-        if n_found + width * most > len(found):
-            found = np.concatenate((found, found))
-        for lane in range(width):
-            g = start + lane
-            while sums[lane, _SS] < sums[lane, _SS_RELIABLE]:
-                first = places[lane, 0, lanes[lane, _LOW]]
-                last = places[lane, 1, lanes[lane, _HIGH]]
-                _, centre, squares = _add_up(values[g], rows[g], tested, first, last)
-                sums[lane, _MEAN], sums[lane, _SS] = centre, squares
-                sums[lane, _SS_RELIABLE] = _RELIABLE_SHARE * squares
-                if squares > 0:
-                    _walk(lanes, sums, tails, tables, lane, lane + 1, steps)
-                else:  # what is left is constant, so the gene is discrete and the test is void
-                    lanes[lane, _LOW_FOUND] = lanes[lane, _HIGH_FOUND] = 0
-            for side in range(2):
-                taken = lanes[lane, _LOW_FOUND + side]
-                while repeat and taken and tails[lane, side, taken - 1] == tails[lane, side, taken]:
-                    taken -= 1  # equal values stay or go together
-                for i in range(taken):
-                    found[n_found, 0], found[n_found, 1] = g, places[lane, side, i]
-                    n_found += 1
 
-    cell_rows, cell_genes = np.empty(n_found, np.intp), np.empty(n_found, np.intp)
-    cell_values = np.empty(n_found)
-    for i in range(n_found):
-        g, place = found[i, 0], found[i, 1]
-        cell_rows[i], cell_genes[i], cell_values[i] = rows[g, place], g, values[g, place]
-    return cell_rows, cell_genes, cell_values
+@compiled
+def _restart(numbers: Floats, lane: int, centre: float, squares: float) -> None:
+    numbers[_MEAN + lane], numbers[_SS + lane] = centre, squares
+    numbers[_RELIABLE + lane] = _RELIABLE_SHARE * squares
 
 
 @compiled
 def _walk(
-    lanes: Indices, sums: Floats, tails: Floats, tables: Floats, start: int, stop: int, steps: int
+    values: Floats, rows: Indices, tested: Floats, limits: Floats, numbers: Floats, places: Indices
 ) -> None:
-    """Remove extremes, without branching on their side. A lane halts if its sums lose precision."""
-    for _ in range(steps):
-        for lane in range(np.uintp(start), np.uintp(stop)):
-            n, squares = lanes[lane, _SIZE], sums[lane, _SS]
-            if n > lanes[lane, _FINAL_SIZE] and squares >= sums[lane, _SS_RELIABLE]:
-                low, high, centre = lanes[lane, _LOW], lanes[lane, _HIGH], sums[lane, _MEAN]
-                below = centre - tails[lane, 0, np.uintp(low)]
-                above = tails[lane, 1, np.uintp(high)] - centre
-                upper, distance = np.intp(above >= below), max(above, below)
-                low, high = low + 1 - upper, high + upper
-                limit, share = tables[np.uintp(n), 0], tables[np.uintp(n), 1]
-                rejected = np.intp(distance * distance >= limit * squares)
-                lanes[lane, _SIZE], lanes[lane, _LOW], lanes[lane, _HIGH] = n - 1, low, high
-                lanes[lane, _LOW_FOUND] = max(lanes[lane, _LOW_FOUND], rejected * low)
-                lanes[lane, _HIGH_FOUND] = max(lanes[lane, _HIGH_FOUND], rejected * high)
-                sums[lane, _MEAN] = centre - np.copysign(distance * share, above - below)
-                sums[lane, _SS] = squares - distance * distance * (1.0 + share)
+    """Pass the further end of every lane, removing it if it is tested, until no lane can reject."""
+    while True:
+        moving = 0
+        for lane in range(_LANES):
+            n, centre, squares = places[_LEFT + lane], numbers[_MEAN + lane], numbers[_SS + lane]
+            below, above = centre - numbers[_LOW_VALUE + lane], numbers[_HIGH_VALUE + lane] - centre
+            # Removing j more points leaves a sum of squares of at least ss − j d² n/(n − j), and
+            # distances of at most d n/(n − j). If even those cannot reject, the walk is over.
+            later = n - places[_FEWEST + lane] - 1
+            growth = np.float64(n) / np.float64(n - later)
+            reach = max(below, above) ** 2 * growth
+            hopeful = reach * growth >= numbers[_EASIEST + lane] * (squares - later * reach)
+            moves = np.intp((later >= 0) & hopeful & (squares >= numbers[_RELIABLE + lane]))
+            upper, low = np.intp(above >= below), places[_LOW + lane]
+            further = low + upper * (places[_HIGH + lane] - low)
+            places[_FURTHER + lane] = further
+            places[_BEHIND + lane] = further + moves * (1 - 2 * upper)
+            moving += moves
+        if not moving:
+            return
+        for lane in range(_LANES):
+            numbers[_NEXT_TESTED + lane] = tested[rows[np.uintp(places[_FURTHER + lane])]]
+            numbers[_NEXT_VALUE + lane] = values[np.uintp(places[_BEHIND + lane])]
+            numbers[_LIMIT + lane] = limits[np.uintp(places[_LEFT + lane])]
+        for lane in range(_LANES):
+            n, centre, squares = places[_LEFT + lane], numbers[_MEAN + lane], numbers[_SS + lane]
+            lowest, highest = numbers[_LOW_VALUE + lane], numbers[_HIGH_VALUE + lane]
+            step, behind = (
+                places[_BEHIND + lane] - places[_FURTHER + lane],
+                numbers[_NEXT_VALUE + lane],
+            )
+            removes = (step != 0) & (numbers[_NEXT_TESTED + lane] > 0)
+            distance = (lowest if step > 0 else highest) - centre if removes else 0.0
+            rejects = np.intp(removes & (distance * distance >= numbers[_LIMIT + lane] * squares))
+            low, high = places[_LOW + lane] + max(step, 0), places[_HIGH + lane] + min(step, 0)
+            places[_LOW + lane], places[_HIGH + lane], places[_LEFT + lane] = low, high, n - removes
+            places[_LOW_KEPT + lane] += rejects * (low - places[_LOW_KEPT + lane])
+            places[_HIGH_KEPT + lane] += rejects * (high - places[_HIGH_KEPT + lane])
+            shift = distance / max(n - 1, 1)
+            numbers[_MEAN + lane] = centre - shift
+            numbers[_SS + lane] = squares - distance * (distance + shift)
+            numbers[_LOW_VALUE + lane] = behind if step > 0 else lowest
+            numbers[_HIGH_VALUE + lane] = behind if step < 0 else highest
+
+
+@compiled
+def _most_outliers(n: int) -> int:
+    return max(n // ONE_IN, 1)
+
+
+@compiled
+def _inside_ties(
+    values: Floats, rows: Indices, tested: Floats, first: int, last: int, most: int
+) -> tuple[int, int]:
+    """Move each end past its extreme value if over ``most`` tested points share that value."""
+    low, high = first, last
+    for step in (1, -1):
+        place, tied = (first if step > 0 else last), 0.0
+        while not tested[rows[place]]:
+            place += step
+        extreme = values[place]
+        while first <= place <= last and values[place] == extreme:
+            tied, place = tied + tested[rows[place]], place + step
+        if tied > most:
+            low, high = (place, high) if step > 0 else (low, place)
+    return low, high
 
 
 @compiled
 def _add_up(
-    values: Floats, rows: Indices, tested: Mask, first: int, last: int
+    values: Floats, rows: Indices, tested: Floats, first: int, last: int
 ) -> tuple[int, float, float]:
     """Return count, mean and sum of squares of the tested values between two places."""
-    while first <= last and not tested[rows[first]]:
+    while first < last and not tested[rows[first]]:
         first += 1
-    origin = np.float64(values[min(first, last)])
-    n, total, squares = 0, 0.0, 0.0
+    origin, n, total, squares = np.float64(values[first]), 0.0, 0.0, 0.0
     for place in range(first, last + 1):
-        distance = values[place] - origin if tested[rows[place]] else 0.0
-        n += tested[rows[place]]
-        total += distance
-        squares += distance * distance
-    shift = total / max(n, 1)
-    return n, origin + shift, squares - shift * total
+        weight = tested[rows[place]]
+        distance = (values[place] - origin) * weight
+        n, total, squares = n + weight, total + distance, squares + distance * distance
+    shift = total / max(n, 1.0)
+    return int(n), origin + shift, squares - shift * total

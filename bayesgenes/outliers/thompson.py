@@ -10,7 +10,7 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes.data.matrix import check, dense
 from bayesgenes.moments import Cells, Moments
-from bayesgenes.outliers.esd import SortedGenes, extreme_cells
+from bayesgenes.outliers.esd import SortedGenes
 from bayesgenes.outliers.thresholds import check_rate, new_value_threshold
 
 RULES = ("pooled", "class", "single")
@@ -69,24 +69,40 @@ class Thompson:
         data = check(X, y)
         values = dense(data.X)
         moments = Moments.of(values, data.y, len(data.classes))
-        cells = self.cells(SortedGenes.of(values), data.y, np.ones(len(values), bool), moments)
+        kept = np.ones(len(values), bool)
+        flagged = self.flag(SortedGenes.of(values), data.y, kept, moments)
+        cells = self.drop(flagged, data.y, kept, moments)
         mask = np.zeros(values.shape, bool)
         mask[cells.rows, cells.genes] = True
         return mask
 
-    def cells(self, ordered: SortedGenes, y: Indices, kept: Mask, moments: Moments) -> Cells:
-        """Return the cells to drop among the kept rows, whose moments are given."""
-        if self.rule == "pooled":
-            flagged = extreme_cells(ordered, kept, moments.blind(), self.alpha, repeat=True)
-            dropped = ~_marks_a_class(flagged.rows, flagged.genes, y, moments.count)
-            return Cells(*(field[dropped] for field in flagged))
+    @property
+    def blind(self) -> bool:
+        """Whether ``flag`` ignores the labels."""
+        return self.rule == "pooled"
+
+    def flag(self, ordered: SortedGenes, y: Indices, kept: Mask, moments: Moments) -> Cells:
+        """Return the cells that fail the test among the kept rows, whose moments are given."""
+        if self.blind:
+            return ordered.extreme_cells(kept, moments.blind(), self.alpha, repeat=True)
         by_class = zip(moments.count, moments.mean, moments.ss, strict=True)
         return Cells.join(
             [
-                extreme_cells(ordered, kept & (y == c), sums, self.alpha, self.rule == "class")
+                ordered.extreme_cells(kept & (y == c), sums, self.alpha, self.rule == "class")
                 for c, sums in enumerate(by_class)
             ]
         )
+
+    def drop(self, flagged: Cells, y: Indices, kept: Mask, moments: Moments) -> Cells:
+        """Return the flagged cells of the kept rows that do not mark a class."""
+        if not self.blind:
+            return flagged
+        dropped, tally = (
+            Cells(*map(np.empty_like, flagged)),
+            np.zeros(moments.count.shape, np.int32),
+        )
+        n = _spare_markers(*flagged, y, kept, moments.count, tally, *dropped)
+        return Cells(*(column[:n] for column in dropped))
 
     def accepted(self, moments: Moments) -> Floats | None:
         """Return the lowest and highest new value that fits each class: (2, classes, genes)."""
@@ -107,13 +123,26 @@ def _new_value_thresholds(most: int, alpha: float) -> Floats:
 
 
 @compiled
-def _marks_a_class(rows: Indices, genes: Indices, y: Indices, count: Floats) -> Mask:
-    flagged = np.zeros(count.shape, np.int32)
+def _spare_markers(
+    rows: Indices,
+    genes: Indices,
+    values: Floats,
+    y: Indices,
+    kept: Mask,
+    count: Floats,
+    tally: Indices,
+    dropped_rows: Indices,
+    dropped_genes: Indices,
+    dropped_values: Floats,
+) -> int:
     for i in range(len(rows)):
-        flagged[y[rows[i]], genes[i]] += 1
-    marks = np.empty(len(rows), np.bool_)
+        row, g = np.uintp(rows[i]), np.uintp(genes[i])
+        tally[np.uintp(y[row]), g] += kept[row]
+    n = np.uintp(0)
     for i in range(len(rows)):
-        n_flagged, size = flagged[y[rows[i]], genes[i]], count[y[rows[i]], genes[i]]
+        row, g = np.uintp(rows[i]), np.uintp(genes[i])
+        flagged, size = tally[np.uintp(y[row]), g], count[np.uintp(y[row]), g]
+        dropped_rows[n], dropped_genes[n], dropped_values[n] = row, g, values[i]
         # One value of two is half of its class, but as likely a typo as a marker.
-        marks[i] = (2 * n_flagged >= size) & (n_flagged >= min(2, size))
-    return marks
+        n += np.uintp(kept[row] & ((2 * flagged < size) | (flagged < min(2, size))))
+    return int(n)

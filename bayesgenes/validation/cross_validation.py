@@ -221,7 +221,7 @@ class CrossValidation(Result):
         return self.metrics
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the ROC curve of each pair of classes, from the same pairs of samples as ``auc``."""
+        """Draw the ROC curve of each pair of classes, from the same folds as ``auc``."""
         from bayesgenes._helpers.drawing.performance import draw_roc
 
         pairs, names = self._pairs.get(), self.classes

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy.optimize import brentq
+from sklearn.metrics import roc_curve
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.training import Training
@@ -70,9 +71,7 @@ def placements(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
 
     Its rivals are the other class's samples in its fold and outside its group. A tie counts half.
     """
-    score = run.outcome.score
-    score = np.maximum(score, _SMALLEST, where=np.isinf(score), out=score.copy())
-    place = np.unique(score[:, b] - score[:, a], return_inverse=True)[1]
+    place = _places(run, a, b)
 
     def within(block: Indices) -> Floats:
         counts = np.zeros((2, len(place)))
@@ -92,14 +91,20 @@ def placements(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
 
 
 def roc(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
-    """Return false and true positive rates for class b against a, from the same pairs as ``auc``."""
-    beaten, met = placements(run, a, b)
-    positive = (run.truth == b) & (met > 0)
-    # A positive is found once the rivals that beat it have been let through.
-    found_at = 1 - beaten[positive] / met[positive]
-    order = np.argsort(found_at)
-    true_rate = np.cumsum(met[positive][order]) / met[positive].sum()
-    return np.r_[0, found_at[order], 1], np.r_[0, true_rate, 1]
+    """Return the false and true positive rates of class b against a, at each threshold.
+
+    A fold is too small to have a curve of its own, so each threshold is applied to all folds. That
+    shows what a fixed threshold would achieve, and encloses about, but not exactly, ``auc``.
+    """
+    either = np.isin(run.truth, (a, b))
+    return roc_curve(run.truth[either] == b, _places(run, a, b)[either])[:2]
+
+
+def _places(run: OutOfFold, a: int, b: int) -> Indices:
+    """Rank the predictions by how much they favour class b over a; ties share a rank."""
+    score = run.outcome.score
+    score = np.where(np.isneginf(score), _SMALLEST, score)
+    return np.unique(score[:, b] - score[:, a], return_inverse=True)[1]
 
 
 def _is_mixed(rows: Indices, training: Training) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter, ScalarFormatter
+from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
@@ -24,7 +24,7 @@ def draw_error_curve(
         ax.fill_between(k, *band, color=shade, alpha=0.15, linewidth=0)
     if k[-1] > 20 * k[0] and len(k) < k[-1] / 2:  # sizes that are spaced by ratio
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(ScalarFormatter())
+        ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="number of genes, k", ylabel="cross-validated error")
     ax.set_ylim(0, ax.dataLim.ymax * 1.05 + 0.01)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -35,7 +35,7 @@ def draw_error_curve(
 def draw_roc(curves: Mapping[str, tuple[Floats, Floats]], auc: float, ax: Axes | None) -> Axes:
     ax = _unit_square(ax)
     for index, (name, curve) in enumerate(curves.items()):
-        ax.step(*curve, where="post", color=colour(index), label=literal(name))
+        ax.plot(*curve, color=colour(index), label=literal(name))
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
     ax.legend(frameon=False, loc="lower right", title=f"AUC {auc:.2f}", fontsize="small")
     return ax
