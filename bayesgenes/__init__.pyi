@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import robustness as robustness
+from . import testing as testing
 from .classifiers.average.estimator import ModelAverage as ModelAverage
 from .classifiers.naive_bayes import NaiveBayes as NaiveBayes
 from .classifiers.outlier_filter import OutlierFilter as OutlierFilter

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes._helpers.names import name_of
-from bayesgenes.models.gaussian import Gaussian, GaussianFit, _posterior
+from bayesgenes.models.gaussian import Gaussian, GaussianFit
 from bayesgenes.scores.multivariate_t import MultivariateT
 from bayesgenes.scores.protocol import Objective, Scoring
 from bayesgenes.training import Training
@@ -105,17 +105,17 @@ class JointEvidence(Objective):
 
     def predictive(self, genes: Indices) -> MultivariateT:
         """Return the posterior predictive distribution of these genes in each class."""
-        Z, counts = self.Z[genes].T, self.counts[:, None].astype(float)
-        means = np.eye(len(counts))[:, self.y] @ Z / np.maximum(counts, 1)
-        location, inflation, _, _ = _posterior(counts, means, 0 * means, self.kappa)
-        # The residual sum of squares, with the prior's pull on each class mean as one more row.
-        pulls = np.sqrt(counts * (counts + self.kappa) / self.kappa) * (means - location)
+        Z, counts = self.Z[genes].T, self.counts
+        means = np.eye(len(counts))[:, self.y] @ Z / np.maximum(counts, 1)[:, None]
+        pull = self.kappa / (counts + self.kappa)
+        weight = counts * pull
+        offsets = means - weight @ means / weight.sum()
         return MultivariateT(
             genes,
-            self.centre[genes] + self.unit[genes] * location,
+            self.centre[genes] + self.unit[genes] * (means - pull[:, None] * offsets),
             self.unit[genes],
-            np.vstack([Z - means[self.y], pulls]),
-            inflation[:, 0],
+            np.vstack([Z - means[self.y], np.sqrt(weight)[:, None] * offsets]),
+            1 + pull / self.kappa + pull**2 / weight.sum(),
             self.df,
         )
 
