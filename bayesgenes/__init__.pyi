@@ -9,6 +9,10 @@ from .classifiers.weighted_voting import WeightedVoting as WeightedVoting
 from .data.dataset import Dataset as Dataset
 from .data.readers.reading import read as read
 from .data.simulation import simulate as simulate
+from .data.transforms import LibrarySize as LibrarySize
+from .data.transforms import LogIntensity as LogIntensity
+from .data.transforms import QuantileNormalizer as QuantileNormalizer
+from .data.transforms import choose_transform as choose_transform
 from .models.counts import Counts as Counts
 from .models.discrete import Discrete as Discrete
 from .models.gaussian import Gaussian as Gaussian

@@ -3,8 +3,10 @@
 from dataclasses import field
 
 import pandas as pd
+from scipy import sparse
 
 from bayesgenes._helpers.results import Result, result
+from bayesgenes.data.matrix import Matrix, row_major
 
 
 @result
@@ -65,3 +67,21 @@ class Dataset(Result):
         if self.y is None:
             return self.samples.copy()
         return self.samples.assign(**{str(self.y.name or "class"): self.y})
+
+
+def as_frame(values: Matrix, samples: pd.Index, genes: pd.Index) -> pd.DataFrame:
+    """Put ids on a matrix without copying it. A sparse one stays sparse."""
+    if not sparse.issparse(values):
+        return pd.DataFrame(row_major(values), samples, genes, copy=False)
+    frame = pd.DataFrame.sparse.from_spmatrix(values, samples, genes)
+    if frame.iloc[:, 0].dtype.fill_value == 0:
+        return frame
+    # Some releases of pandas 3 take the cells that are not stored as NaN.
+    zeros = pd.SparseDtype(values.dtype, 0)
+    columns = {
+        gene: pd.arrays.SparseArray(
+            column.array.sp_values, sparse_index=column.array.sp_index, dtype=zeros
+        )
+        for gene, column in frame.items()
+    }
+    return pd.DataFrame(columns, samples).set_axis(genes, axis=1)

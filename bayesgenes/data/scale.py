@@ -24,7 +24,11 @@ def looks_like_counts(X: Floats) -> bool:
     False
     """
     cells = X[:: len(X) // 8 + 1, :: X.shape[1] // 256 + 1]
-    cells = cells[np.isfinite(cells)]
+    return are_counts(cells[np.isfinite(cells)])
+
+
+def are_counts(cells: Floats) -> bool:
+    """Apply the rule of ``looks_like_counts`` to all of some observed values."""
     if not cells.size or cells.min() < 0 or (cells != np.rint(cells)).any():
         return False
     top = cells.max()

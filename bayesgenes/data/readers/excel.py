@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.readers.extras import library_for
 from bayesgenes.data.readers.header import tabulate
+from bayesgenes.data.readers.numbers import is_number
 from bayesgenes.data.readers.options import Dialect
 from bayesgenes.data.readers.table import Table, as_text, find_name
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+_ROWS_PROBED = 50
 
 
 def read_table(path: Path, dialect: Dialect, option: str, expect: str = "") -> Table:
@@ -21,6 +25,9 @@ def read_table(path: Path, dialect: Dialect, option: str, expect: str = "") -> T
         opened = names if chosen is None else [names[chosen]]
         sheets = {name: book.get_sheet_by_name(name) for name in opened}
         filled = [name for name, sheet in sheets.items() if sheet.height]
+        if len(filled) > 1:
+            tables = [name for name in filled if _could_be_data(sheets[name], expect)]
+            filled = tables if len(tables) == 1 and dialect.worksheet is None else filled
     if chosen is None and (dialect.worksheet is not None or len(filled) > 1):
         problem = "several worksheets" if dialect.worksheet is None else f"no {dialect.worksheet!r}"
         advice = (
@@ -40,3 +47,13 @@ def read_table(path: Path, dialect: Dialect, option: str, expect: str = "") -> T
     # Numbers in a workbook have no decimal mark of their own; as_text writes them with a point.
     dialect = replace(dialect, separator=None, decimal=None)
     return tabulate(f"{path.name} ({filled[0]})", rows, dialect, unit="row", expect=expect)
+
+
+def _could_be_data(sheet: Any, expect: str) -> bool:
+    """Tell a table (with the expected column, or else with numbers) from a page of notes."""
+    if min(sheet.height, sheet.width) < 2:
+        return False
+    cells = [as_text(cell) for row in sheet.to_python(nrows=_ROWS_PROBED) for cell in row]
+    if expect:
+        return any(cell.casefold() == expect.casefold() for cell in cells)
+    return any(map(is_number, cells))

@@ -45,13 +45,23 @@ def orient(table: Table, layout: Layout, sheet: Sheet | None) -> tuple[str, int 
     if sheet and not in_header and not in_rows and not layout.header_labels:
         raise sheet.no_match(table.name, *filter(None, [header, ids]))
 
+    by_custom = _by_custom(table, header, ids, usual)
+    by_sheet = _clearly(rows=in_rows, columns=in_header)
+    if sheet and by_sheet and not layout.samples_in:
+        matched, other = (ids, header) if by_sheet == "rows" else (header, ids)
+        # Sample numbers also turn up among numbered genes, so other signs can overrule them.
+        if sample_column == usual and all(map(is_number, sheet.best(matched)[1])):
+            if not min(in_rows, in_header):
+                sheet.refuse_respellings(table.name, other)
+            by_sheet = by_sheet if by_custom in (None, by_sheet) else None
+
     samples_in = (
         layout.samples_in
         or ("columns" if layout.header_labels else None)
-        or _clearly(rows=in_rows, columns=in_header)
+        or by_sheet
         or _clearly(rows=known(header), columns=genes_in_rows)
         or _clearly(rows=_named(header, layout.wanted), columns=_named(ids, layout.wanted))
-        or _by_custom(table, header, ids, usual)
+        or by_custom
     )
     if samples_in is None:
         reason = "both match the sample sheet" if sheet else "neither says which are the genes"

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from bayesgenes.data.dataset import Dataset
-from bayesgenes.data.matrix import row_major
+from bayesgenes.data.dataset import Dataset, as_frame
 from bayesgenes.data.readers import formats, labels
 from bayesgenes.data.readers.annotation import attach, label_genes, tidy_genes
 from bayesgenes.data.readers.contents import Contents, counted
@@ -166,7 +164,7 @@ def read(
         for role in ("label", "group", "batch")
     )
     return Dataset(
-        _frame(contents.values, ids, genes.index),
+        as_frame(contents.values, ids, genes.index),
         y,
         groups,
         batches,
@@ -214,21 +212,6 @@ def _choose(
     for role, column in factors.items():
         labels.require_filled(column, role, notes)
     return factors
-
-
-def _frame(values: Any, samples: pd.Index, genes: pd.Index) -> pd.DataFrame:
-    if not sparse.issparse(values):
-        return pd.DataFrame(row_major(values), samples, genes, copy=False)
-    frame = pd.DataFrame.sparse.from_spmatrix(values, samples, genes)
-    if frame.iloc[:, 0].dtype.fill_value == 0:
-        return frame
-    # Some releases of pandas 3 take the cells that are not stored as NaN.
-    zeros = pd.SparseDtype(values.dtype, 0)
-    columns = {
-        gene: pd.arrays.SparseArray(column.array.sp_values, column.array.sp_index, dtype=zeros)
-        for gene, column in frame.items()
-    }
-    return pd.DataFrame(columns, samples).set_axis(genes, axis=1)
 
 
 def _with_numbers(table: pd.DataFrame, as_text: list[Any]) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def _unique_by(reduce: Callable[[str], str], ids: set[str]) -> dict[str, str]:
     return {key: id_ for id_, key in keys.items() if counts[key] == 1}
 
 
-def refuse_respellings(name: str, ids: Iterable[str], sheet: str, known: Iterable[str]) -> None:
+def _refuse_respellings(name: str, ids: Iterable[str], sheet: str, known: Iterable[str]) -> None:
     """Stop at unmatched ids that look like one id, changed by R or by a spreadsheet."""
     theirs = {_loosely(id_): id_ for id_ in known if id_}
     pairs = [(id_, theirs[key]) for id_ in ids if id_ and (key := _loosely(id_)) in theirs]
@@ -86,11 +86,15 @@ class Sheet:
         column = find_name(self.table.header, name) if name else None
         return column is not None and len(set(cells)) <= len(set(self.table.text(column)))
 
+    def refuse_respellings(self, name: str, ids: Sequence[str]) -> None:
+        """Stop if ids that are not in the sheet would be, but for their spelling."""
+        for column in self.candidates:
+            _refuse_respellings(name, ids, self.table.name, self.table.text(column))
+
     def no_match(self, name: str, *axes: Sequence[str]) -> ValueError:
         """Explain why none of a matrix's ids is in the sheet."""
         for ids in axes:
-            for column in self.candidates:
-                refuse_respellings(name, ids, self.table.name, self.table.text(column))
+            self.refuse_respellings(name, ids)
         column = self.candidates[0]
         return ValueError(
             f"No sample id of {self.table.name} is in {name}. Its column "
@@ -110,7 +114,7 @@ class Sheet:
         check_sample_ids(table.name, [known[row] for row in rows], lambda i: table.place(rows[i]))
         unlisted = [id_ for id_ in ids if id_ not in found]
         absent = [id_ for id_ in known if id_ and id_ not in taken]
-        refuse_respellings(contents.name, unlisted, table.name, absent)
+        _refuse_respellings(contents.name, unlisted, table.name, absent)
 
         if absent:
             contents.notes.append(
