@@ -28,7 +28,7 @@ def draw_samples(
     gap = max(len(shares) // 30, 1)
     place = np.argsort(np.argsort(codes, kind="stable")) + gap * codes
     shares = np.nan_to_num(shares)
-    ax.vlines(place, 0, shares, colors=np.where(bad, colour(1), colour(0)), linewidth=1.5)
+    ax.vlines(place, 0, shares, colors=[colour(int(b)) for b in bad], linewidth=1.5)
     if bad.any():
         ax.plot(place[bad], shares[bad], "o", color=colour(1), label="bad sample")
     ax.axhline(np.median(shares), color=GREY, linestyle=":", label="median")
@@ -46,7 +46,7 @@ def draw_gene(
     values: Floats,
     dropped: Mask,
     y: Indices,
-    classes: Sequence[Any],
+    classes: np.ndarray,
     samples: Sequence[Any],
     ax: Axes | None,
 ) -> Axes:
