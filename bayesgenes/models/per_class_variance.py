@@ -23,6 +23,10 @@ class PerClassVariance(Conjugate):
     null model draws one pair for all samples. A difference in spread alone counts as evidence, so
     a single wild value can pass for a marker: prefer ``Gaussian`` unless spread is of interest.
     The parameters are those of ``Gaussian``.
+
+    Taking m from the data would favour the class model for every gene, by about √C for C classes.
+    So the Bayes factor is divided by the ratio of the two models' densities for an overall mean of
+    exactly m, taken at equal variances. It then averages about 1 on null genes.
     """
 
     name: ClassVar[str] = "per-class-variance"
@@ -38,7 +42,11 @@ class PerClassVariance(Conjugate):
 
         null = np.where(total > 0, evidence(count, total), 0.0)
         linked = evidence(moments.count, _residual(moments, centre, kappa)).sum(axis=0)
-        log_bf = np.where(moments.comparable(), linked - null, 0.0)
+        # Several class means average out near m more surely than one mean lands there.
+        n = np.maximum(count, 1)
+        shares = ((moments.count / n) ** 2).sum(axis=0)
+        reuse = 0.5 * np.log((n + kappa) / (n * shares + kappa))
+        log_bf = np.where(moments.comparable(), linked - null - reuse, 0.0)
         return PerClassVarianceFit(moments, centre, prior, kappa, null, log_bf)
 
 

@@ -1,4 +1,4 @@
-"""Models that put estimates of location and scale into a normal density, and so have no evidence."""
+"""Models that plug a location and a scale into a normal density, and so have no evidence."""
 
 from abc import abstractmethod
 from collections.abc import Callable

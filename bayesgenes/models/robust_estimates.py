@@ -134,7 +134,7 @@ def _median_and_mad(values: Floats, counts: Indices) -> Floats:
         x, n = values[g], counts[g]
         if n:
             median = (x[(n - 1) // 2] + x[n // 2]) / 2
-            # The j nearest values are neighbours, so the jth distance is the least reach of j in a row.
+            # The jth smallest distance is the least reach of any j values in a row.
             lower = upper = np.inf
             for i in range(n - (n - 1) // 2):
                 lower = min(lower, max(median - x[i], x[i + (n - 1) // 2] - median))

@@ -78,9 +78,9 @@ def integrate_genes(
                 at, inflation = work[max(j, 0), _LOCATION], 1 / max(work[max(j, 0), _WEIGHT], 1.0)
             location[c, g], scale[c, g] = median + at, linked_sigma * np.sqrt(1 + inflation)
         sizes[0] = n
-        integrals[0, g] = _integrate(blind, sizes, k // k, work, sigma, prior_ss[g], df, nu, kappa)[
-            0
-        ]
+        integrals[0, g] = _integrate(
+            blind, sizes, min(k, 1), work, sigma, prior_ss[g], df, nu, kappa
+        )[0]
         integrals[1, g] = linked
     return integrals, location, scale
 

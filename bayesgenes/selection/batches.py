@@ -14,15 +14,15 @@ from bayesgenes.outliers.thompson import OutlierRule
 from bayesgenes.selection.blocks import Design, invert, of_difference
 from bayesgenes.training import Training
 
-# Batches are called confounded if they take this share of the information on a class difference
-# and random allocation would rarely (1 in 20) take as much; or if they take the second, in any case.
+# Batches are called confounded if they take the first share of the information on a difference,
+# and random allocation would rarely (1 in 20) take as much; or if they take the second.
 NOTABLE_LOSS, GRAVE_LOSS = 0.1, 0.5
 
 
 def confounding(training: Training, batches: Indices, names: Any) -> str | None:
-    """Say how batches are confounded with class, if they are. Raise if nothing is left to compare."""
-    adjusted, null_space, rank = invert(Design(training, batches).information())
-    plain = invert(Design(training, None).information())[0]
+    """Say how batches are confounded with class, if they are; raise if they are wholly so."""
+    adjusted, null_space, rank = invert(Design(training, batches).complete_gene()[0])
+    plain = invert(Design(training, None).complete_gene()[0])[0]
     table = np.zeros((len(names), training.n_classes), int)
     np.add.at(table, (batches, training.y), 1)
     classes = training.data.classes
@@ -77,4 +77,12 @@ class WithinBatches:
             centred[rows] = X[rows] - MedianMAD().estimate(X[rows])[0]
         # A median's own distance is 0 by construction, and would make the others look extreme.
         centred[centred == 0] = np.nan
-        return self.rule(centred, y)
+        mask, plainly = self.rule(centred, y), self.rule(X, y)
+        # A class that is rare in its batch stands out from the median in just its markers. So most
+        # of a batch's class is dropped only if it is extreme without centring too.
+        cells = self.batches * (y.max() + 1) + y
+        for cell in np.unique(cells):
+            rows = cells == cell
+            few = 2 * mask[rows].sum(axis=0) < np.isfinite(X[rows]).sum(axis=0)
+            mask[rows] &= few | plainly[rows]
+        return mask

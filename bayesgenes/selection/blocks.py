@@ -77,9 +77,10 @@ class Design:
         sizes = np.arange(1, units.max() + 1)
         self.spread = 1 + sizes * (self.rho / (1 - self.rho))[:, None]
 
-    def information(self) -> Floats:
-        """Return the (classes, classes) precision of the class means, for a gene without gaps."""
-        return self._adjusted(np.zeros((len(self.y), 1)))[0][:-1, :-1, 0, 0]
+    def complete_gene(self) -> tuple[Floats, Floats]:
+        """Return the precision of the class means, and the degrees of freedom the blocks leave."""
+        matrix, _, df, _ = self._adjusted(np.zeros((len(self.y), 1)))
+        return matrix[:-1, :-1, 0, 0], df[0]
 
     def fit(self, training: Training, model: Gaussian) -> "BlockFit":
         parts = zip(

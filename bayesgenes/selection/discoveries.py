@@ -1,64 +1,125 @@
-"""From Bayes factors to posterior probabilities and q-values."""
+"""From Bayes factors to posterior probabilities and q-values, learning across genes."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaincc, softmax
 
 from bayesgenes._helpers.arrays import Floats, compiled
 
 # The share of informative genes is estimated as if these genes had been seen too. The first keeps
 # it above 0. The others hold it down where the data are too few to tell, as on pure noise.
 IMAGINED_INFORMATIVE, IMAGINED_NULL = 1.0, 9.0
+# Multiples of the model's effect scale that are tried, and the prior SD of their logarithm. Much
+# smaller effects could not be told from null genes, or from a hidden factor.
+_LOG_WIDTHS, _LOG_WIDTH_SD = np.log(2) * np.arange(-1, 2.1, 0.25), 0.5
+# To learn from, neighbours in the ranking are averaged, in groups that span this share of the rank.
+_GROUPING = 0.01
 # exp() of anything within this stays finite, and beyond it a probability is 0 or 1 anyway.
 _LARGEST_LOG = 300.0
 
 
 class Discoveries(NamedTuple):
     share: float
+    width: float
     probability: Floats
     q_value: Floats
 
 
-def discoveries(descending: Floats) -> Discoveries:
-    """Return the share of informative genes, with each gene's probability and q-value.
+@dataclass(frozen=True)
+class NormalEvidence:
+    """How a typical gene's Gaussian log Bayes factor depends on the width of the effect prior.
 
-    The log Bayes factors B come largest first. The share π maximises
-    π (1 − π)⁹ Π(1 − π + π B). A gene's probability is π B/(1 − π + π B), and its q-value is the
-    expected share of null genes among those with at least its evidence.
+    It is −``df``/2 · log(1 − u·g/(1 + g)) − ``contrasts``/2 · log(1 + g), where u is the share of
+    the variance that the classes explain, and g is the prior variance of a contrast over its
+    sampling variance. This is exact for two classes, and for more if they are of one size.
     """
-    factors = np.exp(np.clip(descending, -_LARGEST_LOG, _LARGEST_LOG))
-    share = _learn_share(factors)
-    odds = factors * (share / (1 - share))
-    null = 1 / (1 + odds)
-    return Discoveries(share, odds / (1 + odds), _running_mean(null))
+
+    df: float
+    contrasts: int
+    g: float
+
+    @classmethod
+    def of(cls, information: Floats, prior_count: float, df: float) -> "NormalEvidence | None":
+        """Describe a gene whose class means have this precision, if it has any."""
+        values = np.linalg.eigvalsh(information) / prior_count
+        values = values[values > 1e-9]
+        return cls(df, len(values), np.expm1(np.log1p(values).mean())) if len(values) else None
+
+    def widened(self, log_bf: Floats, width: float) -> Floats:
+        """Return the log Bayes factors for an effect scale ``width`` times as large."""
+        wider = self.g * width**2
+        gain = -self.df * np.log1p(-self._explained(log_bf) * (wider / (1 + wider)))
+        return (gain - self.contrasts * np.log1p(wider)) / 2
+
+    def p_value(self, log_bf: Floats) -> Floats:
+        """Return the chance of as much evidence from a null gene: that of the moderated F-test."""
+        explained = np.maximum(self._explained(log_bf), 0.0)
+        return betaincc(self.contrasts / 2, max(self.df - self.contrasts, 0.1) / 2, explained)
+
+    def _explained(self, log_bf: Floats) -> Floats:
+        fall = np.expm1(-(2 * log_bf + self.contrasts * np.log1p(self.g)) / self.df)
+        return np.minimum(fall * -(1 + 1 / self.g), 1.0)
 
 
-def _learn_share(factors: Floats) -> float:
-    """Find where π equals the mean probability, by Newton's method within a shrinking bracket."""
-    total = len(factors) + IMAGINED_INFORMATIVE + IMAGINED_NULL
-    low, high = IMAGINED_INFORMATIVE / total, 1 - IMAGINED_NULL / total
-    share = min(max(np.count_nonzero(factors > 1) / total, low), high)
-    for _ in range(100):
-        null = 1 / (1 + factors * (share / (1 - share)))
-        nulls = null.sum()
-        excess = len(factors) - nulls + IMAGINED_INFORMATIVE - total * share
-        slope = (nulls - (null * null).sum()) / (share * (1 - share)) - total
-        low, high = (share, high) if excess > 0 else (low, share)
-        proposal = share - excess / slope if slope < 0 else np.inf
-        if abs(proposal - share) < 1e-7 * share:  # the step after this would be under 1e-13
-            return float(proposal)
-        share = proposal if low < proposal < high else np.sqrt(low * high)
-    return float(share)
+def discoveries(descending: Floats, family: NormalEvidence | None = None) -> Discoveries:
+    """Return each gene's probability and q-value, given log Bayes factors with the largest first.
+
+    The share π of informative genes maximises π (1 − π)⁹ Π(1 − π + π B). A gene's probability is
+    π B/(1 − π + π B), and its q-value is the expected share of null genes among those with at
+    least its evidence. Given a ``family``, the width of the effect prior is learnt too, and no
+    q-value is let below Benjamini and Hochberg's, which holds whatever the effects are like.
+    """
+    descending = np.clip(descending, -_LARGEST_LOG, _LARGEST_LOG)
+    steps = np.arange(np.log(len(descending) + 1) / _GROUPING)
+    starts = np.unique(np.exp(_GROUPING * steps).astype(np.intp)) - 1
+    starts = starts[starts < len(descending)]
+    sizes = np.diff(starts, append=len(descending)).astype(float)
+    grouped, width = np.add.reduceat(descending, starts) / sizes, 1.0
+    floor = np.zeros(len(descending))
+    if family is not None:
+        # Tail areas are slow, and their logarithms nearly linear, so most are interpolated.
+        knots = np.append(descending[starts], descending[-1])
+        log_p = np.log(np.maximum(family.p_value(knots), 1e-300))
+        floor = np.exp(np.interp(-descending, -knots, log_p))
+        floor *= len(floor) / np.arange(1, len(floor) + 1)
+        fits = [_learn_share(family.widened(grouped, w), sizes)[1] for w in np.exp(_LOG_WIDTHS)]
+        posterior = softmax(np.array(fits) - 0.5 * (_LOG_WIDTHS / _LOG_WIDTH_SD) ** 2)
+        width = float(np.exp(posterior @ _LOG_WIDTHS))
+        grouped, descending = family.widened(grouped, width), family.widened(descending, width)
+    share = _learn_share(grouped, sizes)[0]
+    null = 1 / (1 + np.exp(np.minimum(descending, _LARGEST_LOG)) * (share / (1 - share)))
+    return Discoveries(share, width, 1 - null, _q_values(null, floor))
 
 
 @compiled
-def _running_mean(null: Floats) -> Floats:
-    """Return the mean of each prefix. Tied genes are taken or left together, so share the last."""
+def _learn_share(log_bf: Floats, sizes: Floats) -> tuple[float, float]:
+    """Return π and the log of the maximum. The logarithm is concave, so bisection finds it."""
+    gains = np.empty(len(sizes))
+    for i in range(len(sizes)):
+        gains[i] = np.expm1(min(log_bf[i], _LARGEST_LOG))
+    low, high, share = 1e-12, 1.0, 0.5
+    for _ in range(45):
+        share = np.sqrt(low * high)
+        slope = IMAGINED_INFORMATIVE / share - IMAGINED_NULL / (1 - share)
+        for i in range(len(sizes)):
+            slope += sizes[i] * gains[i] / (1 + share * gains[i])
+        low, high = (share, high) if slope > 0 else (low, share)
+    height = IMAGINED_INFORMATIVE * np.log(share) + IMAGINED_NULL * np.log1p(-share)
+    for i in range(len(sizes)):
+        height += sizes[i] * np.log1p(share * gains[i])
+    return share, height
+
+
+@compiled
+def _q_values(null: Floats, floor: Floats) -> Floats:
+    """Return the least false share of a list that holds each gene. Ties stay together."""
     mean, total = np.empty(len(null)), 0.0
     for i in range(len(null)):
         total += null[i]
-        mean[i] = total / (i + 1)
+        mean[i] = min(max(total / (i + 1), floor[i]), 1.0)
     for i in range(len(null) - 2, -1, -1):
-        if null[i + 1] - null[i] <= 1e-12 * null[i]:
+        if null[i + 1] - null[i] <= 1e-9 * null[i] or mean[i + 1] < mean[i]:
             mean[i] = mean[i + 1]
     return mean

@@ -12,11 +12,12 @@ from bayesgenes._helpers.ranking import TIE
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
 from bayesgenes.data.matrix import check, check_factor
+from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.selection.batches import WithinBatches, confounding
 from bayesgenes.selection.blocks import Design, design_for
-from bayesgenes.selection.discoveries import discoveries
+from bayesgenes.selection.discoveries import NormalEvidence, discoveries
 from bayesgenes.selection.effects import effects_of
 from bayesgenes.selection.repeats import merge_repeats
 from bayesgenes.selection.settings import Settings, resolve
@@ -68,7 +69,8 @@ def score_genes(
         - ``mean_<class>``: the class's mean, or the model's robust location.
         - ``dropped``: how many values were dropped as outliers.
 
-        ``.attrs`` holds ``settings``, ``classes``, ``informative_share`` and ``notes``.
+        ``.attrs`` holds ``settings``, ``classes``, ``notes``, and what the probabilities
+        learnt: ``informative_share`` and, for the Gaussian model, ``effect_scale``.
 
     Examples
     --------
@@ -106,19 +108,25 @@ def score_genes(
         columns["score"] = _score_alone(settings, training, fit, usable)
     columns["log_bf"] = np.full(len(usable), np.nan) if log_bf is None else np.asarray(log_bf)
     order = _ranking(next(iter(columns.values())), usable, data.genes)
+    learnt: dict[str, float | None] = {"informative_share": None, "effect_scale": None}
     if log_bf is None:
-        share, columns["probability"], columns["q_value"] = np.nan, *[columns["log_bf"]] * 2
+        columns["probability"] = columns["q_value"] = columns["log_bf"]
         notes.append(
             f"{name_of(model)} has no marginal likelihood, so there are no Bayes factors, "
             "probabilities or q-values."
         )
     else:
-        by_evidence = np.argsort(-columns["log_bf"]) if "score" in columns else order
-        by_evidence = by_evidence[(usable & ~np.isnan(columns["log_bf"]))[by_evidence]]
+        ranked = np.argsort(-columns["log_bf"]) if "score" in columns else order
+        ranked = ranked[(usable & ~np.isnan(columns["log_bf"]))[ranked]]
+        family = _family(fit, design, usable) if isinstance(model, Gaussian) else None
+        found = discoveries(columns["log_bf"][ranked], family)
         columns["probability"], columns["q_value"] = np.zeros(len(usable)), np.ones(len(usable))
-        share, columns["probability"][by_evidence], columns["q_value"][by_evidence] = discoveries(
-            columns["log_bf"][by_evidence]
+        columns["probability"][ranked], columns["q_value"][ranked] = (
+            found.probability,
+            found.q_value,
         )
+        learnt["informative_share"] = found.share
+        learnt["effect_scale"] = None if family is None else found.width * model.effect_scale
     columns["effect"] = effects.effect
     columns["effect_low"] = effects.effect - effects.margin
     columns["effect_high"] = effects.effect + effects.margin
@@ -135,10 +143,22 @@ def score_genes(
     table.attrs = {
         "settings": {key: name for key, name in settings.names().items() if key != "search"},
         "classes": data.classes.tolist(),
-        "informative_share": None if log_bf is None else share,
+        **learnt,
         "notes": notes,
     }
     return table
+
+
+def _family(fit: Any, design: Design | None, usable: Mask) -> NormalEvidence | None:
+    """Describe the Gaussian evidence of a gene with the usual number of values."""
+    if not usable.any():
+        return None
+    count = fit.moments.count @ usable / np.count_nonzero(usable)
+    if design is None:
+        information, df = np.diag(count) - np.outer(count, count) / count.sum(), count.sum() - 1
+    else:
+        information, df = (part * count.sum() / len(design.y) for part in design.complete_gene())
+    return NormalEvidence.of(information, fit.prior_count, fit.prior.df + df)
 
 
 def _score_alone(settings: Settings, training: Training, fit: Any, usable: Mask) -> Floats:
@@ -177,8 +197,8 @@ def _design_notes(
         )
         if (alone := training.class_counts < 2).any():
             raise ValueError(
-                f"A class needs at least 2 groups, but all of {name_some(training.data.classes[alone])} "
-                "comes from one, so a class difference cannot be told from that group's own. Leave "
+                f"A class needs at least 2 groups, but {name_some(training.data.classes[alone])} "
+                "has only one, so a class difference cannot be told from that group's own. Leave "
                 "the class out, or check groups."
             )
     if design is not None:
