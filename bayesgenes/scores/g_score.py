@@ -15,7 +15,8 @@ class GScore(Scoring):
     """|m₀ − m₁| / (s₀ + s₁) for each gene, summed over the set.
 
     The locations m and scales s are the model's own if it is a plug-in estimate, and otherwise
-    means and standard deviations. With more classes, the score is the mean over pairs of classes.
+    means and standard deviations. With more classes, the score is the mean over pairs of classes,
+    weighted by the product of their sizes so that the noise of a tiny class cannot decide it.
     """
 
     name: ClassVar[str] = "g-score"
@@ -29,9 +30,8 @@ class GScore(Scoring):
             location, scale = moments.mean, moments.floored(np.sqrt(moments.variance()))
         total, pairs = np.zeros(training.n_genes), np.zeros(training.n_genes)
         for a, b in combinations(range(training.n_classes), 2):
-            observed = (moments.count[a] > 0) & (moments.count[b] > 0)
-            total += np.where(
-                observed, np.abs(location[a] - location[b]) / (scale[a] + scale[b]), 0
-            )
-            pairs += observed
+            weight = moments.count[a] * moments.count[b]
+            ratio = np.abs(location[a] - location[b]) / (scale[a] + scale[b])
+            total += np.where(weight > 0, weight * ratio, 0)
+            pairs += weight
         return Additive(total / np.maximum(pairs, 1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from bayesgenes.scores.protocol import Objective
 from bayesgenes.scores.size_priors import size_prior_of
 from bayesgenes.training import Training
 
-Weights = Mapping[Any, float] | pd.Series
+Weights: TypeAlias = Mapping[Any, float] | pd.Series
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,7 +109,7 @@ class Annealing:
                     bar.update()
                 if self.polish:
                     budget.max_moves = budget.max_moves if self.max_moves else math.inf
-                    climb(objective, own.genes, own, budget, run=run, temperature=0.0)
+                    climb(objective, own, budget, run=run, temperature=0.0)
                 trace.offer(own.genes, own.score)
         trace.genes = objective.in_order(trace.genes)
         return trace.found(objective)

@@ -55,9 +55,9 @@ class Floating:
         trace.record("start", genes, objective(genes))
         records: dict[int, float] = {}
         while len(genes) < sizes[-1] and (budget.allows_move() or len(genes) < sizes[0]):
-            if not (addition := best_addition(objective, genes)):
+            if (gene := best_addition(objective, genes)) is None:
                 break
-            genes = np.append(genes, addition[0])
+            genes = np.append(genes, gene)
             score = objective(genes)
             trace.record("add", genes, score)
             records[len(genes)] = max(score, records.get(len(genes), -math.inf))
@@ -68,5 +68,5 @@ class Floating:
                 genes, records[len(smaller)] = smaller, score
                 budget.moves += 1
                 trace.record("delete", genes, score)
-        climb(objective, trace.genes, trace, budget)
+        climb(objective, trace, budget)
         return trace.found(objective)

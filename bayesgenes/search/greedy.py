@@ -31,7 +31,7 @@ class Greedy:
     def __call__(self, objective: Problem, sizes: range, rng: Any) -> Found:
         genes, trace = NO_GENES, Trace(sizes)
         trace.record("start", genes, objective(genes))
-        while len(genes) < sizes[-1] and (addition := best_addition(objective, genes)):
-            genes = np.append(genes, addition[0])
+        while len(genes) < sizes[-1] and (gene := best_addition(objective, genes)) is not None:
+            genes = np.append(genes, gene)
             trace.record("add", genes, objective(genes))
         return trace.found(objective)

@@ -90,14 +90,14 @@ def first_best(values: Floats) -> int:
     return int(np.argmax(values >= top - TIE * abs(top)))
 
 
-def best_addition(objective: Problem, genes: Indices) -> tuple[int, float] | None:
-    """Return the candidate that adds most and the new score, or None if none can be added."""
+def best_addition(objective: Problem, genes: Indices) -> int | None:
+    """Return the candidate that adds most, or None if none can be added."""
     others = objective.others(genes)
     if not len(others):
         return None
     scores = objective.with_each(genes, others)
     place = first_best(scores)
-    return (others[place], scores[place]) if scores[place] > -math.inf else None
+    return others[place] if scores[place] > -math.inf else None
 
 
 def best_removal(objective: Problem, genes: Indices) -> tuple[Indices, float]:
@@ -107,20 +107,25 @@ def best_removal(objective: Problem, genes: Indices) -> tuple[Indices, float]:
     return np.delete(genes, place), scores[place]
 
 
-def climb(objective: Problem, genes: Indices, trace: Trace, budget: Budget, **more: float) -> None:
-    """Swap, add and drop single genes until no such move raises the score."""
-    score, failures, place = objective(genes), 0, 0
+def climb(objective: Problem, trace: Trace, budget: Budget, **more: float) -> None:
+    """Swap, add and drop single genes of the trace's best set, until no such move raises its score.
+
+    A gene also gives way to an equal one whose id comes first.
+    """
+    failures, place, ranks = 0, 0, objective.training.gene_ranks
     # Each place in the set is tried in turn, then one past its end, which stands for adding.
-    while failures <= len(genes) and budget.allows_move():
-        place = place % (len(genes) + 1)
+    while failures <= len(genes := trace.genes) and budget.allows_move():
+        place, taken = place % (len(genes) + 1), None
         rest = genes if place == len(genes) else np.delete(genes, place)
-        options = [("delete", rest)] if len(rest) < len(genes) else []
-        if len(rest) + 1 in trace.sizes and (addition := best_addition(objective, rest)):
-            move = "swap" if len(rest) < len(genes) else "add"
-            options.append((move, np.insert(rest, place, addition[0])))
-        failures, place, taken = failures + 1, place + 1, None
-        for move, option in options:
-            if len(option) in trace.sizes and improves(value := objective(option), score):
-                genes, score, failures, taken = option, value, 0, move
+        options = {"delete": rest} if len(rest) < len(genes) and len(rest) in trace.sizes else {}
+        if len(rest) + 1 in trace.sizes and (gene := best_addition(objective, rest)) is not None:
+            options["swap" if len(rest) < len(genes) else "add"] = np.insert(rest, place, gene)
+        for move, option in options.items():
+            score = objective(option)
+            earlier = move == "swap" and ranks[option[place]] < ranks[genes[place]]
+            equal = earlier and not taken and math.isclose(score, trace.score, rel_tol=1e-14)
+            if improves(score, trace.score) or equal:
+                trace.genes, trace.score, taken = option, score, move
         if taken:
-            trace.record(taken, genes, score, **more)
+            trace.record(taken, trace.genes, trace.score, **more)
+        failures, place = 0 if taken else failures + 1, place + 1

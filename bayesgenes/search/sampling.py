@@ -1,6 +1,8 @@
 """The posterior over gene sets by Markov chain Monte Carlo, for a score that is not additive."""
 
+import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +19,8 @@ from bayesgenes.search.walk import Proposal, Walk
 THINNING = 4
 # Draws thrown away first, as a share of those kept.
 WARM_UP_SHARE = 0.25
+
+State = tuple[Indices, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,10 @@ class Draws:
     def size(self) -> Indices:
         return np.diff(self.holds.indptr).reshape(self.score.shape)
 
+    @property
+    def inclusion(self) -> Floats:
+        return self.holds.sum(axis=0) / self.score.size
+
     def indicators(self, genes: Indices) -> Floats:
         """Return whether each draw holds each of these genes, as (chains, draws, genes)."""
         return self.holds[:, genes].toarray().reshape(*self.score.shape, len(genes))
@@ -49,8 +57,7 @@ class Draws:
             (objective.in_order(np.fromiter(genes, np.intp)), count / total)
             for genes, count in visits
         ]
-        inclusion = np.bincount(self.holds.indices, minlength=objective.n_genes) / total
-        return OverSets(inclusion, np.bincount(self.size.ravel()) / total, top_sets)
+        return OverSets(self.inclusion, np.bincount(self.size.ravel()) / total, top_sets)
 
 
 @dataclass
@@ -58,42 +65,52 @@ class _Job:
     objective: Problem
     sizes: range
     proposal: Proposal
-    n_draws: int
     seed: int
     # Ctrl-C reaches only the main thread, which tells the chains through this.
     abandoned: bool = False
 
 
 def sample_sets(
-    objective: Problem, sizes: range, n_draws: int, n_chains: int, seed: int, n_jobs: int | None
-) -> Draws:
-    """Draw sets with probability ∝ exp(score), in independent chains from random starts."""
-    job = _Job(objective, sizes, Proposal(objective), n_draws, seed)
-    try:
-        chains = run_tasks(_chain, job, range(n_chains), n_jobs, "Chains")
-    finally:
-        job.abandoned = True
-    sets = [genes for chain, _ in chains for genes in chain]
-    starts = np.cumsum([0, *map(len, sets)])
-    shape = (len(sets), objective.n_genes)
-    holds = sparse.csr_array((np.ones(starts[-1]), np.concatenate(sets), starts), shape=shape)
-    score = np.array([scores for _, scores in chains])
-    if not np.isfinite(score).all():
-        raise ValueError(
-            "The chains found no set of an allowed size whose score is not NaN or −inf."
-        )
-    return Draws(holds, score)
+    objective: Problem,
+    sizes: range,
+    lengths: Sequence[int],
+    n_chains: int,
+    seed: int,
+    n_jobs: int | None,
+) -> Iterator[Draws]:
+    """Draw sets with probability ∝ exp(score), in independent chains from random starts.
+
+    The chains are extended to keep each of the ``lengths`` in turn, after a longer warm-up.
+    """
+    job = _Job(objective, sizes, Proposal(objective), seed)
+    chains: list[list[State]] = [[] for _ in range(n_chains)]
+    for length in lengths:
+        made = len(chains[0])
+        more = length + math.ceil(length * WARM_UP_SHARE) - made
+        tasks = [(i, made, more, chain[-1][0] if chain else None) for i, chain in enumerate(chains)]
+        try:
+            extensions = run_tasks(_extend, job, tasks, n_jobs, f"Chains of {length:,} draws")
+        except BaseException:
+            job.abandoned = True
+            raise
+        for chain, extension in zip(chains, extensions, strict=True):
+            chain.extend(extension)
+        sets, scores = zip(*(state for chain in chains for state in chain[-length:]), strict=True)
+        if not np.isfinite(scores).all():
+            raise ValueError("The chains found no set of an allowed size that has a score.")
+        starts = np.cumsum([0, *map(len, sets)])
+        cells = np.ones(starts[-1]), np.concatenate(sets), starts
+        holds = sparse.csr_array(cells, shape=(len(sets), objective.n_genes))
+        yield Draws(holds, np.reshape(scores, (n_chains, length)))
 
 
-def _chain(job: _Job, index: int) -> tuple[list[Indices], list[float]]:
-    walk = Walk(job.objective, job.sizes, job.proposal, stream(job.seed, index), exact=True)
-    warm_up = int(job.n_draws * WARM_UP_SHARE) + 1
-    sets, scores = [], []
-    for _ in range(warm_up + job.n_draws):
+def _extend(job: _Job, task: tuple[int, int, int, Indices | None]) -> list[State]:
+    chain, made, more, start = task
+    rng = stream(job.seed, chain, made)
+    walk = Walk(job.objective, job.sizes, job.proposal, rng, exact=True, start=start)
+    states: list[State] = []
+    while len(states) < more and not job.abandoned:
         for _ in range(THINNING):
-            if job.abandoned:
-                return [], []
             walk.move(temperature=1.0)
-        sets.append(walk.genes)
-        scores.append(walk.score)
-    return sets[warm_up:], scores[warm_up:]
+        states.append((walk.genes, walk.score))
+    return states

@@ -1,6 +1,6 @@
 """The random move that annealing and MCMC share: empty one place in the set, and refill it.
 
-A set of k genes has k + 1 places, the last one empty. One place is chosen, and its content is
+The place is that of a random gene or, half the time if the size is free, a new one. Its content is
 drawn afresh from a block of candidates, or nothing, with probability ∝ exp(score/T). That one move
 adds, deletes and swaps, and it costs one call of ``gains``.
 """
@@ -48,7 +48,7 @@ class Proposal:
 
 
 class Walk:
-    """A set that moves at random, from a random start.
+    """A set that moves at random, from a random start unless one is given.
 
     With ``exact``, a move leaves the distribution ∝ exp(score/T) unchanged: it is a Gibbs step, by
     conditional importance sampling where the block is not all genes. Without, it leans towards the
@@ -62,11 +62,13 @@ class Walk:
         proposal: Proposal,
         rng: np.random.Generator,
         exact: bool,
+        start: Indices | None = None,
     ) -> None:
         self.objective, self.sizes, self.proposal, self.rng = objective, sizes, proposal, rng
         self._as_draw = exact and not proposal.everything
-        self.genes = rng.choice(proposal.candidates, rng.choice(sizes[:LARGEST_START]), False)
-        self.score = objective(self.genes)
+        if start is None:
+            start = rng.choice(proposal.candidates, rng.choice(sizes[:LARGEST_START]), False)
+        self.genes, self.score = start, objective(start)
         self._inside = np.zeros(objective.n_genes, bool)
         self._inside[self.genes] = True
         self._expected = proposal.expected if exact else np.ones(objective.n_genes)
@@ -74,17 +76,17 @@ class Walk:
     def move(self, temperature: float, trace: Trace | None = None) -> str:
         """Make one move and name it. ``trace`` is offered the best set looked at, taken or not."""
         genes, sizes, k = self.genes, self.sizes, len(self.genes)
-        place = int(self.rng.random() * (k if len(sizes) == 1 else k + 1))
-        if place == k and k + 1 not in sizes:
+        share = self.rng.random() * (1 if len(sizes) == 1 else 2)
+        place = min(int(share * k), k)
+        if place == k and (share < 1 or k + 1 not in sizes):
             return "stay"
         leaving = int(genes[place]) if place < k else -1
         drawn = self.proposal.draw(self.rng)
         rest, block = _prepare(genes, leaving, drawn, self._inside, self._as_draw)
         base = self.objective(rest) if place < k else self.score
         scores = self.objective.with_each(rest, block, base)
-        # A set is reached through one of its places, and a larger set has more of them.
-        places = (len(rest) + 2) / (len(rest) + 1)
-        empty = base + temperature * math.log(places) if len(rest) in sizes else -math.inf
+        # The rest alone picks this place half the time, and a larger set len(rest) + 1 times less.
+        empty = base + temperature * math.log(len(rest) + 1) if len(rest) in sizes else -math.inf
         choice, top = _draw(scores, block, self._expected, empty, temperature, self.rng.random())
         if trace is not None and top >= 0 and scores[top] > trace.score:
             trace.offer(np.append(rest, block[top]), scores[top])

@@ -22,7 +22,10 @@ from bayesgenes.search.stand_ins import stand_in_groups
 from bayesgenes.selection.request import sizes_of, with_knowledge
 from bayesgenes.selection.settings import resolve
 
-# Looser than the 1.01 and 400 that tail quantiles need: an ESS of 100 gives a probability to ±0.05.
+# By default, chains grow through these lengths until they meet both aims.
+LENGTHS = (1000, 2000, 4000, 8000)
+AIMED_R_HAT, AIMED_ESS = 1.01, 1000
+# Beyond these the result is flagged. An ESS of 100 gives a probability to about ±0.05.
 MOST_R_HAT, LEAST_ESS = 1.05, 100
 # Diagnostics are given for this many of the likeliest genes that were drawn this often.
 MOST_DIAGNOSED, LEAST_DIAGNOSED_SHARE = 20, 0.05
@@ -126,7 +129,7 @@ def posterior(
     exclude: Iterable[Hashable] | None = None,
     groups: Any = None,
     n_sets: int = 10,
-    n_draws: int = 2000,
+    n_draws: int | None = None,
     n_chains: int = 4,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
@@ -155,7 +158,8 @@ def posterior(
     n_sets : int
         How many of the likeliest sets to list.
     n_draws, n_chains : int
-        Draws kept in each chain, one for every four moves, and the number of chains.
+        Draws kept in each chain, one for every four moves, and the number of chains. By default
+        the draws double from 1,000 to at most 8,000, until R-hat is 1.01 and the ESS 1,000.
     random_state : int or Generator
         The seed of the chains.
     n_jobs : int, optional
@@ -166,11 +170,12 @@ def posterior(
     >>> import bayesgenes as bg
     >>> data = bg.simulate(n_genes=200, n_informative=4, effect=2)
     >>> sets = bg.posterior(data.X, data.y)
-    >>> int(sets.size.idxmax()), set(sets.top_sets["genes"][0]) == set(data.informative)
-    (4, True)
+    >>> set(sets.inclusion[sets.inclusion > 0.95].index) == set(data.informative)
+    True
     """
     check_count("n_sets", n_sets)
-    check_count("n_draws", n_draws, least=4)
+    if n_draws is not None:
+        check_count("n_draws", n_draws, least=4)
     check_count("n_chains", n_chains, least=2)
     data, settings = check(X, y, groups), resolve(model, outliers, scoring)
     if not getattr(settings.scoring, "log_probability", False):
@@ -193,9 +198,12 @@ def posterior(
     elif exact := free[-1] == 0:
         over_sets = OverSets(np.zeros(problem.n_genes), np.ones(1), [(NO_GENES, 1.0)])
     else:
-        draws = sample_sets(problem, free, n_draws, n_chains, as_seed(random_state), n_jobs)
+        lengths = LENGTHS if n_draws is None else [n_draws]
+        for draws in sample_sets(problem, free, lengths, n_chains, as_seed(random_state), n_jobs):
+            diagnostics = _diagnostics(draws, problem)
+            if not ((diagnostics["r_hat"] > AIMED_R_HAT) | (diagnostics["ess"] < AIMED_ESS)).any():
+                break
         over_sets = draws.summarised(problem, n_sets)
-        diagnostics = _diagnostics(draws, over_sets, problem)
         stand_ins = stand_in_groups(draws, training)
 
     inclusion = pd.Series(over_sets.inclusion, data.genes.rename("gene"), name="inclusion")
@@ -230,9 +238,9 @@ def _table(sets: list[tuple[Indices, float]], genes: pd.Index) -> pd.DataFrame:
     return table.astype({"size": int, "probability": float})
 
 
-def _diagnostics(draws: Draws, over_sets: OverSets, problem: Problem) -> pd.DataFrame:
-    genes = problem.best(over_sets.inclusion, MOST_DIAGNOSED)
-    genes = genes[over_sets.inclusion[genes] >= LEAST_DIAGNOSED_SHARE]
+def _diagnostics(draws: Draws, problem: Problem) -> pd.DataFrame:
+    genes = problem.best(draws.inclusion, MOST_DIAGNOSED)
+    genes = genes[draws.inclusion[genes] >= LEAST_DIAGNOSED_SHARE]
     # Ranks would magnify the rounding that tells apart two visits to one set.
     series = np.dstack([draws.score.round(6), draws.size, draws.indicators(genes)])
     r_hat, ess = convergence({"series": series})

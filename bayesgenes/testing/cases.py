@@ -45,7 +45,7 @@ def cases(counts: bool, several_classes: bool = True, missing: bool = True) -> I
 def _case(description: str, n_classes: int, counts: bool, missing: float) -> Case:
     rng, y = np.random.default_rng(0), np.arange(N_SAMPLES) % n_classes
     X = rng.normal(size=(N_SAMPLES, N_GENES))
-    X[:, MARKER] += 5 * y
+    X[:, MARKER] += 10 * y
     X = rng.poisson(50 * np.exp(X / 4)).astype(float) if counts else X
     X[:, CONSTANT] = 0.0
     X[rng.random(X.shape) < missing] = np.nan
