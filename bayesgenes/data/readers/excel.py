@@ -23,7 +23,7 @@ def read_table(path: Path, dialect: Dialect, option: str, expect: str = "") -> T
         names = [s.name for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         chosen = None if dialect.worksheet is None else find_name(names, dialect.worksheet)
         opened = names if chosen is None else [names[chosen]]
-        sheets = {name: book.get_sheet_by_name(name) for name in opened}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in opened}
         filled = [name for name, sheet in sheets.items() if sheet.height]
         if len(filled) > 1:
             tables = [name for name in filled if _could_be_data(sheets[name], expect)]

@@ -73,7 +73,8 @@ def merge_classes(
     y: pd.Series, merge: Mapping[Any, Any], exact: bool, notes: list[str]
 ) -> pd.Series:
     """Rename classes, all at once, so that two names can be exchanged."""
-    merged, sources = y.copy(), defaultdict(list)
+    merged = y.copy()
+    sources: dict[str, list[str]] = defaultdict(list)
     if not isinstance(merge, Mapping) or not all(np.isscalar(new) for new in merge.values()):
         raise ValueError(
             "merge must map each old class to its new name, as in {'Her2': 'other', 'LumA': "

@@ -81,7 +81,9 @@ def _samples_in_columns(
     # Rows such as "class", under the header, describe the samples.
     about = _positions(ids, (*layout.wanted, *layout.metadata))
     usual = set(vocabulary.SAMPLE_ANNOTATION)
-    about |= {row for row in rows if ids[row].lower() in usual}
+    about |= {
+        row for row in rows if ids[row].lower() in usual and ids[row] not in layout.known_genes
+    }
     for row in _positions(ids, sheet.table.header) if sheet else ():
         cells = table.row(row)
         if sheet and sheet.has_copy(ids[row], [cells[column] for column in columns]):
@@ -149,7 +151,7 @@ def _described(table: Table, named: Sequence[str], usual: Sequence[str]) -> set[
     for column, name in enumerate(table.header):
         if vocabulary.key(name) in keys or not (name or any(table.text(column))):
             columns.add(column)
-    return columns.union(table.text_columns)
+    return columns.union(table.text_columns, [0] * table.has_row_numbers)
 
 
 def _positions(names: Sequence[str], wanted: Iterable[str]) -> set[int]:

@@ -7,7 +7,7 @@ from bayesgenes._helpers.results import name_some
 from bayesgenes.data.readers import vocabulary
 from bayesgenes.data.readers.numbers import is_number
 from bayesgenes.data.readers.options import Layout
-from bayesgenes.data.readers.sheet import Sheet
+from bayesgenes.data.readers.sheet import Sheet, is_id_like
 from bayesgenes.data.readers.table import Table, TypedTable, find_name
 
 # Says how strongly a list of ids speaks for being the samples.
@@ -86,13 +86,9 @@ def _id_candidates(table: Table, layout: Layout, sheet: Sheet | None) -> list[in
         if vocabulary.key(name) in vocabulary.ID_COLUMNS
     ]
     asked = {find_name(table.header, name) for name in (*layout.wanted, *layout.metadata)}
-    unique = [c for c in table.text_columns if c not in asked and _is_id_like(table.text(c))]
+    unique = [c for c in table.text_columns if c not in asked and is_id_like(table.text(c))]
     first, corner = table.text(0), table.header[0]
-    # pandas and R write row numbers in an unnamed first column.
-    is_row_number = not corner and first in (
-        [str(i) for i in range(start, start + len(first))] for start in (0, 1)
-    )
-    if is_row_number and named:
+    if named and table.has_row_numbers:
         return list(dict.fromkeys([*named, 0, *unique]))
     holds_values = (
         corner in layout.known_genes
@@ -104,16 +100,12 @@ def _id_candidates(table: Table, layout: Layout, sheet: Sheet | None) -> list[in
     return list(dict.fromkeys([*[0] * is_id, *named, *unique]))
 
 
-def _is_id_like(cells: Sequence[str]) -> bool:
-    return 2 * len(set(cells)) > len(cells) + 1
-
-
 def _has_words(names: Sequence[str]) -> bool:
     return not any(map(is_number, names))
 
 
 def _repeats(names: Sequence[str]) -> bool:
-    return 2 * len(set(names)) <= len(names)
+    return len(set(names)) < len(names)
 
 
 def _clearly(*, rows: int, columns: int) -> str | None:

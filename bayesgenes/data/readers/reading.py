@@ -128,7 +128,7 @@ def read(
         listed = formats.read_samples(
             samples, Dialect(encoding, worksheet=samples_worksheet), label
         )
-    sheet = Sheet(listed, sample_id) if isinstance(listed, Table) else None
+    sheet = Sheet(listed, sample_id, label) if isinstance(listed, Table) else None
     conditions = [name for choice in (keep, drop) if isinstance(choice, Mapping) for name in choice]
     wanted = tuple(
         name
@@ -140,7 +140,7 @@ def read(
 
     contents = formats.read_contents(source, dialect, layout, sheet, layer)
     if sheet is not None:
-        sheet.join(contents)
+        sheet.join(contents, group)
     elif isinstance(listed, list):
         _label_by_position(contents, listed, label or "class")
     factors = _choose(

@@ -53,10 +53,15 @@ def _loosely(id_: str) -> str:
     return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", id_.casefold()).strip("."))
 
 
+def is_id_like(cells: Sequence[str]) -> bool:
+    """Tell ids, of which a few may be repeated by mistake, from categories."""
+    return 2 * len(set(cells)) > len(cells)
+
+
 class Sheet:
     """A table of samples, with the columns that could hold their ids in order of preference."""
 
-    def __init__(self, table: Table, id_column: str | int | None) -> None:
+    def __init__(self, table: Table, id_column: str | int | None, label: str | None) -> None:
         self.table = table
         if id_column is not None:
             self.candidates = [table.find(id_column, "sample_id")]
@@ -64,7 +69,9 @@ class Sheet:
         keys = [vocabulary.key(name) for name in table.header]
         named = [c for c, key in enumerate(keys) if key in (*vocabulary.SAMPLE_ID_COLUMNS, "id")]
         # Other columns of numbers are left out: ages would match numbered genes.
-        self.candidates = list(dict.fromkeys([*named, 0, *table.text_columns]))
+        others = [0, *(c for c in table.text_columns if is_id_like(table.text(c)))]
+        labels = find_name(table.header, label) if label else None
+        self.candidates = [c for c in dict.fromkeys([*named, *others]) if c != labels] or [0]
 
     def best(self, ids: Sequence[str]) -> tuple[int, dict[str, str]]:
         """Return the column that matches most of ``ids``, and the matches."""
@@ -103,7 +110,7 @@ class Sheet:
             "sheet's column of ids with sample_id=."
         )
 
-    def join(self, contents: Contents) -> None:
+    def join(self, contents: Contents, group: str | None) -> None:
         """Add the sheet's columns to the samples, by id, and keep the samples that are in both."""
         table, ids = self.table, list(contents.samples.index)
         column, found = self.best(ids)
@@ -130,6 +137,7 @@ class Sheet:
             contents.notes.append(f"Matched {counted(renamed, 'id')} by letter case or file name.")
         contents.take(contents.samples.index.isin(list(found)))
         own = contents.samples.rename(index=found)
-        others = [c for c in range(len(table.header)) if c != column]
+        is_group = group is not None and find_name(table.header, group) == column
+        others = [c for c in range(len(table.header)) if c != column or is_group]
         listed = table.frame(others, rows).set_axis([known[row] for row in rows]).loc[own.index]
         contents.samples = pd.concat([listed, own.drop(columns=listed, errors="ignore")], axis=1)

@@ -117,6 +117,12 @@ class Table:
         return numbers.parse(cells, self.dialect, place).reshape(len(rows), len(columns))
 
     @cached_property
+    def has_row_numbers(self) -> bool:
+        """Whether the first column is the unnamed count of rows that pandas and R write."""
+        counts = (list(map(str, range(start, start + len(self.rows)))) for start in (0, 1))
+        return not self.header[0] and self.text(0) in counts
+
+    @cached_property
     def text_columns(self) -> list[int]:
         """The columns with more words than numbers. Fewer words than that are typing errors."""
         probed = np.unique(np.linspace(0, len(self.rows) - 1, _ROWS_PROBED).astype(int))
@@ -183,7 +189,7 @@ class TypedTable(Table):
             filled = [cell for cell in cells if cell not in numbers.MISSING]
             return 2 * sum(map(numbers.is_number, filled)) < len(filled)
 
-        return [int(c) for c in np.flatnonzero(~self.is_numeric) if is_text(self.text(c))]
+        return [c for c in np.flatnonzero(~self.is_numeric).tolist() if is_text(self.text(c))]
 
     def _read_text(self, column: int) -> list[str]:
         return [as_text(value) for value in self.data.iloc[:, column].tolist()]

@@ -44,8 +44,8 @@ class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
         self.genes_, self.n_features_in_ = genes, len(genes)
         if genes.inferred_type == "string":
             self.feature_names_in_ = genes.to_numpy(dtype=object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def transform(self, X: Any) -> Any:

@@ -1,0 +1,146 @@
+"""Delimited text as people save it gives the clean result, or says what is wrong and where."""
+
+import bz2
+import gzip
+import lzma
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesgenes as bg
+
+CLEAN = "gene,S1,S2,S3\nA,1.5,2,-3.25\nB,1234.5,5,6\nC,7,0.125,9\n"
+VALUES = {"S1": [1.5, 1234.5, 7], "S2": [2, 5, 0.125], "S3": [-3.25, 6, 9]}
+SHEET = "sample,class\nS1,a\nS2,b\nS3,a\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "decimal commas and tabs": GERMAN.replace(";", "\t"),
+    "quoted decimal commas": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "thousands points": GERMAN.replace("1234", "1.234"),
+    "thousands spaces": GERMAN.replace("1234", "1\xa0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "blank rows": "\n" + CLEAN.replace("\nB", "\n\n  \n,,,\nB") + ",,,\n\n",
+    "title": "Expression of three genes\n\n" + CLEAN,
+    "padded title": "Study 7,,,\nExported,2024,,\n,,,\n" + CLEAN,
+    "title with commas": "Study 7, batch 2, final\n" + CLEAN,
+    "comments": '# made by "hand\n# a, b, c, d\n' + CLEAN + "# the end\n",
+    "commented header": "# note\n#" + CLEAN,
+    "group names": ",tumour,tumour,normal\n" + CLEAN,
+    "separator hint": "sep=;\n" + GERMAN,
+    "everything at once": "\ufeffTitle;;;\r\n# note\r\n\r\n" + GERMAN.replace("\n", "\r\n"),
+    "empty first cell": CLEAN.removeprefix("gene"),
+    "header one short": CLEAN.removeprefix("gene,"),
+    "write.table": '# a note\n"S1" "S2" "S3"\n"A" 1.5 2 -3.25\n"B" 1234.5 5 6\n"C" 7 0.125 9\n',
+    "row numbers": ",gene,S1,S2,S3\n1,A,1.5,2,-3.25\n2,B,1234.5,5,6\n3,C,7,0.125,9\n",
+    "ids last": "S1,S2,S3,gene\n1.5,2,-3.25,A\n1234.5,5,6,B\n7,0.125,9,C\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below": CLEAN.replace("\n", ",\n").replace("S3,", "S3"),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "totals": CLEAN + "Total,1243,7.125,11.75\n",
+    "samples in rows": "id,A,B,C\nS1,1.5,1234.5,7\nS2,2,5,0.125\nS3,-3.25,6,9\n",
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_same_as_the_clean_file(write, text):
+    data = bg.read(write(text), write(SHEET, "sheet.csv"), "class")
+    assert data.X.T.to_dict("list") == VALUES
+    assert list(data.X.columns) == ["A", "B", "C"]
+    assert data.y.to_dict() == {"S1": "a", "S2": "b", "S3": "a"}
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_files_whole_and_cut_off(tmp_path, suffix, module):
+    path, packed = tmp_path / f"values.csv.{suffix}", module.compress(CLEAN.encode())
+    path.write_bytes(packed)
+    assert bg.read(path).X.T.to_dict("list") == VALUES
+    path.write_bytes(packed[:-12])
+    with pytest.raises(ValueError, match=rf"values.csv.{suffix} is cut off or damaged after line"):
+        bg.read(path)
+
+
+@pytest.mark.parametrize("cell", ["NA", "NaN", "null", "#N/A", "", " NA "])
+def test_missing_values(write, cell):
+    X = bg.read(write(f"gene,S1,S2\nA,{cell},2\nB,3,{cell}\n")).X
+    np.testing.assert_array_equal(X, [[np.nan, 3], [2, np.nan]])
+
+
+def test_own_marks_for_missing(write):
+    X = bg.read(write("gene,S1,S2\nA,?,2\nB,3,-999\n"), missing=["?", "-999"]).X
+    np.testing.assert_array_equal(X, [[np.nan, 3], [2, np.nan]])
+
+
+def test_every_digit_is_kept(tmp_path):
+    X = bg.simulate(6, 50).X
+    X.T.to_csv(tmp_path / "values.csv")
+    pd.testing.assert_frame_equal(bg.read(tmp_path / "values.csv").X, X, check_exact=True)
+
+
+REFUSED = {
+    "text": (CLEAN.replace(",5,", ",high,"), "line 3, column 'S2': 'high' is not a number"),
+    "spreadsheet error": (CLEAN.replace(",9", ",#DIV/0!"), "line 4, column 'S3': '#DIV/0!'"),
+    "short row": (CLEAN.replace(",5,6", ",5"), r"line 3 \('B'\): found 3 cells.*header has 4"),
+    "cut-off last row": (CLEAN[:-9], r"line 4 \('C'\): found 2 cells"),
+    "long row": (CLEAN.replace(",5,6", ",5,6,7"), r"line 3 \('B'\): found 5 cells"),
+    "repeated sample": (CLEAN.replace("S3", "S1"), "'S1' more than once, at column 2 and column 4"),
+    "unnamed sample": (CLEAN.replace("S2", ""), "column 3: a sample has no id"),
+    "points": ("gene;S1;S2\nA;1.234;12\nB;7;2.500\n", "line 2, column 'S1': '1.234' is ambiguous"),
+    "commas": ("gene\tS1\tS2\nA\t12\t1,234\n", "line 2, column 'S2': '1,234' is ambiguous"),
+    "point among commas": (GERMAN.replace(";5;", ";1.234;"), "'1.234' is ambiguous"),
+    "both marks": (GERMAN.replace("0,125", "0.125"), "'1,5' has ',' as its decimal mark"),
+    "open quote": (CLEAN.replace("A", '"A').replace("C", 'C"'), "line 2: a quotation mark"),
+    "no header": (CLEAN.split("\n", 1)[1], "seems to have no header"),
+    "header only": ("gene,S1,S2\n", "no rows of data"),
+    "one column": ("gene\nA\nB\n", "no columns of values"),
+    "empty": ("\n\n", "values.csv is empty"),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.values(), ids=REFUSED)
+def test_errors_name_the_place(write, text, message):
+    with pytest.raises(ValueError, match=message):
+        bg.read(write(text))
+
+
+@pytest.mark.parametrize(("decimal", "value"), [(".", 1.234), (",", 1234)])
+def test_the_option_settles_an_ambiguous_mark(write, decimal, value):
+    assert bg.read(write("gene;S1\nA;1.234\n"), decimal=decimal).X.iloc[0, 0] == value
+
+
+def test_encoding_is_given_not_guessed(write):
+    path = write(CLEAN.replace("A", "µ"), encoding="cp1252")
+    with pytest.raises(ValueError, match=r"not utf-8 text.*encoding="):
+        bg.read(path)
+    assert bg.read(path, encoding="cp1252").X.columns[0] == "µ"
+
+
+def test_separator_and_lines_can_be_given(write):
+    path = write("a:b:c:d\n" + CLEAN.replace(",", ":"))
+    assert bg.read(path, separator=":", skip_lines=1).X.T.to_dict("list") == VALUES
+
+
+def test_a_quoted_cell_may_hold_separators_and_line_breaks(write):
+    data = bg.read(write('gene,about,S1\nA,"x, y\nz",1\nB,"5\' ""end""",2\n'))
+    assert data.genes["about"].tolist() == ["x, y z", '5\' "end"']
+
+
+def test_bad_arguments(write, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nothing\.csv.*samples"):
+        bg.read(write(CLEAN), tmp_path / "nothing.csv")
+    with pytest.raises(ValueError, match="is a folder"):
+        bg.read(tmp_path)
+    with pytest.raises(TypeError, match="path or a DataFrame"):
+        bg.read(np.ones((2, 2)))
+    for option in ("samples_in", "decimal", "separator", "encoding", "layer", "worksheet"):
+        with pytest.raises(ValueError, match=option):
+            bg.read(write(CLEAN), **{option: "wrong"})
