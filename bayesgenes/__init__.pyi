@@ -1,10 +1,14 @@
 from . import datasets as datasets
 from . import robustness as robustness
 from . import testing as testing
+from .analysis.result import Analysis as Analysis
+from .analysis.steps import analyze as analyze
 from .classifiers.average.estimator import ModelAverage as ModelAverage
 from .classifiers.naive_bayes import NaiveBayes as NaiveBayes
 from .classifiers.outlier_filter import OutlierFilter as OutlierFilter
 from .classifiers.selector import GeneSelector as GeneSelector
+from .classifiers.storage import load_model as load_model
+from .classifiers.storage import save_model as save_model
 from .classifiers.weighted_voting import WeightedVoting as WeightedVoting
 from .data.dataset import Dataset as Dataset
 from .data.readers.reading import read as read

@@ -1,0 +1,149 @@
+"""The answers of an analysis in plain words, for its summary and the top of its report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bayesgenes.analysis.significance import LEVEL
+
+if TYPE_CHECKING:
+    from bayesgenes.analysis.result import Analysis
+
+MOST_NAMED = 5
+
+
+class Answer(NamedTuple):
+    question: str
+    headline: str
+    detail: str
+    good: bool
+
+
+def answers(found: Analysis) -> list[Answer]:
+    return [
+        Answer("Is there a signal?", *_signal(found)),
+        Answer("How large is the error?", *_error(found)),
+        Answer("Which genes hold up?", *_genes(found)),
+        Answer("Which arrays look bad?", *_arrays(found)),
+    ]
+
+
+def study(found: Analysis) -> str:
+    """Give the size of the study."""
+    data, run = found._data, found.validation
+    sizes = zip(run.classes, np.bincount(run.out_of_fold.y), strict=True)
+    parts = [f"{len(run.samples):,} samples ({', '.join(f'{c} {n:,}' for c, n in sizes)})"]
+    for nouns, column in ((("group", "groups"), data.groups), (("batch", "batches"), data.batches)):
+        if column is not None:
+            parts.append(_count(len(set(column)), *nouns))
+    return f"{', '.join(parts)} and {_count(len(found.genes), 'gene', 'genes')}."
+
+
+def _signal(found: Analysis) -> tuple[str, str, bool]:
+    signal, predicts = found.signal, _beats_guessing(found)
+    within = " within batches" if found.across_batches else ""
+    p_value = f"permutation p = {signal.p_value:.2g}"
+    if signal.found:
+        detail = f"Labels shuffled{within} rarely separate the samples this well ({p_value})."
+        if predicts:
+            return "There is a clear signal.", detail, True
+        doubt = "But these samples do not show that it is strong enough to classify new ones."
+        return "There is some signal.", f"{detail} {doubt}", False
+    if signal.p_least >= LEVEL:
+        detail = (
+            f"The labels can be shuffled{within} in so few ways that even a perfect separation "
+            f"could be chance ({p_value}). Treat everything here as a lead."
+        )
+        return "There are too few samples to tell.", detail, False
+    detail = f"Labels shuffled{within} can separate the samples about as well ({p_value})."
+    if predicts:
+        cause = (
+            ": it may be recognising the batches" if within else ", so look again with more samples"
+        )
+        return (
+            "The evidence is mixed.",
+            f"{detail} Yet the classifier beats guessing{cause}.",
+            False,
+        )
+    doubt = "A weak signal could still be hidden in a study of this size."
+    return "There is little or no signal.", f"{detail} {doubt}", False
+
+
+def _beats_guessing(found: Analysis) -> bool:
+    """Any rule that ignores the genes has a balanced error of 1 − 1/C."""
+    run = found.validation
+    return bool(run.metrics.loc["balanced_error", "high"] < 1 - 1 / len(run.classes))
+
+
+def _error(found: Analysis) -> tuple[str, str, bool]:
+    run = found.validation
+    error, low, high = run.metrics.loc["error"]
+    detail = (
+        f"The 95% interval is {low:.0%} to {high:.0%}; always predicting the largest class gets "
+        f"{run.baseline:.0%} wrong."
+    )
+    good = bool(high < run.baseline)
+    if not good:
+        detail += " The classifier is not clearly better than that."
+    if batches := found.across_batches:
+        detail += f" Predicting from the batch alone gets {batches.baseline:.0%} wrong."
+        if batches.error is None:
+            detail += " No batch can be held out whole, so the error on a new batch is unknown."
+        else:
+            detail += " On batches held out whole the error is {:.0%} ({:.0%} to {:.0%}).".format(
+                *batches.error
+            )
+        good = good and bool(high < batches.baseline)
+    return f"{error:.0%} of held-out samples are misclassified.", detail, good
+
+
+def _genes(found: Analysis) -> tuple[str, str, bool]:
+    genes, confirmed = found.genes, found.confirmed_genes
+    if not len(confirmed):
+        detail = (
+            f"The best has an adjusted p of {genes['p_adjusted'].min():.2g}. Some gene always "
+            "comes first, so read the table as leads, not findings."
+        )
+        return "No single gene holds up.", detail, False
+    several = len(confirmed) > 1
+    detail = (
+        f"{'They have' if several else 'It has'} more evidence than shuffled labels give to any "
+        f"gene (adjusted p < {LEVEL}): {_list(confirmed)}."
+    )
+    if not found.signal.found:
+        detail += " That is too narrow a pass to settle the first question."
+    headline = f"{_count(len(confirmed), 'gene holds', 'genes hold')} up."
+    return headline, detail, found.signal.found
+
+
+def _arrays(found: Analysis) -> tuple[str, str, bool]:
+    diagnosis = found.outliers
+    bad, batches = diagnosis.bad_samples, diagnosis.bad_batches
+    parts = []
+    if len(bad):
+        share = diagnosis.by_sample["outliers"][bad].sum() / diagnosis.origins.sum()
+        parts.append(f"{share:.0%} of all outlying values are in {_list(bad)}.")
+    if len(batches):
+        parts.append(f"Batches with far more outlying values than the rest: {_list(batches)}.")
+    if not parts:
+        return "No array looks bad.", "None has far more outlying values than the rest.", True
+    headline = (
+        _count(len(bad), "array looks", "arrays look")
+        if len(bad)
+        else _count(len(batches), "batch looks", "batches look")
+    )
+    advice = "No sample was left out: check the laboratory's records."
+    return f"{headline} bad.", " ".join([*parts, advice]), False
+
+
+def _count(n: int, one: str, several: str) -> str:
+    return f"{n:,} {one if n == 1 else several}"
+
+
+def _list(ids: Iterable[Any]) -> str:
+    names = [str(id_) for id_ in ids]
+    rest = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,56 @@
+"""A methods paragraph that says what this run did, for a paper to start from."""
+
+from bayesgenes import __version__
+from bayesgenes.analysis import significance
+from bayesgenes.analysis.result import Analysis
+
+
+def methods(found: Analysis) -> str:
+    settings, data, confidence = found.settings, found._data, found.confidence
+    sentences = [f"The data were analysed with bayesgenes {__version__}."]
+    if settings["transform"] != "none":
+        sentences.append(f"Values were transformed by {settings['transform']}, blind to class.")
+    if settings["outliers"] == "none":
+        sentences.append("No values were dropped; Thompson's test served only to find bad arrays.")
+    else:
+        sentences.append(f"Outlying values were dropped by the {settings['outliers']} rule.")
+    by_evidence = "score" not in found.genes
+    sentences.append(
+        f"Each gene was described by the {settings['model']} model, with missing values left out "
+        "of the likelihood, and ranked by "
+        + ("its Bayes factor" if by_evidence else f"the {settings['scoring']} score")
+        + (", with a mean for each batch." if data.batches is not None else ".")
+    )
+    classifier = (
+        "an average of naive Bayes and linear discriminant classifiers over gene-set sizes"
+        if settings["classifier"] == "ModelAverage"
+        else f"a Bayes classifier on genes chosen by {settings['search']} search"
+    )
+    steps = "the transform, " * (settings["transform"] != "none")
+    steps += "the outliers, " * (settings["outliers"] != "none")
+    sentences += [
+        f"Samples were classified by {classifier}, calibrated on inner folds.",
+        f"Performance was estimated by cross-validation ({settings['cv']}), with {steps}the genes "
+        "and the calibration learnt afresh in each training fold.",
+        f"A gene's confidence is the share of training folds in which it was among the "
+        f"{confidence.k} chosen (the RSN method of Vinciotti, Tucker, Liu, Panteris and Kellam).",
+        "Its adjusted p-value compares its evidence with the largest of any gene under "
+        f"{len(confidence.null_evidence):,} permutations of the labels, which controls the "
+        "family-wise error.",
+    ]
+    limits = ["kept to the groups"] * (data.groups is not None)
+    limits += ["stayed within batches"] * (data.batches is not None)
+    if limits:
+        sentences.append(f"Permutations {' and '.join(limits)}.")
+    second = (
+        "a test of cross-validated error, which could not have lowered it and was not run"
+        if found.signal.p_set is None
+        else f"that of the balanced error of naive Bayes on up to {significance.SET_SIZE} genes "
+        f"({significance.SET_FOLDS} folds, {significance.SET_PERMUTATIONS} permutations, "
+        f"p = {found.signal.p_set:.3g})"
+    )
+    sentences.append(
+        "The p-value for any signal is twice the smaller of two: the best gene's adjusted p-value "
+        f"({found.signal.p_gene:.3g}), and {second}."
+    )
+    return " ".join(sentences)

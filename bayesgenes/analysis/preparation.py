@@ -1,0 +1,86 @@
+"""Checks and choices that come before any analysis of a data set."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayesgenes._helpers.names import by_name, name_of
+from bayesgenes._helpers.results import name_some
+from bayesgenes.data.dataset import Dataset, as_frame
+from bayesgenes.data.matrix import Checked, check_matrix
+from bayesgenes.data.transforms import (
+    LibrarySize,
+    LogIntensity,
+    QuantileNormalizer,
+    Transform,
+    choose_transform,
+)
+
+TRANSFORMS = {
+    "none": lambda: None,
+    "log-intensity": LogIntensity,
+    "library-size": LibrarySize,
+    "quantile": QuantileNormalizer,
+}
+# Three against three: with fewer, the inner folds that tune a classifier have no class to learn.
+FEWEST_SAMPLES, FEWEST_GROUPS = 6, 3
+
+
+def labelled(data: Any) -> Dataset:
+    """Return the data set with its matrix as a DataFrame whose genes can be told apart."""
+    if not isinstance(data, Dataset):
+        raise TypeError(
+            f"data must be a Dataset, from bg.read or bg.Dataset(X, y); got {type(data).__name__}."
+        )
+    if data.y is None:
+        raise ValueError("The data have no classes. Name their column in the sample sheet: label=.")
+    values, genes, samples = check_matrix(data.X)
+    return replace(data, X=as_frame(values, samples, genes), genes=data.genes.set_axis(genes))
+
+
+def require_enough(data: Checked) -> None:
+    """Refuse a study too small to hold any samples out."""
+    n_groups = len(data.y) if data.groups is None else data.groups.max() + 1
+    if len(data.y) < FEWEST_SAMPLES or n_groups < FEWEST_GROUPS:
+        sizes = [f"{name}: {n}" for name, n in zip(data.classes, np.bincount(data.y), strict=True)]
+        grouped = data.groups is not None
+        raise ValueError(
+            f"Too few samples to analyse: there are {len(data.y)} ({name_some(sizes)})"
+            f"{f' in {n_groups} group(s)' * grouped}, and holding some out needs at least "
+            f"{FEWEST_SAMPLES}{f' in {FEWEST_GROUPS} groups' * grouped}. bg.score_genes can still "
+            "rank the genes."
+        )
+
+
+def transform_for(X: pd.DataFrame, transform: Any, model: Any = None) -> tuple[Any, str]:
+    """Return the unfitted transform, or None, and a sentence that says why."""
+    if isinstance(transform, str) and transform == "auto":
+        if expects_counts(model):
+            return None, f"The {name_of(model)} model reads raw counts, so they are left alone."
+        return choose_transform(X)
+    transform = by_name("transform", transform, {"auto": lambda: None, **TRANSFORMS})
+    if transform is None:
+        return None, "The values are used as they are, as was asked."
+    if not isinstance(transform, Transform):
+        raise ValueError(
+            f"transform must be one of auto, {', '.join(TRANSFORMS)}, or one of bayesgenes's "
+            f"transformers, such as bg.LibrarySize(total=1e4); got {transform!r}."
+        )
+    return clone(transform), f"The values are transformed by {transform!r}, as was asked."
+
+
+def transformed(X: pd.DataFrame, transform: Any) -> pd.DataFrame:
+    """Return all samples under a transform learnt from them. Never hold any of them out."""
+    return X if transform is None else clone(transform).fit_transform(X)
+
+
+def on_log_scale(X: pd.DataFrame, model: Any) -> pd.DataFrame:
+    """Return transformed values for outlier tests and pictures, even if the model reads counts."""
+    return transformed(X, LibrarySize()) if expects_counts(model) else X
+
+
+def expects_counts(model: Any) -> bool:
+    return bool(getattr(model, "expects_counts", False))

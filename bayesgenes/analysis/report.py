@@ -1,0 +1,50 @@
+"""report.html: the answers first, then the evidence, then how it was obtained."""
+
+import platform
+from importlib.metadata import version
+
+import jinja2
+import pandas as pd
+
+from bayesgenes import __version__
+from bayesgenes.analysis import findings
+from bayesgenes.analysis.figures import images
+from bayesgenes.analysis.methods import methods
+from bayesgenes.analysis.result import GENES_SHOWN, Analysis
+
+LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "matplotlib")
+SAMPLES_SHOWN = 8
+
+
+def render(found: Analysis) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayesgenes.analysis", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = _number
+    predictions, chances = found.predictions, found.validation.probabilities
+    predictions["probability"] = chances.max(axis=1).to_numpy()
+    missed = predictions[predictions["class"] != predictions["predicted"]]
+    by_sample = found.outliers.by_sample.sort_values("bad", ascending=False, kind="stable")
+    versions = {"bayesgenes": __version__, "Python": platform.python_version()}
+    return environment.get_template("report.html.jinja").render(
+        found=found,
+        run=found.validation,
+        study=findings.study(found),
+        answers=findings.answers(found),
+        genes=found.genes.head(GENES_SHOWN),
+        has_evidence=found.genes["log_bf"].notna().any(),
+        missed=missed.nlargest(SAMPLES_SHOWN, "probability"),
+        n_missed=len(missed),
+        samples=by_sample.head(SAMPLES_SHOWN),
+        images=images(found),
+        methods=methods(found),
+        versions=versions | {name: version(name) for name in LIBRARIES},
+    )
+
+
+def _number(value: float, form: str = ".3g") -> str:
+    return "–" if pd.isna(value) else format(value, form).replace("-", "−")

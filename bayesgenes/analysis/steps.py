@@ -1,0 +1,202 @@
+"""``analyze``: every step from a labelled data set to an ``Analysis``."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.analysis.held_out import HeldOut
+from bayesgenes.analysis.preparation import (
+    labelled,
+    on_log_scale,
+    require_enough,
+    transform_for,
+    transformed,
+)
+from bayesgenes.analysis.result import Analysis
+from bayesgenes.analysis.significance import GENE_PERMUTATIONS, signal_of
+from bayesgenes.classifiers.average.estimator import ModelAverage
+from bayesgenes.classifiers.naive_bayes import NaiveBayes
+from bayesgenes.data.dataset import Dataset
+from bayesgenes.data.matrix import check, check_factor
+from bayesgenes.selection.best_set import select
+from bayesgenes.selection.gene_scores import score_genes
+from bayesgenes.selection.outlier_origins import find_outliers
+from bayesgenes.selection.request import is_auto
+from bayesgenes.selection.set_posterior import posterior
+from bayesgenes.selection.settings import resolve
+from bayesgenes.validation.confidence import rsn
+from bayesgenes.validation.curves import leaky_error_curve
+from bayesgenes.validation.splits import Splits
+
+# The size of the sets whose stability is measured, unless k fixes it: a list one can follow up.
+STABILITY_SIZE = 10
+# Runs of a random search in each fold. Two are the fewest that show whether it agrees with itself.
+SEARCH_RUNS = 2
+
+
+def analyze(
+    data: Dataset,
+    *,
+    transform: Any = "auto",
+    k: Any = "auto",
+    model: Any = "gaussian",
+    outliers: Any = "auto",
+    scoring: Any = "auto",
+    search: Any = "auto",
+    cv: Any = 10,
+    repeats: int = 1,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+) -> Analysis:
+    """Find out if there is a signal, the error, which genes hold up and which arrays look bad.
+
+    The classifier is ``ModelAverage``, or ``NaiveBayes`` if ``k``, ``scoring`` or ``search`` is
+    given. It is cross-validated with its transform learnt inside each fold, and then fitted to all
+    samples. Bad arrays are reported, never removed. The error is honest for one run: if you try
+    several settings and keep the best, it is too low (see ``compare``).
+
+    Parameters
+    ----------
+    data : Dataset
+        With ``y``. Its ``groups`` stay whole in every fold and shuffle. Its ``batches`` enter the
+        evidence of each gene, labels are shuffled within them, and they are held out in turn.
+    transform : "auto", "none", "log-intensity", "library-size", "quantile" or a transformer
+        ``"auto"`` asks ``choose_transform``, which looks at the values and not at the labels.
+    k, model, outliers, scoring, search : as in ``NaiveBayes``
+    cv, repeats : as in ``cross_validate``
+    random_state : int, Generator or None
+    n_jobs : int or None
+        Workers; None means all cores. It does not change the result.
+
+    Returns
+    -------
+    Analysis
+        ``.save(folder)`` writes report.html, genes.tsv, predictions.tsv and model.json.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate(n_samples=40, n_genes=100, n_informative=3, effect=2.5)
+    >>> found = bg.analyze(data, cv=3)
+    >>> found.signal.found, set(found.confirmed_genes) == set(data.informative)
+    (True, True)
+    """
+    data, seed = labelled(data), as_seed(random_state)
+    y, groups, batches = data.y, data.groups, data.batches
+    raw, splits = check(data.X, y, groups), Splits(cv, repeats, seed)
+    require_enough(raw)
+    settings = resolve(model, outliers, scoring, search)
+    keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}
+    work = {"random_state": seed, "n_jobs": n_jobs}
+    classifier: Any = NaiveBayes(k, **keywords, **work)
+    sizes = classifier.learner(raw).sizes
+    if all(map(is_auto, (k, scoring, search))):
+        classifier = ModelAverage(model=model, outliers=outliers, **work)
+    learner, notes = classifier.learner(raw), list(data.notes)
+    transform, why = transform_for(data.X, transform, settings.model)
+
+    with _noting_warnings(notes):
+        X = transformed(data.X, transform)
+        scores = score_genes(
+            X, y, model=model, outliers=outliers, scoring=scoring, groups=groups, batches=batches
+        )
+        notes += scores.attrs["notes"]
+        logged = on_log_scale(X, settings.model)
+        diagnosis = find_outliers(
+            logged, y, outliers=settings.outliers or "thompson", groups=groups, batches=batches
+        )
+
+        held_out = HeldOut(raw, transform, splits, n_jobs)
+        validation = held_out.validation(learner, type(classifier).__name__)
+        across_batches = None
+        if batches is not None:
+            codes = check_factor(X, batches, raw.samples, "batches")[0]
+            across_batches = held_out.across_batches(learner, codes) if codes.any() else None
+
+        size = int(sizes[0] if len(sizes) == 1 else np.clip(STABILITY_SIZE, *sizes[[0, -1]]))
+        # A search that starts afresh for every size would cost a whole analysis for each point.
+        plain = NaiveBayes(k if len(sizes) > 1 else "auto", **keywords, calibrate=False, **work)
+        folding = {"cv": splits.cv, "groups": groups, **work}
+        curves = ()
+        if settings.nested:
+            leaky = leaky_error_curve(plain, X, y, k=plain.k, repeats=splits.repeats, **folding)
+            curves = (held_out.curve(plain.learner(raw)), leaky)
+
+        confidence = rsn(
+            X,
+            y,
+            size,
+            repeats=SEARCH_RUNS,
+            n_permutations=GENE_PERMUTATIONS,
+            batches=batches,
+            **keywords,
+            **folding,
+        )
+        signal = signal_of(
+            X, y, confidence, model, outliers, groups=groups, batches=batches, **work
+        )
+
+        selection, over_sets = None, None
+        if settings.random or not getattr(settings.scoring, "additive", False):
+            selection = select(X, y, size, **keywords, groups=groups, random_state=seed)
+        elif getattr(settings.scoring, "log_probability", False) and groups is batches is None:
+            # Only this sum is exact and quick, and it takes samples to be independent.
+            over_sets = posterior(X, y, model=model, outliers=outliers, scoring=scoring)
+
+        fitted = classifier.fit(X, y, groups)
+        if transform is not None:
+            fitted = Pipeline([("transform", clone(transform).fit(data.X)), ("classifier", fitted)])
+
+    genes = _gene_table(scores, confidence.genes, classifier, data.genes)
+    return Analysis(
+        signal=signal,
+        genes=genes,
+        validation=validation,
+        across_batches=across_batches,
+        confidence=confidence,
+        outliers=diagnosis,
+        curves=curves,
+        posterior=over_sets,
+        selection=selection,
+        model=fitted,
+        transform_reason=why,
+        settings={
+            "transform": "none" if transform is None else repr(transform),
+            "classifier": type(classifier).__name__,
+            "k": str(k),
+            **settings.names(),
+            "cv": validation.method,
+            "seed": str(seed),
+        },
+        notes=tuple(dict.fromkeys(notes)),
+        _data=data,
+        _logged=logged,
+        _resolved=settings,
+    )
+
+
+@contextmanager
+def _noting_warnings(notes: list[str]) -> Iterator[None]:
+    """Give each warning once, however many steps raise it, and keep ours for the report."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for text, category in {str(w.message): w.category for w in caught}.items():
+        warnings.warn(text, category, stacklevel=4)
+        if category is UserWarning:
+            notes.append(text)
+
+
+def _gene_table(
+    scores: pd.DataFrame, confidence: pd.DataFrame, classifier: Any, annotation: pd.DataFrame
+) -> pd.DataFrame:
+    table = pd.concat([confidence[["p_adjusted", "confidence"]].loc[scores.index], scores], axis=1)
+    table["in_model"] = table.index.isin(classifier.genes_)
+    return table.join(annotation, rsuffix="_annotation").rename_axis("gene")

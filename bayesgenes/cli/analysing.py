@@ -1,0 +1,75 @@
+"""The commands ``demo`` and ``analyze``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import bayesgenes as bg
+from bayesgenes.analysis import FILES
+from bayesgenes.cli import files, options
+
+if TYPE_CHECKING:
+    from bayesgenes.analysis.result import Analysis
+
+ABL1_PROBES = ("1636_g_at", "39730_at", "1635_at")
+GENES_PRINTED = 10
+
+
+@click.command()
+@options.folder("Where to write the results.", default="bayesgenes-demo")
+@options.work
+def demo(out: Path, random_state: int, n_jobs: int | None) -> None:
+    """Analyse the bundled leukaemia arrays.
+
+    They come from 79 patients, 37 of whom have the BCR/ABL fusion gene (Chiaretti et al., 2004).
+    """
+    files.reserve(out, FILES)
+    click.echo("Analysing. The first run takes longer, as it compiles the fast loops.", err=True)
+    found = bg.analyze(bg.datasets.leukemia(), random_state=random_state, n_jobs=n_jobs)
+    _show(found)
+    ranks = sorted(found.genes.index.get_indexer(ABL1_PROBES) + 1)
+    click.echo(
+        f"\nThe fusion raises ABL1, whose probes ({', '.join(ABL1_PROBES)}) rank "
+        "{}, {} and {}.".format(*ranks)
+    )
+    found.save(out)
+    files.announce(out, FILES)
+
+
+@click.command()
+@files.reading
+@options.folder("Where to write the results.", required=True)
+@options.word("transform")
+@options.size()
+@options.word("model")
+@options.word("outliers")
+@options.thompson
+@options.word("scoring")
+@options.word("search")
+@options.folds
+@options.work
+@files.layout
+def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
+    """Find genes, measure the error and write a report.
+
+    EXPRESSION is a table of values: CSV or TSV (also gzipped), a workbook, Parquet, GCT, a GEO
+    series matrix, featureCounts output or .h5ad. The results are report.html, genes.tsv,
+    predictions.tsv and model.json.
+    """
+    files.reserve(out, FILES)
+    names = ("transform", "k", "model", "outliers", "scoring", "search", "cv", "repeats")
+    settings = {name: given.pop(name) for name in (*names, "random_state", "n_jobs")}
+    settings["outliers"] = options.outlier_rule(settings["outliers"], alpha, rule)
+    found = bg.analyze(files.read_data(given), **settings)
+    _show(found)
+    found.save(out)
+    files.announce(out, FILES)
+
+
+def _show(found: Analysis) -> None:
+    ranked_by = "score" if "score" in found.genes else "log_bf"
+    table = found.genes[["p_adjusted", "confidence", ranked_by, "effect"]]
+    files.show([found.summary()], table.head(GENES_PRINTED))

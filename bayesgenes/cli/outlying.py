@@ -1,0 +1,33 @@
+"""The command ``outliers``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import bayesgenes as bg
+from bayesgenes.cli import files, options
+
+FILES = ("outliers_by_sample.tsv", "outliers_by_gene.tsv", "outliers_by_batch.tsv")
+SAMPLES_PRINTED = 10
+
+
+@click.command()
+@files.reading
+@options.folder("Where to write the tables.")
+@options.word("transform")
+@options.thompson
+@files.layout
+def outliers(out: Path | None, transform: str, alpha: float, rule: str, **reading: Any) -> None:
+    """Trace outlying values to arrays, batches and genes."""
+    files.reserve(out, FILES)
+    from bayesgenes.analysis.preparation import transform_for, transformed
+
+    test, data = options.outlier_rule("thompson", alpha, rule), files.read_labelled(reading)
+    chosen, why = transform_for(data.X, transform)
+    found = bg.find_outliers(
+        transformed(data.X, chosen), data.y, outliers=test, groups=data.groups, batches=data.batches
+    )
+    files.show([data.summary(), why, "", found.summary()], found.by_sample.head(SAMPLES_PRINTED))
+    tables = zip(FILES, (found.by_sample, found.by_gene, found.by_batch), strict=True)
+    files.save_tables(out, {name: table for name, table in tables if table is not None})
