@@ -26,6 +26,7 @@ _EITHER = r"[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$"
 _GROUPED = r"^[-+]?[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+(?:[{decimal}][0-9]*)?$"
 _SPACES = " \xa0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
+_IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 
 # Says where the cell with a given position is.
 Place = Callable[[int], str]
@@ -61,8 +62,9 @@ def parse(cells: str, dialect: Dialect, place: Place) -> Floats:
 
 
 def _convert(cells: str) -> Floats:
-    # The quick parser is exact up to 15 digits; the slow one is kept for files that have more.
-    precise = re.search(r"[0-9.]{17}", cells[:100_000]) is not None
+    # Before pandas 3.1 the quick parser is exact up to 15 digits only, so longer numbers get the
+    # slow one. Since then it is always exact, and the option is deprecated.
+    is_long = _IS_OLD_PANDAS and re.search(r"[0-9.]{17}", cells[:100_000]) is not None
     return pd.read_csv(
         io.BytesIO(f"0\n{cells}\n".encode()),  # the 0 keeps an empty first cell from being skipped
         sep="\t",
@@ -72,7 +74,7 @@ def _convert(cells: str) -> Floats:
         keep_default_na=False,
         skip_blank_lines=False,
         quoting=csv.QUOTE_NONE,
-        float_precision="round_trip" if precise else None,
+        **({"float_precision": "round_trip"} if is_long else {}),
     ).to_numpy()[1:, 0]
 
 
