@@ -38,8 +38,8 @@ class LikelihoodComparison(Result):
         ``elpd_diff`` its difference from the best (never positive); ``se`` and ``dse`` are their
         standard errors. ``p_worse`` is the Bayesian-bootstrap probability of being worse than the
         best, and ``behind`` marks one over 0.977 with a difference over 4 nats. ``r_hat``, ``ess``
-        and ``pareto_k`` are the worst of the fit. ``high_k`` counts the held-out scores that PSIS
-        could not give, and ``unresolved`` those that a refit could not give either.
+        and ``pareto_k`` are the worst of the fit. ``high_k`` counts the held-out scores whose
+        Pareto k was too high, and ``unresolved`` those that a refit could not make precise.
     effects : DataFrame
         By likelihood, gene and contrast: the difference from the first class in the units of X,
         its ``sd`` and 95% interval, and its ``shift`` from the first likelihood fitted (by default
@@ -206,8 +206,8 @@ def compare(
     ``mixture``, normal with a small share of Cauchy outliers.
 
     Every likelihood is scored on every observed point, by ArviZ's PSIS-LOO. Where Pareto k is
-    high, the score is computed in closed form or by refitting. The outlier rule never sees the
-    value being scored.
+    high, or the point is influential, the score is computed in closed form or by refitting. The
+    outlier rule never sees the value being scored.
 
     The ranking is of density fit, which heavy tails can win even where dropping points estimates
     the effects as well. Genes chosen on the same samples flatter every fit.

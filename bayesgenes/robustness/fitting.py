@@ -25,6 +25,10 @@ CONJUGATE = ("normal", "thompson")
 REFIT = Sampler(draws=150, tune=150, chains=2, target_accept=0.8)
 # NUTS takes smaller steps as columns are added.
 REFITS_PER_RUN = 64
+# Pareto k is an estimate, and can be low for a point that moves the posterior beyond all its draws.
+# So PSIS is also distrusted where the log likelihood varies by more than this over the posterior:
+# the point at which ArviZ 0.23 distrusts WAIC.
+MOST_INFLUENCE = 0.4
 # In nats: a held-out density whose Monte Carlo error is larger counts as unresolved.
 MOST_ERROR = 0.1
 
@@ -39,7 +43,8 @@ class Fitted:
     parameters : each (chain, draw, gene, ...)
     log_likelihood : (chain, draw, samples, genes) for all cells; 0 where missing
     r_hat, ess : (genes,) the worst of each gene's parameters
-    elpd, pareto_k, high_k, unresolved : (groups, genes); k is NaN where PSIS was not tried
+    elpd, pareto_k, high_k : (groups, genes); k is NaN where PSIS was not tried
+    exact, unresolved : (groups, genes) scores that are not from PSIS, and the imprecise of those
     """
 
     likelihood: Likelihood
@@ -52,6 +57,7 @@ class Fitted:
     elpd: Floats
     pareto_k: Floats
     high_k: Mask
+    exact: Mask
     unresolved: Mask
 
 
@@ -99,13 +105,14 @@ def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
     r_hat, ess = _worst_by_gene(parameters)
 
     smoothed = (members @ everything.fitted) & ~exact
-    elpd, pareto_k = _psis(log_likelihood, members, smoothed, ess)
+    elpd, pareto_k, influence = _psis(log_likelihood, members, smoothed, ess)
     # The limit of Vehtari et al., "Pareto smoothed importance sampling", for this many draws.
     limit = min(0.7, 1 - 1 / np.log10(study.sampler.draws * study.sampler.chains))
     high_k = smoothed & ~(pareto_k <= limit)
+    exact |= high_k | (influence > MOST_INFLUENCE)
 
     # p(held out | rest) is the marginal likelihood of both over that of the rest.
-    groups, genes = (exact | high_k).nonzero()
+    groups, genes = exact.nonzero()
     both = everything.take(genes).without(by_fold[groups, :, genes].T)
     rest = both.without(members[groups].T)
     unresolved = np.zeros_like(high_k)
@@ -117,7 +124,7 @@ def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
         elpd[groups, genes] = np.where(np.isfinite(refitted), refitted, elpd[groups, genes])
     return Fitted(
         likelihood, dropped, draws, parameters, log_likelihood, r_hat, ess,
-        elpd, pareto_k, high_k, unresolved,
+        elpd, pareto_k, high_k, exact, unresolved,
     )  # fmt: skip
 
 
@@ -145,17 +152,18 @@ def _worst_by_gene(parameters: dict[str, Floats]) -> tuple[Floats, Floats]:
 
 def _psis(
     log_likelihood: Floats, members: Mask, wanted: Mask, ess: Floats
-) -> tuple[Floats, Floats]:
-    """Return elpd and Pareto k by group and gene. A gene's values in a group leave together."""
-    elpd, pareto_k = np.zeros(wanted.shape), np.full(wanted.shape, np.nan)
+) -> tuple[Floats, Floats, Floats]:
+    """Return elpd, Pareto k and the posterior variance of the log likelihood, by group and gene."""
+    elpd, variance = np.zeros((2, *wanted.shape))
+    pareto_k = np.full(wanted.shape, np.nan)
     for gene in wanted.any(axis=0).nonzero()[0]:
         groups = wanted[:, gene]
         joint = np.concatenate(log_likelihood[..., gene]) @ members[groups].T
-        log_weights, pareto_k[groups, gene] = leave_out_weights(
-            joint, float(np.fmin(ess[gene] / len(joint), 1))
-        )
+        efficiency = float(np.fmin(ess[gene] / len(joint), 1))
+        log_weights, pareto_k[groups, gene] = leave_out_weights(joint, efficiency)
         elpd[groups, gene] = logsumexp(log_weights + joint, axis=0)
-    return elpd, pareto_k
+        variance[groups, gene] = joint.var(axis=0)
+    return elpd, pareto_k, variance
 
 
 def _refit(

@@ -36,8 +36,7 @@ def pointwise(study: Study, fits: dict[str, Fitted]) -> pd.DataFrame:
     observed = (study.members @ study.columns.fitted).ravel()
     tables = {}
     for name, fit in fits.items():
-        smoothed = ~fit.high_k & ~np.isnan(fit.pareto_k)
-        method = np.where(smoothed, "psis", "exact" if name in CONJUGATE else "refit")
+        method = np.where(fit.exact, "exact" if name in CONJUGATE else "refit", "psis")
         columns = {"elpd": held_out(study, fit), "pareto_k": fit.pareto_k, "method": method}
         tables[name] = pd.DataFrame({k: v.ravel() for k, v in columns.items()}, index)[observed]
     return pd.concat(tables, names=["likelihood", study.left_out, "gene"])

@@ -1,0 +1,118 @@
+"""Measure ``bg.robustness.compare``: its speed beside plain PyMC, and what it concludes.
+
+    python examples/benchmarks/likelihoods.py speed
+    python examples/benchmarks/likelihoods.py ranking --repeats 5
+
+``speed`` fits five likelihoods to 10 genes × 80 samples, and then does the same with one
+``pm.sample`` call for each gene and likelihood: the same priors, draws and tuning, on one core.
+The plain calls only sample, while ``compare`` also cross-validates and refits.
+"""
+
+import argparse
+import logging
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import bayesgenes as bg
+from bayesgenes.robustness.likelihoods import BUILT_IN
+
+SAMPLER = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.85}
+PRIOR = bg.VariancePrior(df=4.0, variance=1.0)
+ERRORS = {"normal": {}, "Student-t, 3 df": {"tail_df": 3}, "3% gross": {"gross_errors": 0.03}}
+
+
+def sample_one_gene(x, second_class, likelihood):
+    """Fit one gene as a PyMC user would, and return the posterior mean of its effect."""
+    with pm.Model(coords={"gene": [0]}):
+        variance = pm.InverseGamma("variance", PRIOR.df / 2, PRIOR.df * PRIOR.variance / 2)
+        sigma = pm.math.sqrt(variance)
+        effect = pm.Normal("effect", 0, sigma)
+        errors = likelihood(pm.Flat("centre") + effect * (second_class - 0.5), sigma)
+        pm.Potential("x", pm.logp(errors, x))
+        fit = pm.sample(
+            **SAMPLER,
+            cores=1,
+            random_seed=0,
+            progressbar=False,
+            compute_convergence_checks=False,
+        )
+    return float(fit.posterior["effect"].mean())
+
+
+def plain(data, genes):
+    second_class = (data.y == "B").to_numpy()
+    dropped = pd.DataFrame(bg.Thompson()(data.X[genes], data.y), columns=genes)
+    effects = []
+    for name, likelihood in BUILT_IN.items():
+        for gene in genes:
+            kept = ~(dropped[gene].to_numpy() & (name == "thompson"))
+            x = data.X[gene].to_numpy()
+            effects.append(sample_one_gene(x[kept], second_class[kept], likelihood))
+    return np.array(effects)
+
+
+def ours(data, genes):
+    model = bg.Gaussian(variance_prior=PRIOR)
+    found = bg.robustness.compare(data.X, data.y, genes, model=model, **SAMPLER)
+    return found.effects["effect"].to_numpy()
+
+
+def timed(label, function, *arguments):
+    wall, cpu = time.perf_counter(), time.process_time()
+    effects = function(*arguments)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(f"{label:<48}{wall:7.1f} s wall {cpu:7.1f} s CPU", flush=True)
+    return effects, np.array([wall, cpu])
+
+
+def speed():
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+    data = bg.simulate(80, 1000, 21, effect=1.0, gross_errors=0.03)
+    genes = list(data.informative)
+    print(f"PyMC {pm.__version__}")
+    timed("compare, first call (loads or compiles)", ours, data, genes[:10])
+    effects, fast = timed("compare, 10 other genes", ours, data, genes[10:20])
+    timed("pm.sample, one gene to warm its cache", plain, data, genes[20:])
+    expected, slow = timed("pm.sample, the same 10 genes", plain, data, genes[10:20])
+    print("compare is {:.1f} times as fast by the clock, {:.1f} by CPU time".format(*slow / fast))
+    print(f"Largest difference between their effects: {np.abs(effects - expected).max():.3f}")
+
+
+def ranking(repeats):
+    rows = []
+    for errors, options in ERRORS.items():
+        for seed in range(repeats):
+            data = bg.simulate(80, 1000, 10, 1.0, seed, **options)
+            found = bg.robustness.compare(data.X, data.y, data.informative)
+            added = (data.X - data.clean)[data.informative].abs().to_numpy()
+            flagged = found.outlier_probability.to_numpy() > 0.5
+            rows.append(
+                {
+                    "errors": errors,
+                    "best": found.best,
+                    **found.table.loc["normal", ["elpd_diff", "dse", "behind"]].add_prefix(
+                        "normal "
+                    ),
+                    "reliable": found.reliable,
+                    "errors over 5 SD": (added > 5).sum(),
+                    "of those flagged": flagged[added > 5].sum(),
+                    "others flagged": flagged[added == 0].sum(),
+                }
+            )
+    print(pd.DataFrame(rows).round(1).to_string(index=False))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["speed", "ranking"], nargs="?", default="speed")
+    parser.add_argument("--repeats", type=int, default=5, help="data sets of each kind")
+    arguments = parser.parse_args()
+    if arguments.what == "speed":
+        speed()
+    else:
+        ranking(arguments.repeats)
