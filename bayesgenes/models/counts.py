@@ -10,6 +10,7 @@ from scipy.special import gammaln
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.results import name_some
+from bayesgenes.models.count_caps import cap_counts
 from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
 from bayesgenes.models.dispersion_prior import DispersionPrior
 from bayesgenes.models.library_sizes import FEWEST_GENES, REFERENCE_GENES, library_sizes
@@ -45,6 +46,9 @@ class Counts(Model):
         Prior SD of the natural log of the ratio between two classes.
     offsets : bool
         Whether to allow for library sizes. They are all 1 anyway if under 20 genes are expressed.
+    cap : bool
+        Whether to lower a gene's few highest counts to about twice the next, blind to class.
+        Without that, a single wild count can pass for a marker.
 
     Examples
     --------
@@ -58,6 +62,7 @@ class Counts(Model):
 
     effect_scale: float = 1.0
     offsets: bool = True
+    cap: bool = True
 
     name: ClassVar[str] = "counts"
     expects_counts: ClassVar[bool] = True
@@ -79,21 +84,27 @@ class Counts(Model):
         typical = np.median(sizes)
         offsets = Offsets.of(sizes / typical, training.y, training.n_classes)
         kappa = 2 / self.effect_scale**2
-        prior = _learn_prior(training, offsets, kappa, mean, fingerprint)
+
+        def capped(X: Floats) -> Floats:
+            return cap_counts(X, offsets.sizes, training.class_counts) if self.cap else X
+
+        prior = DispersionPrior()
+        if len(sample := _genes_for_prior(training, mean, fingerprint)):
+            likelihood = offsets.likelihood_on_grid(capped(training.columns(sample)), kappa)
+            prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::2], likelihood)
 
         evidence = np.empty((3, training.n_genes))
         by_class = np.empty((4, training.n_classes, training.n_genes))
         centre = prior.centre(mean)
         for genes, X in kept or training.blocks():
             evidence[:, genes], by_class[..., genes] = offsets.integrate(
-                X, centre[genes], prior.spread, kappa
+                capped(X), centre[genes], prior.spread, kappa
             )
         log_null, linked, dispersion = evidence
         log_bf = np.where(training.moments.comparable(), linked - log_null, 0.0)
-        profile = mean[reference] * typical
-        return CountsFit(
-            reference, profile, sizes / typical, prior, dispersion, *by_class, log_null, log_bf
-        )
+        depths = reference, mean[reference] * typical, offsets.sizes
+        means = by_class[0], by_class[1], by_class[2], by_class[3]
+        return CountsFit(*depths, prior, dispersion, *means, log_null, log_bf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,24 +197,20 @@ def _survey(training: Training, blocks: Iterable[tuple[slice, Floats]]) -> tuple
     return mean, fingerprint
 
 
-def _learn_prior(
-    training: Training, offsets: Offsets, kappa: float, mean: Floats, fingerprint: Floats
-) -> DispersionPrior:
+def _genes_for_prior(training: Training, mean: Floats, fingerprint: Floats) -> Indices:
     # Choosing by a hash of the counts is as good as at random, and ignores the order of the table.
     # A gene with only a few reads says nothing about its dispersion.
     telling = mean * len(training.y) >= 10
     if np.count_nonzero(telling) < FEWEST_GENES:
-        return DispersionPrior()
+        return np.empty(0, np.intp)
     priority = np.where(telling, fingerprint, -np.inf)
-    genes = best(priority, GENES_FOR_PRIOR, lambda: training.gene_ranks)
-    likelihood = offsets.likelihood_on_grid(training.columns(genes), kappa)
-    return DispersionPrior.learn(mean[genes], LOG_DISPERSIONS[::2], likelihood)
+    return best(priority, GENES_FOR_PRIOR, lambda: training.gene_ranks)
 
 
 def _no_size(which: str) -> ValueError:
     return ValueError(
-        f"The library size of samples {which} is unknown, because they lack nearly all the abundant "
-        "genes. Give all of a sample's genes, not only the chosen ones, or fit with "
+        f"The library size of samples {which} is unknown, because they lack nearly all the "
+        "abundant genes. Give all of a sample's genes, not only the chosen ones, or fit with "
         "model=bg.Counts(offsets=False)."
     )
 

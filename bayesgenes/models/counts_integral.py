@@ -47,7 +47,7 @@ class Offsets(NamedTuple):
         centre, reach = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2
         if reach < 1e-9:
             return cls(y, n_classes, sizes, np.exp([centre]), np.ones((len(y), 1)))
-        # log(1 + u) has poles at ±iπ in log s, which sets how fast Chebyshev interpolation converges.
+        # log(1 + u) has poles at ±iπ in log s, which sets how fast the interpolation converges.
         n = max(math.ceil((10 + 2 * reach) / math.asinh(np.pi / reach)), 3)
         points = chebyshev.chebpts1(n)
         at_samples = chebyshev.chebvander((logs - centre) / reach, n - 1)

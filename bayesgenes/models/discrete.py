@@ -126,7 +126,7 @@ class DiscreteFit(Fit):
 def _cut(
     values: Floats, rows: Indices, observed: Indices, labels: Indices, n_classes: int, bins: int
 ) -> tuple[Floats, Indices]:
-    """Cut at the gaps nearest to equal shares. Two cuts in one gap leave a bin that none can hit."""
+    """Cut at the gaps nearest to equal shares. Two cuts in one gap leave an unreachable bin."""
     edges = np.zeros((bins - 1, len(values)))
     table = np.zeros((n_classes, bins, len(values)), np.intp)
     x, y = np.empty(len(labels)), np.empty(len(labels), np.intp)

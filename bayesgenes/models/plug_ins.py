@@ -138,6 +138,7 @@ def plug_in(function: Callable[[Floats], Any], *, pooled: bool = False) -> PlugI
         samples of one class, with NaN for missing and dropped values, and without the genes that
         have no value in that class. The scale should estimate the SD of normal data. A scale of 0
         or NaN is replaced by the class's SD, so that ties do not make a gene look perfect.
+        ``score_genes`` also calls it on simulated normal values, to calibrate its intervals.
     pooled : bool
         Whether the classes share one scale: the root of their mean square, weighted by n − 1.
 

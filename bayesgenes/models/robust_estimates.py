@@ -93,7 +93,7 @@ class Huber(PlugIn):
     --------
     >>> X = np.array([[1.0, 2, 3, 4, 5, 6, 7, 8, 9, 1e9]]).T
     >>> np.round(Huber().estimate(X), 2).ravel()
-    array([5.56, 3.72])
+    array([5.55, 3.7 ])
     """
 
     k: float = 1.345

@@ -109,7 +109,7 @@ class Student(Conjugate):
 
 @dataclass(frozen=True, eq=False)
 class StudentFit(Fit):
-    """Posterior modes of shape (classes, genes); the scales allow for the locations' uncertainty."""
+    """Posterior modes of shape (classes, genes). Scales allow for the locations' uncertainty."""
 
     location: Floats
     scale: Floats

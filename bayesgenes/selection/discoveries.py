@@ -11,6 +11,9 @@ from bayesgenes._helpers.arrays import Floats, compiled
 # The share of informative genes is estimated as if these genes had been seen too. The first keeps
 # it above 0. The others hold it down where the data are too few to tell, as on pure noise.
 IMAGINED_INFORMATIVE, IMAGINED_NULL = 1.0, 9.0
+# Many tiny effects and many null genes look alike. Above this share, genes would be believed
+# without evidence of their own.
+LARGEST_SHARE = 0.5
 # Multiples of the model's effect scale that are tried, and the prior SD of their logarithm. Much
 # smaller effects could not be told from null genes, or from a hidden factor.
 _LOG_WIDTHS, _LOG_WIDTH_SD = np.log(2) * np.arange(-1, 2.1, 0.25), 0.5
@@ -66,8 +69,8 @@ class NormalEvidence:
 def discoveries(descending: Floats, family: NormalEvidence | None = None) -> Discoveries:
     """Return each gene's probability and q-value, given log Bayes factors with the largest first.
 
-    The share π of informative genes maximises π (1 − π)⁹ Π(1 − π + π B). A gene's probability is
-    π B/(1 − π + π B), and its q-value is the expected share of null genes among those with at
+    The share π ≤ ½ of informative genes maximises π (1 − π)⁹ Π(1 − π + π B). A gene's probability
+    is π B/(1 − π + π B), and its q-value is the expected share of null genes among those with at
     least its evidence. Given a ``family``, the width of the effect prior is learnt too, and no
     q-value is let below Benjamini and Hochberg's, which holds whatever the effects are like.
     """
@@ -99,7 +102,8 @@ def _learn_share(log_bf: Floats, sizes: Floats) -> tuple[float, float]:
     gains = np.empty(len(sizes))
     for i in range(len(sizes)):
         gains[i] = np.expm1(min(log_bf[i], _LARGEST_LOG))
-    low, high, share = 1e-12, 1.0, 0.5
+    low = 1e-12
+    high = share = LARGEST_SHARE
     for _ in range(45):
         share = np.sqrt(low * high)
         slope = IMAGINED_INFORMATIVE / share - IMAGINED_NULL / (1 - share)

@@ -17,7 +17,7 @@ from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.selection.batches import WithinBatches, confounding
 from bayesgenes.selection.blocks import Design, design_for
-from bayesgenes.selection.discoveries import NormalEvidence, discoveries
+from bayesgenes.selection.discoveries import LARGEST_SHARE, NormalEvidence, discoveries
 from bayesgenes.selection.effects import effects_of
 from bayesgenes.selection.repeats import merge_repeats
 from bayesgenes.selection.settings import Settings, resolve
@@ -126,6 +126,11 @@ def score_genes(
             found.q_value,
         )
         learnt["informative_share"] = found.share
+        if np.isclose(found.share, LARGEST_SHARE):
+            notes.append(
+                "Half of the genes or more seem to differ, and the probabilities assume half. "
+                "Check for a batch or normalisation effect that follows the classes."
+            )
         learnt["effect_scale"] = None if family is None else found.width * model.effect_scale
     columns["effect"] = effects.effect
     columns["effect_low"] = effects.effect - effects.margin
@@ -166,10 +171,7 @@ def _score_alone(settings: Settings, training: Training, fit: Any, usable: Mask)
     if problem.per_gene is not None:
         return np.asarray(problem.per_gene, dtype=float)
     score, genes = np.full(len(usable), np.nan), np.flatnonzero(usable)
-    if len(genes):
-        # Many scores are undefined for the empty set, so gains are anchored at a real gene.
-        gains = problem.gains(genes[:0], genes)
-        score[genes] = gains + (problem(genes[:1]) - gains[0])
+    score[genes] = problem.with_each(genes[:0], genes)
     return score
 
 

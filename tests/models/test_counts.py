@@ -44,7 +44,7 @@ def by_quadrature(x, y, sizes, centre, spread):
 
 
 def errors(X, y, genes):
-    found = fit(X, y)
+    found = fit(X, y, cap=False)
     centre = found.prior.centre(X.mean(axis=0))
     exact = [by_quadrature(X[:, g], y, found.sizes, centre[g], found.prior.spread) for g in genes]
     return np.column_stack([found.log_null[genes], found.log_bf[genes]]) - exact
@@ -104,6 +104,18 @@ def test_predicts_shallow_and_incomplete_samples():
     new[:, 10:] = np.nan
     with pytest.raises(ValueError, match=r"library size.*not only the chosen"):
         found.log_density(new, genes)
+
+
+def test_wild_counts_make_no_markers_but_rare_ones_are_kept():
+    X, y, *_ = draw((20, 20), changed=0, level=5)
+    rng = np.random.default_rng(1)
+    X[rng.integers(40, size=30), np.arange(30)] *= 300
+    X[:, 40] = 0
+    X[20:25, 40] = 50, 60, 70, 80, 90
+    capped, plain = fit(X, y), fit(X, y, cap=False)
+    assert np.sum(plain.log_bf[:30] > 3) > 15
+    assert np.sum(capped.log_bf[:30] > 3) == 0
+    assert capped.mean[:, 40] == pytest.approx(plain.mean[:, 40])
 
 
 def test_an_empty_library_is_no_evidence():

@@ -171,7 +171,7 @@ def test_a_marker_of_a_class_of_four_is_kept(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["gaussian", "student", "discrete", "median-mad", "trimmed", "huber"]
+    "name", ["gaussian", "student", "discrete", "counts", "median-mad", "trimmed", "huber"]
 )
 def test_a_typo_neither_makes_nor_hides_a_marker(name):
     X, y = draw(name, (20, 20), missing=0)

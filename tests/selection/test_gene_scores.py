@@ -114,6 +114,13 @@ def test_the_false_share_holds_when_many_genes_have_one_effect():
     assert np.mean(~scores.index[scores["q_value"] <= 0.1].isin(data.informative)) < 0.1
 
 
+def test_a_gene_needs_evidence_of_its_own_even_if_most_genes_differ():
+    data = bg.simulate(40, 500, 450, effect=2)
+    scores = bg.score_genes(data.X, data.y, model="student")
+    assert (scores["probability"][scores["log_bf"] < 0] < 0.5).all()
+    assert "Half of the genes" in scores.attrs["notes"][0]
+
+
 def test_share_and_q_values_follow_their_definitions():
     log_bf = np.sort(np.random.default_rng(0).chisquare(1, 3000).round(1) - 2)[::-1]
     factors, found = np.exp(log_bf), discoveries(log_bf)
