@@ -19,13 +19,17 @@ def discriminants(adjusted: Adjusted, class_counts: Indices, sizes: Indices) -> 
     """
     offsets = adjusted.offsets
     between = class_counts @ (offsets - class_counts @ offsets / class_counts.sum()) ** 2
-    order = best(between, len(between), lambda: np.arange(len(between)))
-    offsets, residuals = offsets[:, order], adjusted.residuals.take(order, axis=1)
-    ranked = np.zeros((2, len(sizes), *offsets.shape))
-    for place, k in enumerate(sizes):
-        ranked[0, place, :, :k] = offsets[:, :k]
-        ranked[1, place, :, :k] = solve_shrunken(residuals[:, :k], offsets[:, :k], adjusted.df)
-    return np.concatenate(ranked).take(np.argsort(order), axis=-1) / adjusted.spread
+    n_genes = len(between)
+    order = best(between, int(sizes[sizes < n_genes].max(initial=1)), lambda: np.arange(n_genes))
+    ranked = adjusted.residuals.take(order, axis=1)
+    coefficients = np.zeros((2, len(sizes), *offsets.shape))
+    for k, independent, correlated in zip(sizes, *coefficients, strict=True):
+        # The largest member needs no ranking, which saves most of the copying.
+        genes = order[:k] if k < n_genes else slice(None)
+        residuals = ranked[:, :k] if k < n_genes else adjusted.residuals
+        independent[:, genes] = offsets[:, genes]
+        correlated[:, genes] = solve_shrunken(residuals, offsets[:, genes], adjusted.df)
+    return np.concatenate(coefficients) / adjusted.spread
 
 
 def solve_shrunken(residuals: Floats, offsets: Floats, df: int) -> Floats:

@@ -5,7 +5,7 @@ standardised deviation from its class mean, the model is z = Λ′f + ε, with f
 Taking Λ′E[f | z] away uncovers genes that those factors mask.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from bayesgenes.moments import Moments
 DF_PER_FACTOR = 4
 # Weaker factors are left to the members that have a covariance. This bounds a stored model's size.
 MOST_FACTORS = 12
-# What the factors leave of a gene's variance is pulled to the median with this many samples' weight.
+# The variance that factors leave is pulled to the median, with the weight of this many samples.
 LEFTOVER_PRIOR_DF = 4
 
 
@@ -40,11 +40,12 @@ class Factors:
     loadings: Floats
 
     def take(self, genes: Indices) -> "Factors":
-        return replace(self, **{name: array[..., genes] for name, array in vars(self).items()})
+        return Factors(*(array.take(genes, axis=-1) for array in vars(self).values()))
 
     def adjust(self, z: Floats) -> Floats:
         """Take the factors out of complete (rows, genes) standardised values."""
-        return z - (z @ self.loadings.T) @ np.linalg.inv(self._precision()) @ self.loadings
+        shared = (z @ self.loadings.T) @ np.linalg.inv(self._precision()) @ self.loadings
+        return np.subtract(z, shared, out=shared)
 
     def deviations(self, values: Floats) -> Floats:
         """Return (samples, classes, genes) adjusted distances from halfway to each class mean.
@@ -59,7 +60,8 @@ class Factors:
         for sample in np.flatnonzero(missing.any(axis=1)):
             lost = self.loadings[:, missing[sample]]
             precision[sample] -= lost @ lost.T
-        z -= (z @ self.loadings.T) @ np.linalg.inv(precision) @ self.loadings
+        scores = np.tensordot(z, self.loadings.T, 1) @ np.linalg.inv(precision)
+        z -= np.tensordot(scores, self.loadings, 1)
         np.copyto(z, 0.0, where=missing[:, None])
         return z
 

@@ -18,7 +18,7 @@ KINDS = ("naive", "adjusted", "correlated")
 # A covariance costs min(samples, genes) for each cell of the pool. Narrowing the pool as samples
 # grow keeps the time linear in them, and with more samples the ranking misses fewer genes.
 POOL_CELLS = 2**19
-FEWEST_POOLED, MOST_POOLED = 1024, 8192
+FEWEST_POOLED, MOST_POOLED = 1024, 4096
 # Accuracy changes slowly with the logarithm of the size, and the average fills in between.
 SIZE_RATIO = 3
 # A linear rule has no tails to absorb a typo. So a new value this many SD from every class mean
@@ -27,10 +27,10 @@ MOST_SD = 10.0
 
 
 def member_sizes(n_samples: int, n_genes: int) -> Indices:
-    """Return 1, 3, 9, ... and lastly the size of the pool."""
+    """Return sizes that about treble from 1 to the size of the pool."""
     pool = min(n_genes, int(np.clip(POOL_CELLS // n_samples, FEWEST_POOLED, MOST_POOLED)))
     steps = round(np.log(pool) / np.log(SIZE_RATIO))
-    return np.append(SIZE_RATIO ** np.arange(steps), pool)
+    return np.rint(np.geomspace(1, pool, steps + 1)).astype(np.intp)
 
 
 def member_names(sizes: Indices) -> pd.MultiIndex:
@@ -46,13 +46,13 @@ class Pool:
     density : the model's predictive densities, for the naive members
     factors : for the linear members
     accepted : (2, classes, genes) the lowest and highest value that fits each class
-    logged : whether the linear members read log(1 + x), as they do for counts
+    counts : whether values are read counts, which the linear members take as log(1 + x)
     """
 
     density: Predictive
     factors: Factors
     accepted: Floats
-    logged: bool
+    counts: bool
 
     def set_aside(self, X_new: Floats) -> Mask:
         return set_aside(X_new[:, self.density.genes], self.accepted)
@@ -63,7 +63,7 @@ class Pool:
         ignored = set_aside(values, self.accepted)
         values[ignored] = np.nan
         densities = np.where(ignored[:, None], 0.0, self.density.log_density(X_new))
-        return densities, self.factors.deviations(_linear_scale(values, self.logged))
+        return densities, self.factors.deviations(_linear_scale(values, self.counts))
 
 
 class Members:
@@ -80,9 +80,9 @@ class Members:
         self._fit = settings.model.fit(training)
         problem = settings.problem(training, self._fit)
         self.genes = problem.best(problem.per_gene, int(sizes[-1]))
-        self._logged = bool(getattr(settings.model, "expects_counts", False))
+        self._counts = bool(getattr(settings.model, "expects_counts", False))
         self._factors, adjusted = learn_factors(
-            _linear_scale(training.columns(self.genes), self._logged),
+            _linear_scale(training.columns(self.genes), self._counts),
             training.y,
             training.n_classes,
             getattr(settings.model, "variance_prior", "learnt"),
@@ -94,7 +94,8 @@ class Members:
     def pool(self, order: Indices) -> Pool:
         """Return the pool with its genes in the given order."""
         density = predictive_of(self._fit, self.genes[order])
-        return Pool(density, self._factors.take(order), self._accepted[..., order], self._logged)
+        accepted = self._accepted.take(order, axis=-1)
+        return Pool(density, self._factors.take(order), accepted, self._counts)
 
     def log_likelihoods(self, X_new: Floats) -> Floats:
         """Return (members, samples, classes) log likelihoods, before any temperature."""
@@ -111,13 +112,13 @@ class Members:
         factors = self._factors
         reach = np.array([-MOST_SD, MOST_SD])[:, None, None]
         limits = factors.centre + factors.scale * (factors.offsets + reach)
-        limits = np.expm1(limits) if self._logged else limits
+        limits = np.expm1(limits) if self._counts else limits
         by_rule = accepted_values(training, self.genes)
         if by_rule is None:
             return limits
         return np.stack([np.fmax(limits[0], by_rule[0]), np.fmin(limits[1], by_rule[1])])
 
 
-def _linear_scale(values: Floats, logged: bool) -> Floats:
+def _linear_scale(values: Floats, counts: bool) -> Floats:
     # Library size then shifts every gene alike, and goes out with the first factor.
-    return np.log1p(values) if logged else values
+    return np.log1p(values) if counts else values

@@ -66,7 +66,9 @@ def fold_together(
 
     place, present = np.arange(len(powers)), training.class_counts > 0
     typical = np.where(training.moments.count > 0, training.moments.mean, np.nan)[present]
-    terms = _terms(members.pool(place), powers, coefficients, typical)[:, present]
+    pool = members.pool(place)
+    terms = _terms(pool, powers, coefficients, np.rint(typical) if pool.counts else typical)
+    terms = terms[:, present]
     weights = np.abs(np.trace(terms) - terms.mean(axis=1).sum(axis=0))
     weights /= weights.sum() or 1.0
     order = best(weights, len(weights), lambda: place)
