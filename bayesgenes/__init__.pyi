@@ -64,3 +64,5 @@ from .validation.cross_validation import cross_validate as cross_validate
 from .validation.curves import error_curve as error_curve
 from .validation.curves import leaky_error_curve as leaky_error_curve
 from .validation.permutations import permutation_test as permutation_test
+
+__version__: str
