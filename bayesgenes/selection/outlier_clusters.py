@@ -16,6 +16,8 @@ _SHAPES = np.geomspace(0.25, 1000, 19)
 _MULTIPLES = np.exp(np.sinh(np.linspace(-2.2, 2.2, 61)))
 # Evenly spaced order statistics that stand for a larger study. The tail is well known by then.
 _MOST_FITTED = 200
+# Genes this correlated are often outliers together, for one cause.
+_LINKED = 0.5
 # The ESD test removes values in runs, so clean genes have three or four outliers on one side far
 # more often than a Poisson law with their mean allows. This much added to the mean covers that.
 _RUN_ALLOWANCE = 0.25
@@ -58,21 +60,14 @@ def sample_p_values(counts: Indices, observed: Indices) -> Floats:
     return np.minimum(p_values, 1)[inverse.ravel()]
 
 
-def independent_genes(values: Floats) -> float:
-    """Return how many uncorrelated genes these (samples, genes) are worth: m² / Σ r².
-
-    The correlation that chance alone gives, 1/(n − 1) for each pair, is taken off.
-    """
+def independent_genes(values: Floats) -> int:
+    """Count the genes of a (samples, genes) array, with each set of correlated ones as one."""
     seen = ~np.isnan(values)
     centred = np.where(seen, values - np.nansum(values, 0) / np.maximum(seen.sum(0), 1), 0.0)
-    length = np.linalg.norm(centred, axis=0)
-    unit = centred[:, length > 0] / length[length > 0]
-    n, m = unit.shape
-    if m < 2 or n < 3:
-        return float(m)
-    squares = np.sum((unit @ unit.T if n < m else unit.T @ unit) ** 2)
-    excess = (squares - m - m * (m - 1) / (n - 1)) * (n - 1) / (n - 2)
-    return float(m * m / (m + max(excess, 0)))
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    # In a small study the bar is three standard errors, so that chance links few genes.
+    linked = np.abs(unit.T @ unit) > max(_LINKED, 3 / np.sqrt(len(values)))
+    return round(np.sum(1 / np.maximum(linked.sum(axis=1), 1)))
 
 
 def batch_p_values(shares: Floats, batches: Indices, n_batches: int) -> Floats:

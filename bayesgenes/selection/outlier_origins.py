@@ -19,9 +19,8 @@ LEVEL = 0.05
 LEAST_SHARE = 0.01
 # How many times the usual share a sample needs, and a batch, whose median is steadier.
 SAMPLE_RATIO, BATCH_RATIO = 3.0, 2.0
-# Outliers that are worth fewer independent genes than this may be one or two pathways, unless
-# there are too many of them for that.
-LEAST_INDEPENDENT, LARGEST_PATHWAY = 5, 300
+# A sample's outliers may be one or two extreme pathways, unless there are more of them than this.
+LARGEST_PATHWAY = 300
 FEWEST_IN_SUBGROUP = 3
 
 
@@ -35,7 +34,7 @@ def find_outliers(
     patients. This is the last question of Bréhélin and Major, "Supervised classification and
     outliers detection in gene expression data".
 
-    Samples are judged against one another, so a fault shared by over a fifth of them is not seen.
+    Samples are judged against one another, so a fault in over a fifth of them may be missed.
     A sample of another tissue looks just like a failed array, and a gene with skewed noise like
     one with a subgroup: look at ``plot_gene`` and the laboratory's records before acting.
 
@@ -119,13 +118,14 @@ def _by_sample(training: Training, cells: _Flagged) -> pd.DataFrame:
     observed = np.asarray(observed)
     counts, confirmed = np.bincount(cells.rows, minlength=n), cells.confirmed()
     own = np.bincount(cells.rows[~confirmed], minlength=n)
-    p_adjusted = np.minimum(clusters.sample_p_values(own, observed) * n, 1)
-    own_share = _share(own, observed)
-    least = max(LEAST_SHARE, SAMPLE_RATIO * pd.Series(own_share).median())
-    bad = (p_adjusted < LEVEL) & (own_share >= least)
-    for row in np.flatnonzero(bad & (own <= LARGEST_PATHWAY)):
-        genes = cells.genes[(cells.rows == row) & ~confirmed]
-        bad[row] = clusters.independent_genes(training.columns(genes)) >= LEAST_INDEPENDENT
+    distinct = own.copy()
+    p_adjusted, bad = _judge(own, observed)
+    if len(suspects := np.flatnonzero(bad & (own <= LARGEST_PATHWAY))):
+        for row in suspects:
+            genes = cells.genes[(cells.rows == row) & ~confirmed]
+            distinct[row] = clusters.independent_genes(training.columns(genes))
+        p_again, still_bad = _judge(distinct, observed)
+        p_adjusted[suspects], bad[suspects] = p_again[suspects], still_bad[suspects]
     columns = {
         "class": data.classes[training.y],
         "observed": observed,
@@ -136,6 +136,14 @@ def _by_sample(training: Training, cells: _Flagged) -> pd.DataFrame:
         "bad": bad,
     }
     return pd.DataFrame(columns, pd.Index(data.samples.to_flat_index(), name="sample"))
+
+
+def _judge(counts: Indices, observed: Indices) -> tuple[Floats, Mask]:
+    """Return each sample's Bonferroni-adjusted p-value, and whether it is bad."""
+    p_adjusted = np.minimum(clusters.sample_p_values(counts, observed) * len(counts), 1)
+    shares = _share(counts, observed)
+    least = max(LEAST_SHARE, SAMPLE_RATIO * pd.Series(shares).median())
+    return p_adjusted, (p_adjusted < LEVEL) & (shares >= least)
 
 
 def _by_batch(by_sample: pd.DataFrame, codes: Indices, names: Any) -> pd.DataFrame:

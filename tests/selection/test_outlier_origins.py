@@ -116,7 +116,7 @@ def test_sample_p_values_are_calibrated_for_gamma_rates():
 
 def test_independent_genes_counts_copies_once():
     values = np.random.default_rng(0).standard_normal((100, 8))
-    assert clusters.independent_genes(np.tile(values, 30)) == pytest.approx(8, rel=0.1)
+    assert clusters.independent_genes(np.tile(values, 30)) == 8
 
 
 def test_q_values_agree_with_scipy():
