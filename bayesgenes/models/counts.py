@@ -78,7 +78,7 @@ class Counts(Model):
         if self.offsets and np.count_nonzero(mean) >= FEWEST_GENES:
             abundant = np.where(mean > 0, mean, -np.inf)
             reference = best(abundant, REFERENCE_GENES, lambda: training.gene_ranks)
-        sizes = library_sizes(np.rint(training.columns(reference)), mean[reference])
+        sizes = library_sizes(training.columns(reference), mean[reference])
         if np.isnan(sizes).any():
             raise _no_size(name_some(training.data.samples[training.rows[np.isnan(sizes)]]))
         typical = np.median(sizes)
@@ -128,7 +128,7 @@ class NegativeBinomial(Predictive):
                 "The model was fitted to counts, but the new values are negative or mostly "
                 "fractional. Give raw read counts, as in training."
             )
-        sizes, missing = library_sizes(np.rint(for_size), self.profile), np.isnan(counts)
+        sizes, missing = library_sizes(for_size, self.profile), np.isnan(counts)
         if (unknown := np.isnan(sizes) & ~missing.all(axis=(1, 2))).any():
             raise _no_size(f"at rows {name_some(np.flatnonzero(unknown))}")
         x, r = np.rint(counts), 1 / self.dispersion

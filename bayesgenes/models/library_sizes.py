@@ -24,7 +24,8 @@ def library_sizes(counts: Floats, profile: Floats) -> Floats:
     """
     if not len(profile):
         return np.ones(len(counts))
-    ratios = np.sort(_pooled_ratios(np.ascontiguousarray(counts, dtype=float), profile), axis=1)
+    ratios = _pooled_ratios(np.ascontiguousarray(counts, dtype=float), profile)
+    ratios.sort(axis=1)
     pools, rows = np.isfinite(ratios).sum(axis=1), np.arange(len(ratios))
     sizes = np.sqrt(ratios[rows, (pools - 1) // 2] * ratios[rows, pools // 2])
     enough = np.count_nonzero(counts == counts, axis=1) >= min(FEWEST_GENES, len(profile) / 2)
@@ -38,7 +39,7 @@ def _pooled_ratios(counts: Floats, profile: Floats) -> Floats:
         reads, expected, pools = 0.0, 0.0, 0
         for g in range(len(profile)):
             if counts[row, g] == counts[row, g]:
-                reads += counts[row, g]
+                reads += np.rint(counts[row, g])
                 expected += profile[g]
                 if reads >= READS_PER_POOL:
                     ratios[row, pools] = reads / expected

@@ -31,7 +31,7 @@ class Student(Conjugate):
 
     The integrals are not sampled. They come from Laplace's method, with quadrature over the
     location of any class that is small or split. Log Bayes factors are typically within 0.05 of the
-    exact ones, and within about 1 where the posterior has separate modes.
+    exact ones, and off by up to about 0.5 in classes of two or three.
 
     Parameters
     ----------
