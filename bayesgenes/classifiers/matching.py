@@ -54,7 +54,7 @@ class GeneEstimator(BaseEstimator):
         columns = ids.tell_apart(X.columns)
         if columns.equals(self.all_genes_):
             return NewData(check_matrix(X)[0], X.index, None, self.n_features_in_)
-        source = columns.get_indexer(self.all_genes_)
+        source = ids.locate(columns, self.all_genes_)
         if (absent := required[source[required] < 0]).size:
             turned = X.index.isin(self.all_genes_[absent]).any() and X.index.dtype.kind != "i"
             raise ValueError(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.seeds import RandomState, as_seed
@@ -21,7 +22,7 @@ from bayesgenes.selection.settings import Settings, resolve
 from bayesgenes.training import Training
 
 # The sizes that k="auto" tries: evenly spaced in log k, as the error changes slowly with k.
-AUTO_SIZES = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200)
+AUTO_SIZES = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700)
 # A search that starts afresh for every size is given the small ones only.
 MOST_AUTO_SEARCHED = 10
 # The same for a nested search on a score that is not additive.
@@ -31,10 +32,11 @@ MOST_AUTO_GREEDY = 20
 class NaiveBayes(Classifier):
     """Choose a few genes, and classify by Bayes's rule as if they were independent in each class.
 
-    p(class | x) ∝ prior(class) × [Π_g p(x_g | class)]^β over the chosen genes g. Genes are not
-    really independent, and were chosen for looking good, so β = 1 is far too confident. β and k
-    are learnt on inner folds, each of which drops outliers and chooses genes afresh. With
-    ``scoring="correlated"`` the product is replaced by the set's joint density.
+    p(class | x) ∝ prior(class) × Π_g p(x_g | class)^(β·w_g) over the chosen genes g. Genes are not
+    really independent, and were chosen for looking good, so plain naive Bayes (β = w = 1) is far
+    too confident. The weight w_g discounts what better genes have already said. β and k are learnt
+    on inner folds, each of which chooses its genes afresh. With ``scoring="correlated"`` the
+    product is replaced by the set's joint density.
 
     A missing value is left out. A new value that fits no class is set aside, and the next reserve
     gene takes its place (see ``Thompson``).
@@ -42,13 +44,16 @@ class NaiveBayes(Classifier):
     Parameters
     ----------
     k : int, "auto" or sequence of int
-        The number of genes, or the numbers to choose from. ``"auto"`` tries 1 to 200 (fewer for a
+        The number of genes, or the numbers to choose from. ``"auto"`` tries 1 to 700 (fewer for a
         score that is not additive).
     model, outliers, scoring, search : name or object
         How a gene is distributed, which values are dropped, how good a set is, and how the best
         is found.
     calibrate : bool
         Learn β. If false, β = 1.
+    discount : bool or "auto"
+        Learn the weights w. ``"auto"`` does so when calibrating with an additive score; other
+        scores allow for redundancy while choosing.
     priors : None, "equal", mapping or sequence
         Class probabilities where the classifier will be used. None means the training
         frequencies; when calibrating, classes within one sample of each other count as equal.
@@ -62,6 +67,7 @@ class NaiveBayes(Classifier):
     genes_, reserve_genes_ : ids of the chosen genes, best first, and of those that stand behind
     k_ : the number of chosen genes; below ``k`` if too few genes vary
     temperature_ : 1/β
+    gene_weights_ : Series of w by chosen gene
     classes_, class_prior_, settings_
 
     Examples
@@ -72,6 +78,8 @@ class NaiveBayes(Classifier):
     ['1635_at', '1636_g_at', '39730_at']
     """
 
+    predictor_: "NaivePredictor"
+
     def __init__(
         self,
         k: Any = "auto",
@@ -81,6 +89,7 @@ class NaiveBayes(Classifier):
         scoring: Any = "auto",
         search: Any = "auto",
         calibrate: bool = True,
+        discount: bool | str = "auto",
         priors: Any = None,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
@@ -91,6 +100,7 @@ class NaiveBayes(Classifier):
         self.scoring = scoring
         self.search = search
         self.calibrate = calibrate
+        self.discount = discount
         self.priors = priors
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -99,8 +109,15 @@ class NaiveBayes(Classifier):
         settings = resolve(self.model, self.outliers, self.scoring, self.search)
         sizes = check_sizes(self.k, len(data.genes), settings)
         priors = check_priors(self.priors, data.classes)
+        if self.calibrate not in (True, False) or self.discount not in (True, False, "auto"):
+            raise ValueError(
+                'calibrate must be True or False, and discount one of those or "auto"; '
+                f"got {self.calibrate!r} and {self.discount!r}."
+            )
+        calibrate, additive = bool(self.calibrate), getattr(settings.scoring, "additive", False)
+        discount = calibrate and additive if self.discount == "auto" else bool(self.discount)
         seed = as_seed(self.random_state)
-        return NaiveLearner(settings, sizes, bool(self.calibrate), priors, seed, self.n_jobs)
+        return NaiveLearner(settings, sizes, calibrate, discount, priors, seed, self.n_jobs)
 
     @property
     def k_(self) -> int:
@@ -108,7 +125,12 @@ class NaiveBayes(Classifier):
 
     @property
     def temperature_(self) -> float:
-        return 1 / self.predictor_.beta  # type: ignore[attr-defined]
+        return 1 / self.predictor_.beta
+
+    @property
+    def gene_weights_(self) -> pd.Series:
+        weights = self.predictor_.signature.weights
+        return pd.Series(1.0 if weights is None else weights[: self.k_], self.genes_, name="weight")
 
 
 def check_sizes(k: Any, n_genes: int, settings: Settings) -> Indices:
@@ -158,6 +180,7 @@ class NaiveLearner(Learner):
     settings: Settings
     sizes: Indices
     calibrate: bool
+    discount: bool
     priors: Floats | None
     seed: int
     n_jobs: int | None = None
@@ -168,7 +191,10 @@ class NaiveLearner(Learner):
             betas, losses = self._tune(training)
             choice = _typical_size(self.sizes, losses)
             beta = float(betas[choice]) if self.calibrate else 1.0
-        return self.predictor(Chooser(self.settings, training), choice, beta)
+        return self.predictor(self.chooser(training), choice, beta)
+
+    def chooser(self, training: Training) -> Chooser:
+        return Chooser(self.settings, training, self.discount)
 
     def predictor(self, chooser: Chooser, choice: int, beta: float) -> NaivePredictor:
         """Return the predictor for one of ``sizes``."""
@@ -188,7 +214,7 @@ class NaiveLearner(Learner):
         return fit_temperature(values, y, class_priors(training, None))
 
     def _log_likelihoods(self, training: Training, X_new: Floats) -> Floats:
-        return Chooser(self.settings, training).log_likelihoods(X_new, self.sizes, self.seed)
+        return self.chooser(training).log_likelihoods(X_new, self.sizes, self.seed)
 
 
 def _typical_size(sizes: Indices, losses: Floats) -> int:

@@ -55,7 +55,8 @@ class GeneSelector(SelectorMixin, GeneEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose genes. Samples that share a group stay together in the folds that choose k."""
         data = check(X, y, groups)
-        learner = NaiveBayes(**self.get_params(deep=False), calibrate=False).learner(data)
+        choose_k = not isinstance(self.k, int | np.integer)
+        learner = NaiveBayes(**self.get_params(deep=False), calibrate=choose_k).learner(data)
         predictor = learner.learn(learner.settings.training(data))
         self.positions_ = predictor.genes[: predictor.n_chosen]
         self.genes_, self.settings_ = data.genes[self.positions_], learner.settings.names()

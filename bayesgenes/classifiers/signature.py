@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes.classifiers.redundancy import gene_weights
 from bayesgenes.models.protocol import predictive_of
 from bayesgenes.selection.settings import Settings
 from bayesgenes.training import Training
@@ -37,10 +38,12 @@ class Signature:
     ----------
     density : a ``Predictive`` for independent genes, or an object with ``log_joint``
     accepted : (2, classes, genes) from ``accepted_values``, or None
+    weights : (genes,) factors on the log densities of independent genes, or None for all 1
     """
 
     density: Any
     accepted: Floats | None
+    weights: Floats | None = None
 
     @property
     def genes(self) -> Indices:
@@ -58,7 +61,7 @@ class Signature:
         if hasattr(self.density, "log_joint"):
             return np.stack([self.density.log_joint(X_new, self.used(X_new, k)) for k in sizes])
         skipped = set_aside(X_new[:, self.genes], self.accepted)
-        density = np.ascontiguousarray(self.density.log_density(X_new), dtype=np.float64)
+        density = np.ascontiguousarray(self._log_density(X_new), dtype=np.float64)
         return _running_sums(density, skipped, sizes, sizes + n_reserves(sizes))
 
     def contributions(self, X_new: Floats, k: int) -> Floats:
@@ -68,17 +71,21 @@ class Signature:
         """
         used = self.used(X_new, k)
         if not hasattr(self.density, "log_joint"):
-            return np.where(used[:, None], self.density.log_density(X_new), 0.0)
+            return np.where(used[:, None], self._log_density(X_new), 0.0)
         place = np.arange(len(self.genes))
         joint = [self.density.log_joint(X_new, used & (place < j)) for j in range(len(place) + 1)]
         return np.diff(np.stack(joint, axis=-1))
+
+    def _log_density(self, X_new: Floats) -> Floats:
+        density = self.density.log_density(X_new)
+        return density if self.weights is None else density * self.weights
 
 
 class Chooser:
     """The model and the score of one training set, from which signatures are drawn."""
 
-    def __init__(self, settings: Settings, training: Training) -> None:
-        self.settings, self.training = settings, training
+    def __init__(self, settings: Settings, training: Training, discount: bool = False) -> None:
+        self.settings, self.training, self.discount = settings, training, discount
         self.fit = settings.model.fit(training)
         self.problem = settings.problem(training, self.fit)
 
@@ -88,7 +95,9 @@ class Chooser:
         genes, _ = self.settings.ranked(self.problem, k, n_reserves(k) if sets_aside else 0, seed)
         objective = self.problem.objective
         density = predictive_of(objective if hasattr(objective, "predictive") else self.fit, genes)
-        return Signature(density, accepted_values(self.training, genes))
+        naive = not hasattr(density, "log_joint")
+        weights = gene_weights(self.training, genes) if self.discount and naive else None
+        return Signature(density, accepted_values(self.training, genes), weights)
 
     def log_likelihoods(self, X_new: Floats, sizes: Indices, seed: int) -> Floats:
         """Return (sizes, samples, classes). If the search is nested, one run serves all sizes."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import name_some
+from bayesgenes.data.symbols import bare_id
 
 
 def tell_apart(ids: Iterable[Hashable]) -> pd.Index:
@@ -40,10 +41,30 @@ def ranks(ids: pd.Index) -> Indices:
     return places
 
 
+def locate(known: pd.Index, wanted: pd.Index) -> Indices:
+    """Return where each wanted id is among the known ones, or −1.
+
+    An id also matches itself with a symbol attached: "1636_g_at" and "1636_g_at (ABL1)".
+    """
+    positions = known.get_indexer(wanted)
+    lost = np.flatnonzero(positions < 0)
+    if len(lost) and known.inferred_type == wanted.inferred_type == "string":
+        free = np.setdiff1d(np.arange(len(known)), positions)
+        for ours, theirs in (
+            (known[free].map(bare_id), wanted[lost]),
+            (known[free], wanted[lost].map(bare_id)),
+        ):
+            single = ~ours.duplicated(keep=False)
+            found = ours[single].get_indexer(theirs)
+            sure = (found >= 0) & ~theirs.duplicated(keep=False)
+            positions[lost[sure]] = free[single][found[sure]]
+    return positions
+
+
 def find(known: pd.Index, wanted: Iterable[Hashable] | str, argument: str) -> Indices:
     """Return the positions of gene ids, refusing unknown and repeated ones."""
     asked = pd.Index([wanted] if isinstance(wanted, str) else list(wanted), tupleize_cols=False)
-    positions = known.get_indexer(asked)
+    positions = locate(known, asked)
     if (positions < 0).any():
         raise ValueError(
             f"{argument} names genes that X does not have: {name_some(asked[positions < 0])}. "

@@ -154,8 +154,8 @@ def _per_sample(X: Any, values: Any, samples: pd.Index, argument: str) -> np.nda
             f"X and {argument} have inconsistent numbers of samples: {len(samples):,} rows and "
             f"{len(array):,} values." + (" Samples must be rows: pass X.T." if turned else "")
         )
-    missing = pd.isna(array) | (array == "" if array.dtype.kind == "U" else False)
-    if array.dtype == object:
+    missing = pd.isna(array)
+    if array.dtype.kind in "OU":
         missing |= [isinstance(value, str) and not value.strip() for value in array]
     if missing.any():
         raise ValueError(

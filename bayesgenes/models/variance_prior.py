@@ -38,7 +38,8 @@ class VariancePrior:
     variance: float | Floats
 
     def __post_init__(self) -> None:
-        least = self.variance if isinstance(self.variance, float) else np.min(self.variance)
+        variance = self.variance
+        least = variance if isinstance(variance, float) else np.min(variance, initial=1)
         if not (self.df > 0 and least > 0):
             raise ValueError(f"df and variance must be positive; got {self!r}.")
 

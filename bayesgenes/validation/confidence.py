@@ -13,9 +13,12 @@ from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
 from bayesgenes.classifiers.naive_bayes import NaiveBayes, NaiveLearner
-from bayesgenes.classifiers.signature import Chooser
 from bayesgenes.data.matrix import check, check_factor
+from bayesgenes.models.gaussian import Gaussian
+from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.g_score import GScore
+from bayesgenes.selection.blocks import design_for
+from bayesgenes.selection.repeats import merge_repeats
 from bayesgenes.selection.settings import Settings
 from bayesgenes.training import Training
 from bayesgenes.validation.intervals import Estimate, rate_interval
@@ -94,10 +97,12 @@ def rsn(
     procedure = _Procedure(learner, splits, repeats if settings.random else 1)
     sets, run = procedure.run(training, n_jobs)
     table = _frequencies(sets, procedure.runs, training.n_genes)
-    evidence = partial(_evidence, settings, strata)
-    table["evidence"] = evidence(training)
+    counts = getattr(settings.model, "expects_counts", False)
+    units, unit_batches = merge_repeats(training, strata, add=counts)
+    evidence = partial(_evidence, settings, unit_batches)
+    table["evidence"] = evidence(units)
     null = under_permutations(
-        partial(_largest, evidence), training, strata, n_permutations, seed, n_jobs
+        partial(_largest, evidence), units, unit_batches, n_permutations, seed, n_jobs
     )
     table.insert(
         1, "p_adjusted", p_values(table["evidence"].to_numpy(), null) if len(null) else np.nan
@@ -223,7 +228,7 @@ class _Procedure:
     def _fold(self, training: Training, task: tuple[int, Fold]) -> list[tuple[Indices, Outcome]]:
         index, fold = task
         learnt_from, X_new = training.without(fold.left_out), training.raw(fold.test)
-        chooser = Chooser(self.learner.settings, learnt_from)
+        chooser = self.learner.chooser(learnt_from)
         results = []
         for run in range(self.runs):
             seed = int(stream(self.learner.seed, _RUN_STREAM, index, run).integers(2**31))
@@ -249,10 +254,16 @@ def _frequencies(sets: list[Indices], runs: int, n_genes: int) -> pd.DataFrame:
 
 
 def _evidence(settings: Settings, batches: Indices | None, training: Training) -> Floats:
-    fit = settings.model.fit(training)
-    if getattr(settings.scoring, "additive", False):
-        values = settings.problem(training, fit).per_gene
+    """Return what is tested for each gene. Any statistic is valid; blocks only add power."""
+    model, scoring = settings.model, settings.scoring
+    own_score = getattr(scoring, "additive", False) and not isinstance(scoring, Evidence)
+    blocked = isinstance(model, Gaussian) and not own_score
+    if blocked and (design := design_for(training, model, batches)):
+        values = design.fit(training, model).log_bf
+    elif own_score:
+        values = settings.problem(training, model.fit(training)).per_gene
     else:
+        fit = model.fit(training)
         values = GScore().bind(training, fit).per_gene if fit.log_bf is None else fit.log_bf
     return np.where(training.moments.comparable() & ~np.isnan(values), values, -np.inf)
 

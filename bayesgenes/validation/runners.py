@@ -97,7 +97,7 @@ class ForeignRunner(Runner):
         data, train = training.data, training.without(fold.left_out).rows
         fitted = clone(self.classifier)
         routes = [] if data.groups is None else _group_routes(fitted)
-        keywords = {route: data.groups[train] for route in routes}  # type: ignore[index]
+        keywords = dict.fromkeys(routes, data.groups[train])  # type: ignore[index]
         fitted.fit(self._rows(data, train), data.classes[data.y[train]], **keywords)
 
         X_test, codes = self._rows(data, fold.test), pd.Index(data.classes)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import name_some
+from bayesgenes.data import ids
 from bayesgenes.data.dataset import as_frame
 from bayesgenes.data.matrix import Matrix, check_matrix
 
@@ -68,7 +69,7 @@ class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
         return as_frame(values, samples, genes) if isinstance(X, pd.DataFrame) else values
 
     def _match(self, genes: pd.Index) -> Indices:
-        columns = genes.get_indexer(self.genes_)
+        columns = ids.locate(genes, self.genes_)
         # A sample is normalised by its bulk of unchanged genes, which a set of markers lacks.
         if (columns < 0).mean() > 0.5:
             raise ValueError(
