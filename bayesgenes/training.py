@@ -38,6 +38,8 @@ class Training:
     outliers : the rule that drops values, or None
     """
 
+    _X: Floats | None
+
     def __init__(self, data: Checked, outliers: OutlierRule | None = None) -> None:
         self.data, self.outliers = data, outliers
         self.n_classes, self.n_genes = len(data.classes), len(data.genes)
@@ -142,7 +144,7 @@ class Training:
         self._kept, self.rows = kept, kept.nonzero()[0]
         self.y = self.data.y[self.rows]
         self.groups = None if self.data.groups is None else self.data.groups[self.rows]
-        self._X: Floats | None = None
+        self._X = None
         self._result: tuple[Moments, Cells] | None = None
         self._flagged: dict[int, Cells] = {}  # like _whole, by the first gene of each block
 

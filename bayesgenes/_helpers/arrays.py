@@ -21,7 +21,8 @@ def compiled(function: Function) -> Function:
     There is no ``parallel``, which hangs a later fork. Threads come from the outermost loop (see
     ``parallel.run_tasks``).
     """
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})(function)
+    options: Any = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    return numba.njit(**options)(function)  # type: ignore[return-value]
 
 
 def read_only(array: Floats) -> Floats:

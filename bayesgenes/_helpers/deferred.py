@@ -7,7 +7,7 @@ Value = TypeVar("Value")
 
 
 class Deferred(Generic[Value]):
-    """Holds a value, or the work that gives it. Pickling does the work, so that no data is saved."""
+    """Holds a value, or the work that gives it. Pickling does the work, and saves no data."""
 
     def __init__(self, work: Callable[[], Value] | None = None, value: Any = None) -> None:
         self._work, self._value = work, value

@@ -27,7 +27,7 @@ class GeneEstimator(BaseEstimator):
 
     def _remember(self, genes: pd.Index, by_id: bool) -> None:
         self.all_genes_, self.by_id_, self.n_features_in_ = genes, by_id, len(genes)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if genes.inferred_type == "string":
             self.feature_names_in_ = genes.to_numpy(object)
 

@@ -51,7 +51,7 @@ class Novelty:
         return cls(genes, location, variance, centre, spread * np.sqrt(1 + 1 / n), n - 1)
 
     def p_typical(self, X_new: Floats) -> Floats:
-        """Return the chance that a sample of the nearest class lies this far from it, or further."""
+        """Return the chance that a sample of the nearest class lies at least this far from it."""
         distance, n_genes = _distance(
             (X_new[:, None, self.genes] - self.location) ** 2 / self.variance
         )

@@ -100,9 +100,12 @@ def row_major(values: Floats) -> Floats:
 
 
 def _numbers_of(table: pd.DataFrame) -> Matrix:
-    if table.shape[1] and isinstance(table.iloc[:, 0].dtype, pd.SparseDtype):
-        if all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in set(table.dtypes)):
-            return table.sparse.to_coo()
+    def of_zeros(dtype: Any) -> bool:
+        return isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0
+
+    # The first column is asked first, because listing all the types of a wide table is slow.
+    if table.size and of_zeros(table.iloc[:, 0].dtype) and all(map(of_zeros, set(table.dtypes))):
+        return table.sparse.to_coo()
     values = table.to_numpy()
     if values.dtype.kind in "fiubc":
         return values

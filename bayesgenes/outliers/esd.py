@@ -193,7 +193,7 @@ def _test(
             first, low = places[_FIRST + lane], places[_LOW_KEPT + lane]
             high, last = places[_HIGH_KEPT + lane], places[_LAST + lane]
             for i in range(low - first + last - high):
-                lower = np.intp(i < low - first)
+                lower = int(i < low - first)
                 place = first + i + (1 - lower) * (high + 1 - low)
                 row, value = np.intp(rows[place]), values[place]
                 twin, is_outlier = high + lower * (low - high), tested[row] > 0

@@ -25,7 +25,8 @@ class Thompson:
     Parameters
     ----------
     alpha : float
-        Chance that a test of clean, normal values drops any of them.
+        Chance that a test of clean, normal values drops any of them. With under about 25
+        values, the repeated test exceeds it by up to two fifths.
     alpha_new : float or None
         When predicting, a gene whose new value is outside every class's 1 − ``alpha_new``
         prediction interval is set aside for that sample, and the next best gene takes its place.
@@ -130,7 +131,7 @@ def _spare_markers(
     y: Indices,
     kept: Mask,
     count: Floats,
-    tally: Indices,
+    tally: np.ndarray,
     dropped_rows: Indices,
     dropped_genes: Indices,
     dropped_values: Floats,

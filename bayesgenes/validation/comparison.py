@@ -125,7 +125,7 @@ class Comparison(Result):
 
     @cached_property
     def corrected(self) -> Estimate:
-        """The ``metric`` to expect from the winner, allowing for its choice: estimate, low, high."""
+        """The ``metric`` to expect from the winner, allowing for its having been picked."""
         every = [self._losses(name) for name in self._ranking]
         losses = every[0]._replace(values=np.stack([each.values for each in every]))
         ranks = self._sample_ranks[self.runs[self.winner].out_of_fold.tested]
@@ -158,8 +158,10 @@ class Comparison(Result):
         """Draw each classifier's paired difference from the winner, with its interval."""
         from bayesgenes._helpers.drawing.performance import draw_differences
 
-        values = self.table[["difference", "low", "high"]].to_numpy().T
-        return draw_differences(self._ranking, *values, self.metric.replace("_", " "), ax)
+        difference, low, high = self.table[["difference", "low", "high"]].to_numpy().T
+        return draw_differences(
+            self._ranking, difference, low, high, self.metric.replace("_", " "), ax
+        )
 
     @cached_property
     def _ranking(self) -> list[str]:

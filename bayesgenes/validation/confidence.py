@@ -261,7 +261,7 @@ def _evidence(settings: Settings, batches: Indices | None, training: Training) -
     if blocked and (design := design_for(training, model, batches)):
         values = design.fit(training, model).log_bf
     elif own_score:
-        values = settings.problem(training, model.fit(training)).per_gene
+        values = np.asarray(settings.problem(training, model.fit(training)).per_gene)
     else:
         fit = model.fit(training)
         values = GScore().bind(training, fit).per_gene if fit.log_bf is None else fit.log_bf

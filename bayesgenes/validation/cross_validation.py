@@ -159,7 +159,7 @@ class CrossValidation(Result):
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """By sample: its class, the one most often predicted, the share of misses, probabilities."""
+        """By sample: its class, the usual prediction, the share of misses, and probabilities."""
         votes, probabilities = self._votes, self.probabilities
         favourite = (votes + 1e-6 * probabilities.fillna(0).to_numpy()).argmax(axis=1)
         columns = {

@@ -111,6 +111,6 @@ def _is_mixed(rows: Indices, training: Training) -> bool:
     groups = training.groups
     return (
         len(rows) > 1
-        and np.ptp(training.y[rows]) > 0
+        and bool(np.ptp(training.y[rows]) > 0)
         and (groups is None or bool(np.ptp(groups[rows]) > 0))
     )

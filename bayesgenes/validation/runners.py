@@ -74,7 +74,8 @@ def is_ours(classifier: Any) -> bool:
 class OurRunner(Runner):
     def __init__(self, learner: Learner, name: str, data: Checked, like: Training | None) -> None:
         self.learner, settings = learner, learner.settings
-        self.training = like.with_outliers(settings.outliers) if like else settings.training(data)
+        own = settings.training(data)  # which also warns of values on the wrong scale
+        self.training = own if like is None else like.with_outliers(settings.outliers)
         self.description = f"{name} ({settings})"
 
     def predict(self, training: Training, fold: Fold) -> Outcome:
@@ -96,8 +97,9 @@ class ForeignRunner(Runner):
     def predict(self, training: Training, fold: Fold) -> Outcome:
         data, train = training.data, training.without(fold.left_out).rows
         fitted = clone(self.classifier)
-        routes = [] if data.groups is None else _group_routes(fitted)
-        keywords = dict.fromkeys(routes, data.groups[train])  # type: ignore[index]
+        keywords = (
+            {} if data.groups is None else dict.fromkeys(_group_routes(fitted), data.groups[train])
+        )
         fitted.fit(self._rows(data, train), data.classes[data.y[train]], **keywords)
 
         X_test, codes = self._rows(data, fold.test), pd.Index(data.classes)

@@ -64,6 +64,7 @@ def test_calibration_cures_overconfidence():
     assert abs(np.mean([overconfidence(True, seed) for seed in range(20)])) < 0.04
 
 
+@pytest.mark.filterwarnings("ignore:Over a quarter")
 def test_copies_are_discounted_and_no_longer_drown_other_genes():
     rng, y = np.random.default_rng(0), np.arange(4200) % 2
     X = rng.normal(size=(4200, 26)) + np.outer(y, [1.5] * 21 + [1.0] * 5)
