@@ -29,7 +29,12 @@ def images(found: Analysis) -> dict[str, list[Image]]:
 def _prediction(found: Analysis) -> list[Image]:
     run = found.validation
     shown = [
-        _image(run.plot, "ROC curve of the held-out predictions. The diagonal is guessing.", 4.2),
+        _image(
+            run.plot,
+            "ROC curve of the held-out predictions. The diagonal is guessing. The AUC compares "
+            "only samples of one fold, so it can differ from the area drawn.",
+            4.2,
+        ),
         _image(
             run.plot_calibration,
             "Calibration, with 95% intervals. Probabilities that can be taken at their word lie on "
@@ -65,10 +70,10 @@ def _genes(found: Analysis) -> list[Image]:
     # The band repeats the whole procedure on shuffled labels, which only sorting makes quick.
     if found.selection is None:
         caption = (
-            f"How often each gene is among the {found.confidence.k} chosen. Grey bars show what "
+            f"How often each gene is among the {found._stability.k} chosen. Grey bars show what "
             "shuffled labels give at the same rank: stability alone proves little."
         )
-        shown.append(_image(found.confidence.plot, caption, 4.6, HALF if found.posterior else FULL))
+        shown.append(_image(found._stability.plot, caption, 4.6, HALF if found.posterior else FULL))
     else:
         genes = ", ".join(map(str, found.selection.genes[:GENES_SHOWN]))
         more = ", …" * (len(found.selection.genes) > GENES_SHOWN)

@@ -45,20 +45,21 @@ def study(found: Analysis) -> str:
 def _signal(found: Analysis) -> tuple[str, str, bool]:
     signal, predicts = found.signal, _beats_guessing(found)
     within = " within batches" if found.across_batches else ""
+    shuffled = f"Labels shuffled{within}" if within else "Shuffled labels"
     p_value = f"permutation p = {signal.p_value:.2g}"
     if signal.found:
-        detail = f"Labels shuffled{within} rarely separate the samples this well ({p_value})."
+        detail = f"{shuffled} rarely separate the samples this well ({p_value})."
         if predicts:
             return "There is a clear signal.", detail, True
         doubt = "But these samples do not show that it is strong enough to classify new ones."
         return "There is some signal.", f"{detail} {doubt}", False
-    if signal.p_least >= LEVEL:
+    if not signal.attainable:
         detail = (
             f"The labels can be shuffled{within} in so few ways that even a perfect separation "
             f"could be chance ({p_value}). Treat everything here as a lead."
         )
         return "There are too few samples to tell.", detail, False
-    detail = f"Labels shuffled{within} can separate the samples about as well ({p_value})."
+    detail = f"{shuffled} can separate the samples about as well ({p_value})."
     if predicts:
         cause = (
             ": it may be recognising the batches" if within else ", so look again with more samples"
@@ -73,9 +74,9 @@ def _signal(found: Analysis) -> tuple[str, str, bool]:
 
 
 def _beats_guessing(found: Analysis) -> bool:
-    """Any rule that ignores the genes has a balanced error of 1 − 1/C."""
-    run = found.validation
-    return bool(run.metrics.loc["balanced_error", "high"] < 1 - 1 / len(run.classes))
+    """Without the genes, the balanced error is 1 − 1/C, and the error at least the baseline."""
+    run, most = found.validation, found.validation.metrics["high"]
+    return bool(most["balanced_error"] < 1 - 1 / len(run.classes) or most["error"] < run.baseline)
 
 
 def _error(found: Analysis) -> tuple[str, str, bool]:

@@ -6,7 +6,7 @@ from bayesgenes.analysis.result import Analysis
 
 
 def methods(found: Analysis) -> str:
-    settings, data, confidence = found.settings, found._data, found.confidence
+    settings, data, confidence = found.settings, found._data, found._stability
     sentences = [f"The data were analysed with bayesgenes {__version__}."]
     if settings["transform"] != "none":
         sentences.append(f"Values were transformed by {settings['transform']}, blind to class.")
@@ -40,6 +40,10 @@ def methods(found: Analysis) -> str:
     ]
     limits = ["kept to the groups"] * (data.groups is not None)
     limits += ["stayed within batches"] * (data.batches is not None)
+    if found._is_centred:
+        sentences.append(
+            "For both, each gene was first centred within batches or pairs, blind to class."
+        )
     if limits:
         sentences.append(f"Permutations {' and '.join(limits)}.")
     second = (

@@ -19,14 +19,14 @@ from bayesgenes.data.transforms import (
     choose_transform,
 )
 
-TRANSFORMS = {
+TRANSFORMS: dict[str, Any] = {
     "none": lambda: None,
     "log-intensity": LogIntensity,
     "library-size": LibrarySize,
     "quantile": QuantileNormalizer,
 }
-# Three against three: with fewer, the inner folds that tune a classifier have no class to learn.
-FEWEST_SAMPLES, FEWEST_GROUPS = 6, 3
+# With fewer, the inner folds that tune a classifier have next to nothing left to learn from.
+FEWEST_SAMPLES, FEWEST_GROUPS = 6, 4
 
 
 def labelled(data: Any) -> Dataset:
@@ -36,7 +36,15 @@ def labelled(data: Any) -> Dataset:
             f"data must be a Dataset, from bg.read or bg.Dataset(X, y); got {type(data).__name__}."
         )
     if data.y is None:
-        raise ValueError("The data have no classes. Name their column in the sample sheet: label=.")
+        columns = data.samples.columns
+        raise ValueError(
+            "The data have no classes. "
+            + (
+                f"Read them with label= set to one of {name_some(columns, 20)}."
+                if len(columns)
+                else "Read them with samples= and label= for a sample sheet and its column."
+            )
+        )
     values, genes, samples = check_matrix(data.X)
     return replace(data, X=as_frame(values, samples, genes), genes=data.genes.set_axis(genes))
 
@@ -45,13 +53,13 @@ def require_enough(data: Checked) -> None:
     """Refuse a study too small to hold any samples out."""
     n_groups = len(data.y) if data.groups is None else data.groups.max() + 1
     if len(data.y) < FEWEST_SAMPLES or n_groups < FEWEST_GROUPS:
-        sizes = [f"{name}: {n}" for name, n in zip(data.classes, np.bincount(data.y), strict=True)]
+        sizes = [f"{name} {n}" for name, n in zip(data.classes, np.bincount(data.y), strict=True)]
         grouped = data.groups is not None
         raise ValueError(
-            f"Too few samples to analyse: there are {len(data.y)} ({name_some(sizes)})"
+            f"Too few samples to analyse: there are {len(data.y)} ({', '.join(sizes)})"
             f"{f' in {n_groups} group(s)' * grouped}, and holding some out needs at least "
             f"{FEWEST_SAMPLES}{f' in {FEWEST_GROUPS} groups' * grouped}. bg.score_genes can still "
-            "rank the genes."
+            "rank the genes, in Python."
         )
 
 

@@ -36,6 +36,9 @@ def render(found: Analysis) -> str:
         study=findings.study(found),
         answers=findings.answers(found),
         genes=found.genes.head(GENES_SHOWN),
+        effect_form=".2f"
+        if 0.1 <= found.genes["effect"].head(GENES_SHOWN).abs().max() < 1e4
+        else ".3g",
         has_evidence=found.genes["log_bf"].notna().any(),
         missed=missed.nlargest(SAMPLES_SHOWN, "probability"),
         n_missed=len(missed),

@@ -45,7 +45,6 @@ class Analysis(Result):
         Of the transform and the classifier together.
     across_batches : BatchCheck or None
         The ``error`` on batches held out whole, and the ``baseline`` of knowing the batch alone.
-    confidence : GeneConfidence
     outliers : OutlierDiagnosis
     curves : tuple of ErrorCurve
         The honest and the leaky curve of naive Bayes; empty if each k needs a search of its own.
@@ -65,7 +64,6 @@ class Analysis(Result):
     genes: pd.DataFrame
     validation: CrossValidation
     across_batches: BatchCheck | None
-    confidence: GeneConfidence
     outliers: OutlierDiagnosis
     curves: tuple[ErrorCurve, ...]
     posterior: Posterior | None
@@ -77,6 +75,9 @@ class Analysis(Result):
     _data: Dataset
     _logged: pd.DataFrame
     _resolved: Settings
+    # Not public, because its error comes from values that were transformed outside the folds.
+    _stability: GeneConfidence
+    _is_centred: bool
 
     @property
     def confirmed_genes(self) -> pd.Index:
@@ -119,7 +120,8 @@ class Analysis(Result):
     def save(self, folder: str | PathLike[str]) -> None:
         """Write report.html, genes.tsv, predictions.tsv and model.json.
 
-        All four replace those of an earlier run together, or none does. Other files stay.
+        All four replace those of an earlier run together, or none does. Other files stay. If
+        ``save_model`` refuses a custom model, use ``to_html``, ``genes`` and ``predictions``.
         """
         check_destination(Path(folder), FILES)
         model = as_json(self.model)

@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgenes._helpers import folds
+from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.seeds import stream
 from bayesgenes.classifiers.naive_bayes import NaiveBayes
+from bayesgenes.data import ids
+from bayesgenes.data.dataset import as_frame
+from bayesgenes.data.matrix import Checked, check_matrix, dense
+from bayesgenes.selection.settings import Settings
 from bayesgenes.validation.confidence import GeneConfidence
-from bayesgenes.validation.permutations import p_values, permutation_test
+from bayesgenes.validation.permutations import permutation_test
 
 LEVEL = 0.05
 GENE_PERMUTATIONS = 999
@@ -25,12 +32,12 @@ class Signal:
     p_gene : how often shuffled labels give some gene as much evidence as the best real one
     p_set : how often they give a cross-validated classifier as low a balanced error. None if the
         first test left so little doubt that the second could not have lowered ``p_value``.
-    p_least : about the lowest ``p_value`` that this design can give
+    attainable : whether there are enough samples for even a perfect separation to be found
     """
 
     p_gene: float
     p_set: float | None
-    p_least: float
+    attainable: bool
 
     @property
     def p_value(self) -> float:
@@ -42,27 +49,61 @@ class Signal:
         return self.p_value < LEVEL
 
 
+def within_blocks(X: pd.DataFrame, data: Checked, batches: Indices | None) -> pd.DataFrame:
+    """Take away the mean of each batch, and of each group that holds several classes.
+
+    Labels are shuffled within those blocks, so the tests are exact with or without this. Without
+    it, differences between blocks would drown those between classes. If there are no blocks, X
+    itself comes back.
+    """
+    blocks = [] if batches is None else [batches == batch for batch in np.unique(batches)]
+    if data.groups is not None:
+        members = (data.groups == group for group in np.unique(data.groups))
+        blocks += [rows for rows in members if np.ptp(data.y[rows])]
+    if not blocks:
+        return X
+    values = np.array(dense(check_matrix(X)[0]), dtype=np.float64)
+    values -= np.nan_to_num(np.fmin.reduce(values))  # keeps a constant gene exactly constant
+    for rows in [np.full(len(values), True), *blocks]:
+        block = values[rows]
+        values[rows] -= np.nansum(block, axis=0) / np.maximum((block == block).sum(axis=0), 1)
+    return as_frame(values, X.index, X.columns)
+
+
 def signal_of(
     X: pd.DataFrame,
-    y: pd.Series,
+    data: Checked,
+    batches: Indices | None,
     confidence: GeneConfidence,
-    model: Any,
-    outliers: Any,
-    **design: Any,
+    settings: Settings,
+    seed: int,
+    n_jobs: int | None,
 ) -> Signal:
-    """Test values whose transform never saw the labels, so that shuffling them stays exact.
+    """Test values whose transform never saw the labels, so that shuffling those stays exact."""
+    p_gene, p_set = float(confidence.genes["p_adjusted"].min()), None
+    if p_gene > 1 / (SET_PERMUTATIONS + 1):
+        classifier = NaiveBayes(
+            min(SET_SIZE, X.shape[1]),
+            model=settings.model,
+            outliers=settings.outliers,
+            calibrate=False,
+            priors="equal",
+        )
+        design: dict[str, Any] = {"groups": data.groups, "batches": batches, "cv": SET_FOLDS}
+        work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
+        test = permutation_test(
+            classifier, X, data.y, n_permutations=SET_PERMUTATIONS, **design, **work
+        )
+        p_set = test.p_value
+    signal = Signal(p_gene, p_set, attainable=True)
+    return signal if signal.found else Signal(p_gene, p_set, _attainable(data, batches, seed))
 
-    ``design`` holds the ``groups``, ``batches``, ``random_state`` and ``n_jobs``.
-    """
-    null, p_gene = confidence.null_evidence, float(confidence.genes["p_adjusted"].min())
-    # With few distinct labellings, each comes up many times among the shuffles.
-    p_least = min(1.0, 2 * min(p_gene, float(p_values(np.max(null), null))))
-    if p_gene <= 1 / (SET_PERMUTATIONS + 1):
-        return Signal(p_gene, None, p_least)
-    classifier = NaiveBayes(
-        min(SET_SIZE, X.shape[1]), model=model, outliers=outliers, calibrate=False, priors="equal"
+
+def _attainable(data: Checked, batches: Indices | None, seed: int) -> bool:
+    """A shuffle that splits the samples as the real labels do must do as well as they do."""
+    ranks, rng, split = ids.ranks(data.samples), stream(seed), pd.factorize(data.y)[0]
+    shuffles = (
+        folds.permuted(data.y, data.groups, batches, ranks, rng) for _ in range(GENE_PERMUTATIONS)
     )
-    by_set = permutation_test(
-        classifier, X, y, n_permutations=SET_PERMUTATIONS, cv=SET_FOLDS, **design
-    )
-    return Signal(p_gene, by_set.p_value, p_least)
+    same = [np.array_equal(pd.factorize(labels)[0], split) for labels in shuffles]
+    return bool(2 * np.mean(same) < LEVEL)

@@ -20,11 +20,13 @@ from bayesgenes.analysis.preparation import (
     transformed,
 )
 from bayesgenes.analysis.result import Analysis
-from bayesgenes.analysis.significance import GENE_PERMUTATIONS, signal_of
+from bayesgenes.analysis.significance import GENE_PERMUTATIONS, signal_of, within_blocks
 from bayesgenes.classifiers.average.estimator import ModelAverage
 from bayesgenes.classifiers.naive_bayes import NaiveBayes
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.matrix import check, check_factor
+from bayesgenes.models.gaussian import Gaussian
+from bayesgenes.search.top_k import TopK
 from bayesgenes.selection.best_set import select
 from bayesgenes.selection.gene_scores import score_genes
 from bayesgenes.selection.outlier_origins import find_outliers
@@ -32,7 +34,7 @@ from bayesgenes.selection.request import is_auto
 from bayesgenes.selection.set_posterior import posterior
 from bayesgenes.selection.settings import resolve
 from bayesgenes.validation.confidence import rsn
-from bayesgenes.validation.curves import leaky_error_curve
+from bayesgenes.validation.curves import ErrorCurve, leaky_error_curve
 from bayesgenes.validation.splits import Splits
 
 # The size of the sets whose stability is measured, unless k fixes it: a list one can follow up.
@@ -89,62 +91,51 @@ def analyze(
     (True, True)
     """
     data, seed = labelled(data), as_seed(random_state)
-    y, groups, batches = data.y, data.groups, data.batches
-    raw, splits = check(data.X, y, groups), Splits(cv, repeats, seed)
+    raw, splits = check(data.X, data.y, data.groups), Splits(cv, repeats, seed)
     require_enough(raw)
-    settings = resolve(model, outliers, scoring, search)
     keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}
-    work = {"random_state": seed, "n_jobs": n_jobs}
-    classifier: Any = NaiveBayes(k, **keywords, **work)
-    sizes = classifier.learner(raw).sizes
-    if all(map(is_auto, (k, scoring, search))):
-        classifier = ModelAverage(model=model, outliers=outliers, **work)
-    learner, notes = classifier.learner(raw), list(data.notes)
+    work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
+    naive = NaiveBayes(k, **keywords, **work)
+    sizes, settings = naive.learner(raw).sizes, resolve(**keywords)
+    untuned = all(map(is_auto, (k, scoring, search)))
+    classifier = ModelAverage(model=model, outliers=outliers, **work) if untuned else naive
+    learner, name = classifier.learner(raw), type(classifier).__name__
     transform, why = transform_for(data.X, transform, settings.model)
+    held_out, notes = HeldOut(raw, transform, splits, n_jobs), list(data.notes)
+
+    y, groups = data.y, data.groups
+    design: dict[str, Any] = {"groups": groups, "batches": data.batches}
+    batches = None
+    if data.batches is not None:
+        batches = check_factor(data.X, data.batches, raw.samples, "batches")[0]
+    cv = cv if isinstance(cv, str) else splits.cv  # a generator can be read only once
+    size = int(np.clip(STABILITY_SIZE, sizes[0], sizes[-1]))
 
     with _noting_warnings(notes):
         X = transformed(data.X, transform)
-        scores = score_genes(
-            X, y, model=model, outliers=outliers, scoring=scoring, groups=groups, batches=batches
-        )
+        scores = score_genes(X, y, model=model, outliers=outliers, scoring=scoring, **design)
         notes += scores.attrs["notes"]
         logged = on_log_scale(X, settings.model)
-        diagnosis = find_outliers(
-            logged, y, outliers=settings.outliers or "thompson", groups=groups, batches=batches
-        )
+        diagnosis = find_outliers(logged, y, outliers=settings.outliers or "thompson", **design)
 
-        held_out = HeldOut(raw, transform, splits, n_jobs)
-        validation = held_out.validation(learner, type(classifier).__name__)
-        across_batches = None
-        if batches is not None:
-            codes = check_factor(X, batches, raw.samples, "batches")[0]
-            across_batches = held_out.across_batches(learner, codes) if codes.any() else None
-
-        size = int(sizes[0] if len(sizes) == 1 else np.clip(STABILITY_SIZE, *sizes[[0, -1]]))
-        # A search that starts afresh for every size would cost a whole analysis for each point.
-        plain = NaiveBayes(k if len(sizes) > 1 else "auto", **keywords, calibrate=False, **work)
-        folding = {"cv": splits.cv, "groups": groups, **work}
-        curves = ()
-        if settings.nested:
-            leaky = leaky_error_curve(plain, X, y, k=plain.k, repeats=splits.repeats, **folding)
+        validation = held_out.validation(learner, name)
+        across_batches = None if batches is None else held_out.across_batches(learner, batches)
+        curves: tuple[ErrorCurve, ...] = ()
+        if settings.nested:  # or else each point would cost as much as the whole analysis
+            plain = clone(naive).set_params(k=k if len(sizes) > 1 else "auto", calibrate=False)
+            leaky = leaky_error_curve(
+                plain, X, y, k=plain.k, cv=cv, repeats=repeats, groups=groups, **work
+            )
             curves = (held_out.curve(plain.learner(raw)), leaky)
 
-        confidence = rsn(
-            X,
-            y,
-            size,
-            repeats=SEARCH_RUNS,
-            n_permutations=GENE_PERMUTATIONS,
-            batches=batches,
-            **keywords,
-            **folding,
-        )
-        signal = signal_of(
-            X, y, confidence, model, outliers, groups=groups, batches=batches, **work
-        )
+        # Only the Gaussian model compares samples within blocks, in score_genes as here.
+        tested = within_blocks(X, raw, batches) if isinstance(settings.model, Gaussian) else X
+        runs: dict[str, Any] = {"repeats": SEARCH_RUNS, "n_permutations": GENE_PERMUTATIONS}
+        stability = rsn(tested, y, size, cv=cv, **runs, **keywords, **design, **work)
+        signal = signal_of(tested, raw, batches, stability, settings, seed, n_jobs)
 
         selection, over_sets = None, None
-        if settings.random or not getattr(settings.scoring, "additive", False):
+        if not isinstance(settings.search, TopK):
             selection = select(X, y, size, **keywords, groups=groups, random_state=seed)
         elif getattr(settings.scoring, "log_probability", False) and groups is batches is None:
             # Only this sum is exact and quick, and it takes samples to be independent.
@@ -154,13 +145,11 @@ def analyze(
         if transform is not None:
             fitted = Pipeline([("transform", clone(transform).fit(data.X)), ("classifier", fitted)])
 
-    genes = _gene_table(scores, confidence.genes, classifier, data.genes)
     return Analysis(
         signal=signal,
-        genes=genes,
+        genes=_gene_table(scores, stability.genes, classifier, data.genes),
         validation=validation,
         across_batches=across_batches,
-        confidence=confidence,
         outliers=diagnosis,
         curves=curves,
         posterior=over_sets,
@@ -169,7 +158,7 @@ def analyze(
         transform_reason=why,
         settings={
             "transform": "none" if transform is None else repr(transform),
-            "classifier": type(classifier).__name__,
+            "classifier": name,
             "k": str(k),
             **settings.names(),
             "cv": validation.method,
@@ -179,6 +168,8 @@ def analyze(
         _data=data,
         _logged=logged,
         _resolved=settings,
+        _stability=stability,
+        _is_centred=tested is not X,
     )
 
 

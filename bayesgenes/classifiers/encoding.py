@@ -70,7 +70,7 @@ def encode(value: Any) -> Any:
         raise NotStorable(type(value).__name__)
     if isinstance(value, MultivariateT):
         # The density needs only A'A. Its triangular root, unlike A, has no row for each sample.
-        value = replace(value, residuals=np.linalg.qr(value.residuals, mode="r"))
+        value = replace(value, residuals=np.linalg.qr(value.residuals).R)
     parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
     return {"type": _WORDS[type(value)], **parts}
 

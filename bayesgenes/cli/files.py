@@ -54,7 +54,7 @@ def _several(name: str, metavar: str, help: str, callback: Any = None) -> Any:
     )
 
 
-_NUMBERED = {"metavar": "COLUMN", "callback": _column}
+_NUMBERED: dict[str, Any] = {"metavar": "COLUMN", "callback": _column}
 
 reading = together(
     click.argument("source", metavar="EXPRESSION", type=FILE),

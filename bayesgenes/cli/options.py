@@ -112,7 +112,25 @@ folds = together(
     ),
     click.option("--repeats", type=click.IntRange(1), default=1, help="Rounds of folds."),
 )
+# So that a script can give every command the same options.
+no_work = together(
+    click.option("--seed", type=int, expose_value=False, help="No effect: nothing here is random."),
+    click.option("--jobs", type=int, expose_value=False, help="No effect: one worker is enough."),
+)
 work = together(
-    click.option("--seed", "random_state", type=click.IntRange(0), default=0, help="Random seed."),
-    click.option("--jobs", "n_jobs", type=click.IntRange(1), help="Workers; all cores by default."),
+    click.option(
+        "--seed",
+        "random_state",
+        type=click.IntRange(0),
+        default=0,
+        metavar="N",
+        help="Random seed.",
+    ),
+    click.option(
+        "--jobs",
+        "n_jobs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Workers; by default all cores.",
+    ),
 )

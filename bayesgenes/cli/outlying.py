@@ -17,6 +17,7 @@ SAMPLES_PRINTED = 10
 @options.folder("Where to write the tables.")
 @options.word("transform")
 @options.thompson
+@options.no_work
 @files.layout
 def outliers(out: Path | None, transform: str, alpha: float, rule: str, **reading: Any) -> None:
     """Trace outlying values to arrays, batches and genes."""

@@ -19,6 +19,7 @@ SAMPLES_PRINTED = 10
     type=click.Path(dir_okay=False, path_type=Path),
     help="The table to write. Without it, the table goes to standard output.",
 )
+@options.no_work
 @files.layout
 def predict(saved: Path, out: Path | None, **reading: Any) -> None:
     """Classify new samples with a saved model.

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.drawing import GREY, axes, literals
 
-# Colours stop here, so that one wild value does not wash out the rest.
-MOST_DEVIATIONS = 2.5
+# So that a wild value does not wash out the rest, this share at each end is pulled in before a
+# gene's mean and SD are taken, and colours stop at this many SD.
+TAIL, MOST_DEVIATIONS = 0.05, 2.5
 
 
 def draw_heat_map(
@@ -19,11 +21,16 @@ def draw_heat_map(
 ) -> Axes:
     """Draw (samples, genes) values as standard deviations from each gene's mean. NaN is grey."""
     ax = axes(ax, (8.0, 1.2 + 0.22 * values.shape[1]))
-    cells = np.ma.masked_invalid(values[np.argsort(y, kind="stable")].T)
-    cells = cells - cells.mean(axis=1, keepdims=True)
-    spread = cells.std(axis=1, keepdims=True)
+    table = pd.DataFrame(values[np.argsort(y, kind="stable")])
+    low, high = (
+        table.quantile(TAIL, interpolation="higher"),
+        table.quantile(1 - TAIL, interpolation="lower"),
+    )
+    tame = table.clip(low, high, axis=1)
+    spread = tame.std().where(low < high, table.std())
+    cells = ((table - tame.mean()) / spread.where(spread > 0, 1)).to_numpy().T
     image = ax.imshow(
-        cells / np.ma.where(spread > 0, spread, 1),
+        cells,
         cmap=colormaps["RdBu_r"].with_extremes(bad=GREY),
         vmin=-MOST_DEVIATIONS,
         vmax=MOST_DEVIATIONS,
