@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
+from bayesgenes._helpers import memory
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
 from bayesgenes.data import ids
 from bayesgenes.data.matrix import Checked, Matrix, dense
 from bayesgenes.moments import Cells, Moments
@@ -100,14 +101,21 @@ class Training:
 
     def columns(self, genes: Indices | slice) -> Floats:
         """Return a new array of ``X[:, genes]``, without building all of ``X``."""
-        values = dense(self.data.X[:, genes]).astype(np.float64, order="C")
+        if isinstance(genes, slice):
+            positions = np.arange(*genes.indices(self.n_genes))
+        else:
+            genes = positions = np.asarray(genes, np.intp)
+        self.require_room(len(positions))
+        values = dense(self.data.X[:, genes])[self.rows].astype(np.float64, order="C", copy=False)
         if self.outliers is not None:
-            cells, positions = self._cleaned()[1], np.arange(self.n_genes)[genes]
-            first, last = np.searchsorted(cells.genes, [positions, positions + 1])
-            columns = np.repeat(np.arange(len(positions)), last - first)
-            runs = np.arange(len(columns)) + (last - np.cumsum(last - first))[columns]
-            values[cells.rows[runs], columns] = np.nan
-        return values if len(self.rows) == len(values) else values[self.rows]
+            cells = self._cleaned()[1]
+            _blank(values, positions, self._kept.cumsum() - 1, cells.rows, cells.genes)
+        return values
+
+    def require_room(self, n_genes: int) -> None:
+        """Raise MemoryError unless ``columns`` can hold this many genes, with room to work."""
+        purpose = f"Holding {len(self.y):,} samples × {n_genes:,} genes as one array"
+        memory.require_memory(16 * len(self.y) * n_genes, purpose)
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Yield ``(genes, X[:, genes])`` for all genes, in pieces that need little memory."""
@@ -117,6 +125,19 @@ class Training:
     def raw(self, rows: Indices) -> Floats:
         """Return some of these samples as new data would come: with nothing dropped."""
         return dense(self.data.X[self.rows[rows]])
+
+    def sorted_genes(self) -> SortedGenes | None:
+        """Return the genes of all of ``data`` in sorted order, if there is room to keep them.
+
+        They take half as much memory again as the matrix. A large matrix that has already been
+        copied once, or a sparse one, is better sorted a block at a time.
+        """
+        X = self.data.X
+        with _sorting:
+            if self._shared.ordered is None and not sparse.issparse(X):
+                room = X.nbytes < memory.SMALL or (self.data.borrowed and memory.fits(2 * X.nbytes))
+                self._shared.ordered = SortedGenes.of(X) if room else None
+        return self._shared.ordered
 
     @property
     def class_counts(self) -> Indices:
@@ -166,8 +187,7 @@ class Training:
         moments = self._whole[genes.start].without_rows(X, y, kept)
         if isinstance(self.outliers, Thompson):
             if genes.start not in self._flagged:
-                ordered = self._shared.ordered(X) if whole_matrix else SortedGenes.of(X)
-                self._flagged[genes.start] = self.outliers.flag(ordered, y, kept, moments)
+                self._flagged[genes.start] = self._flag(self.outliers, X, moments)
             cells = self.outliers.drop(self._flagged[genes.start], y, kept, moments)
         elif users_mask is not None:
             columns, rows = users_mask[:, genes].T.nonzero()
@@ -189,10 +209,16 @@ class Training:
             )
         return mask & ~np.isnan(X)
 
-    def __sizeof__(self) -> int:
-        # Dask sends an argument to its workers once, instead of with every task, if it is large.
-        X = self.data.X
-        return int(X.data.nbytes)
+    def _flag(self, rule: Thompson, X: Floats, moments: Moments) -> Cells:
+        if ordered := self.sorted_genes():
+            return rule.flag(ordered, self.data.y, self._kept, moments)
+        parts = []
+        for genes in _slices(X):
+            cells = rule.flag(
+                SortedGenes.of(X[:, genes]), self.data.y, self._kept, moments.take(genes)
+            )
+            parts.append(cells._replace(genes=cells.genes + genes.start))
+        return Cells.join(parts)
 
 
 class _Shared:
@@ -201,15 +227,22 @@ class _Shared:
     def __init__(self, data: Checked) -> None:
         self.sample_ranks = ids.ranks(data.samples)
         self.gene_ranks: Indices | None = None
-        self._ordered: SortedGenes | None = None
+        self.ordered: SortedGenes | None = None
 
-    def ordered(self, X: Floats) -> SortedGenes:
-        with _sorting:
-            if self._ordered is None:
-                self._ordered = SortedGenes.of(X)
-            return self._ordered
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"ordered": None}  # quicker to sort again than to send
 
 
 def _slices(X: Matrix) -> list[slice]:
     width = max(1, CELLS_PER_BLOCK // X.shape[0])
     return [slice(start, start + width) for start in range(0, X.shape[1], width)]
+
+
+@compiled
+def _blank(values: Floats, wanted: Indices, place: Indices, rows: Indices, genes: Indices) -> None:
+    """Put NaN where the wanted genes have dropped cells, which are sorted by gene."""
+    for column, gene in enumerate(wanted):
+        cell = np.searchsorted(genes, gene)
+        while cell < len(genes) and genes[cell] == gene:
+            values[place[rows[cell]], column] = np.nan
+            cell += 1

@@ -3,7 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,11 +19,15 @@ Outcome = TypeVar("Outcome")
 
 # joblib polls its workers every 10 ms, so shorter work than this is quicker without it.
 SERIAL_SECONDS = 0.03
+# Tasks shorter than this are mostly Python, and threads would only queue for the GIL.
+SHORTEST_THREADED_SECONDS = 0.0005
 # More threads than this mostly wait for the GIL.
 MOST_DEFAULT_THREADS = 8
+# A process rebuilds what tasks share (sums, sorted genes) for each batch, so batches are few.
+BATCHES_PER_PROCESS = 8
 PROGRESS_DELAY_SECONDS = 1.0
 
-_state = threading.local()
+_current = threading.local()
 
 
 def run_tasks(
@@ -37,49 +43,81 @@ def run_tasks(
     means what that configuration says, or else every core. A call made from inside a task runs
     serially and silently. On a terminal, work that lasts over a second shows the time left.
     """
-    if getattr(_state, "inside_task", False):
-        return [function(shared, task) for task in tasks]
+    if outer := getattr(_current, "job", None):
+        return [function(shared, task) for task in outer.until_over(tasks)]
 
     backend, configured = get_active_backend(prefer="threads")
     threads = isinstance(backend, ThreadingBackend)
     if n_jobs is None:
         n_jobs = configured or (min(joblib.cpu_count(), MOST_DEFAULT_THREADS) if threads else -1)
-    workers = backend.effective_n_jobs(n_jobs)
+    workers = backend.effective_n_jobs(n_jobs) if len(tasks) > 1 else 1
 
-    outcomes: list[Outcome] = []
-    with progress(len(tasks), description) as bar:
-        if workers == 1 or len(tasks) == 1 or (threads and len(tasks) > 2 * workers):
-            deadline = time.perf_counter() + SERIAL_SECONDS
-            while len(outcomes) < len(tasks) and (workers == 1 or time.perf_counter() < deadline):
-                outcomes.append(_run(function, shared, tasks[len(outcomes)]))
-                bar.update()
-        if remaining := tasks[len(outcomes) :]:
-            parallel = joblib.Parallel(n_jobs, prefer="threads", return_as="generator")
-            with _blas().limit(limits=1, user_api="blas"):
-                for outcome in parallel(
-                    joblib.delayed(_run)(function, shared, task) for task in remaining
-                ):
-                    outcomes.append(outcome)
-                    bar.update()
+    job, outcomes = _Job(function, shared), list[Outcome]()
+    # One BLAS thread for each task, however many workers there are, so that results are the same.
+    with progress(len(tasks), description) as bar, _blas().limit(limits=1, user_api="blas"):
+        start = time.perf_counter()
+
+        def quicker_alone() -> bool:
+            allowed = SERIAL_SECONDS + SHORTEST_THREADED_SECONDS * len(outcomes)
+            return threads and len(tasks) > 2 * workers and time.perf_counter() - start < allowed
+
+        while len(outcomes) < len(tasks) and (workers == 1 or quicker_alone()):
+            outcomes += _run(job, [tasks[len(outcomes)]])
+            bar.update()
+        if rest := tasks[len(outcomes) :]:
+            size = 1 if threads else -(-len(rest) // (BATCHES_PER_PROCESS * workers))
+            calls = (
+                joblib.delayed(_run)(job, rest[i : i + size]) for i in range(0, len(rest), size)
+            )
+            mode = "generator" if backend.supports_return_generator else "list"
+            try:
+                for batch in joblib.Parallel(n_jobs, prefer="threads", return_as=mode)(calls):
+                    outcomes += batch
+                    bar.update(len(batch))
+            finally:
+                job.over = True
     return outcomes
 
 
 @contextmanager
-def progress(total: int, description: str) -> Iterator[tqdm]:
-    """Show a bar on a terminal once work has lasted a while, unless it is part of a task."""
-    hidden = True if getattr(_state, "inside_task", False) else None
+def progress(total: int, description: str) -> Iterator[Any]:
+    """Give a bar to ``update``. It shows on a terminal, after a while, unless inside a task."""
+    if job := getattr(_current, "job", None):
+        yield job
+        return
     with tqdm(
-        total=total, desc=description, disable=hidden, delay=PROGRESS_DELAY_SECONDS, leave=False
+        total=total, desc=description, disable=None, delay=PROGRESS_DELAY_SECONDS, leave=False
     ) as bar:
         yield bar
 
 
-def _run(function: Callable[[Any, Task], Outcome], shared: Any, task: Task) -> Outcome:
-    _state.inside_task = True
+@dataclass(eq=False)
+class _Job:
+    """What all tasks share. Threads cannot be killed, so after Ctrl-C they notice ``over``."""
+
+    function: Callable[[Any, Any], Any]
+    shared: Any
+    over: bool = False
+
+    def update(self, _: int = 1) -> None:
+        if self.over:
+            raise CancelledError
+
+    def until_over(self, tasks: Sequence[Task]) -> Iterator[Task]:
+        for task in tasks:
+            self.update()
+            yield task
+
+    def __sizeof__(self) -> int:
+        return 10_000  # joblib has Dask send an argument once, not with every task, if over 1 kB
+
+
+def _run(job: _Job, tasks: Sequence[Any]) -> list[Any]:
+    _current.job = job
     try:
-        return function(shared, task)
+        return [job.function(job.shared, task) for task in tasks]
     finally:
-        _state.inside_task = False
+        _current.job = None
 
 
 @cache

@@ -137,9 +137,9 @@ def check_sizes(k: Any, n_genes: int, settings: Settings) -> Indices:
     """Return the set sizes that ``k`` allows, in ascending order."""
     if isinstance(k, str) and k == "auto":
         most = AUTO_SIZES[-1] if getattr(settings.scoring, "additive", False) else MOST_AUTO_GREEDY
-        return np.unique(
-            np.minimum(AUTO_SIZES, min(n_genes, most if settings.nested else MOST_AUTO_SEARCHED))
-        )
+        most = most if settings.nested else MOST_AUTO_SEARCHED
+        free = np.minimum(np.append(AUTO_SIZES, 0) if settings.n_forced else AUTO_SIZES, most)
+        return np.unique(np.minimum(settings.n_forced + free, n_genes))
     sizes = np.atleast_1d(k)
     if sizes.dtype.kind not in "iu" or not sizes.size or sizes.min() < 1:
         raise ValueError(f'k must be "auto", a positive whole number, or several; got {k!r}.')

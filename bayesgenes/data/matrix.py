@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled, read_only
+from bayesgenes._helpers.memory import require_memory
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
 
@@ -61,8 +62,11 @@ def check(X: Any, y: Any, groups: Any = None) -> Checked:
 
 def check_matrix(X: Any) -> tuple[Matrix, pd.Index, pd.Index]:
     """Return the values, gene ids and sample ids of a DataFrame, array or sparse matrix."""
+    given = _numbers_of(X) if isinstance(X, pd.DataFrame) else X
+    if isinstance(given, np.ndarray) and given.dtype not in (np.float64, np.float32):
+        require_memory(8 * given.size, "Converting X to floating point")
     values = check_array(
-        _numbers_of(X) if isinstance(X, pd.DataFrame) else X,
+        given,
         accept_sparse="csc",
         dtype=(np.float64, np.float32),
         ensure_all_finite=False,
@@ -85,13 +89,17 @@ def check_factor(X: Any, values: Any, samples: pd.Index, argument: str) -> tuple
 
 def dense(X: Matrix) -> Floats:
     """Return a (small part of a) matrix as a row-major array."""
-    return X.toarray(order="C") if sparse.issparse(X) else X
+    if not sparse.issparse(X):
+        return X
+    require_memory(X.dtype.itemsize * X.shape[0] * X.shape[1], "Making X dense")
+    return X.toarray(order="C")
 
 
 def row_major(values: Floats) -> Floats:
     """Like ``np.ascontiguousarray``, which takes twice as long on a DataFrame's layout."""
     if values.flags.c_contiguous:
         return values
+    require_memory(values.nbytes, "A row-major copy of X")
     copy = np.empty(values.shape, values.dtype)
     width = max(64, _CELLS_PER_COPY // len(values))
     for start in range(0, values.shape[1], width):

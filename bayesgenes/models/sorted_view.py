@@ -3,14 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes.outliers.esd import SortedGenes
 from bayesgenes.training import Training
-
-# Up to this many cells (about 300 MB sorted), one sort is kept for all folds and permutations.
-MOST_CELLS_KEPT = 2**25
 
 # The values, rows and observed counts of SortedGenes, and each row's class: −1 if it is held out.
 View = tuple[Floats, Indices, Indices, Indices]
@@ -18,11 +14,9 @@ View = tuple[Floats, Indices, Indices, Indices]
 
 def sorted_blocks(training: Training) -> Iterator[tuple[slice, View]]:
     """Yield blocks of genes, each with what ``gather`` needs."""
-    X = training.data.X
-    if training.outliers is None and not sparse.issparse(X) and X.size <= MOST_CELLS_KEPT:
-        labels = np.full(len(X), -1, np.intp)
+    if training.outliers is None and (ordered := training.sorted_genes()):
+        labels = np.full(len(training.data.y), -1, np.intp)
         labels[training.rows] = training.y
-        ordered = training._shared.ordered(X)
         yield slice(None), (ordered.values, ordered.rows, ordered.observed, labels)
     else:
         for genes, values in training.blocks():

@@ -25,7 +25,7 @@ _CELLS_PER_SORT = 2**17
 # A sum of squares that falls below this share of itself is added up afresh.
 _RELIABLE_SHARE = 1e-5
 
-_MOST_CELLS_AT_ONCE = 2**19
+_MOST_CELLS_AT_ONCE = 2**17
 
 # Genes walk side by side, in lanes, so that the arithmetic of a step is vectorised. Their state is
 # two flat arrays, with a row of _LANES entries for each of the names below.

@@ -49,10 +49,6 @@ class Runner(ABC):
         outcomes = run_tasks(self.predict, training, folds, n_jobs, "folds")
         return OutOfFold.join([fold.test for fold in folds], outcomes, training.y, training.groups)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Workers get the training view as an argument of its own, so that it is sent only once.
-        return {name: value for name, value in vars(self).items() if name != "training"}
-
 
 def bind(classifier: Any, data: Checked, X: Any, seed: int, like: Training | None = None) -> Runner:
     """Return the runner for a classifier, sharing the sums and sorting of ``like`` if given."""
