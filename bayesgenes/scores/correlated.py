@@ -168,24 +168,23 @@ def _regress(Z: Floats, contrasts: Floats, genes: Indices) -> tuple[Floats, floa
     """Return a basis to project candidates on, and the log of the ratio of determinants.
 
     The first k rows are Q, with Q'Q = Z(I + Z'Z)⁻¹Z'. The others are the contrasts' residuals
-    H'(I − Q'Q), whitened by M = I − H'Q'QH.
+    H'(I − Q'Q), whitened by M = I − H'Q'QH. They come from Gram-Schmidt on [Z' I], which unlike
+    the normal equations survives genes that share a huge value.
     """
     k, m, n = len(genes), len(contrasts), Z.shape[1]
-    rows, log_ratio = np.zeros((k + m, n)), 0.0
+    rows, log_ratio = np.zeros((k + m, n + k)), 0.0
     for j in range(k + m):
-        source, row = Z[genes[j]] if j < k else contrasts[j - k], rows[j]
-        _subtract(row, -1.0, source)
-        explained = 0.0
+        row = rows[j]
+        _subtract(row[:n], -1.0, Z[genes[j]] if j < k else contrasts[j - k])
         for earlier in range(min(j, k)):
-            product = _dot(rows[earlier], source)
-            _subtract(row, product, rows[earlier])
-            explained += product * product
+            _subtract(row, _dot(rows[earlier], row), rows[earlier])
         if j < k:
-            _divide(row, math.sqrt(1 + max(_dot(source, source) - explained, 0.0)))
+            row[n + j] = 1.0
+            _divide(row, math.sqrt(_dot(row, row)))
     M = np.empty((m, m))
     for a in range(m):
         for b in range(m):
-            M[a, b] = (a == b) + _dot(rows[k + a], contrasts[b]) - _dot(contrasts[a], contrasts[b])
+            M[a, b] = (a == b) + _dot(rows[k + a], rows[k + b]) - _dot(contrasts[a], contrasts[b])
     for a in range(m):
         for b in range(a + 1, m):
             times = M[b, a] / M[a, a]
@@ -193,7 +192,7 @@ def _regress(Z: Floats, contrasts: Floats, genes: Indices) -> tuple[Floats, floa
             _subtract(rows[k + b], times, rows[k + a])
         _divide(rows[k + a], math.sqrt(M[a, a]))
         log_ratio -= math.log(M[a, a])
-    return rows, log_ratio
+    return rows[:, :n], log_ratio
 
 
 @compiled
@@ -205,5 +204,6 @@ def _share_left(products: Floats, k: int, total: Floats, genes: Indices, out: Fl
         for g in range(len(row)):
             sums[g] += row[g] * row[g]
     for g in range(len(genes)):
-        # Only rounding, next to a value many orders of magnitude too large, reaches these floors.
-        out[g] = max(1 - squares[1, g] / max(total[genes[g]] - squares[0, g], 1.0), 1e-12)
+        # Where rounding has swamped what is new in a gene, the floors err against choosing it.
+        new = max(total[genes[g]] - squares[0, g], 1e-13 * total[genes[g]], 1.0)
+        out[g] = max(1 - squares[1, g] / new, 1e-12)

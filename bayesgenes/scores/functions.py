@@ -1,6 +1,5 @@
 """Plain functions as scores."""
 
-import pkgutil
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -89,7 +88,7 @@ class _FunctionScore:
         # Used as a decorator, this object takes the name under which pickle seeks the function.
         name = getattr(self.function, "__qualname__", "")
         if getattr(self.function, "__globals__", {}).get(name) is self:
-            return pkgutil.resolve_name, (f"{self.function.__module__}:{name}",)
+            self.function.__qualname__ = f"{name}.function"
         return type(self), (self.function, self.log_probability)
 
     @property

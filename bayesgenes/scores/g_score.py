@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayesgenes._helpers.arrays import Floats
 from bayesgenes.scores.protocol import Additive, Scoring
 from bayesgenes.training import Training
 
@@ -35,3 +36,8 @@ class GScore(Scoring):
             total += np.where(weight > 0, weight * ratio, 0)
             pairs += weight
         return Additive(total / np.maximum(pairs, 1))
+
+
+def own_merit(training: Training, fit: Any) -> Floats:
+    """Return each gene's log Bayes factor, or its g-score if the model has none."""
+    return GScore().bind(training, fit).per_gene if fit.log_bf is None else fit.log_bf

@@ -17,7 +17,7 @@ from bayesgenes._helpers.seeds import stream
 from bayesgenes.models.gaussian import Gaussian, GaussianFit
 from bayesgenes.models.per_class_variance import PerClassVarianceFit
 from bayesgenes.models.protocol import predictive_of
-from bayesgenes.scores.g_score import GScore
+from bayesgenes.scores.g_score import own_merit
 from bayesgenes.scores.protocol import Objective, Scoring
 from bayesgenes.training import Training
 
@@ -178,7 +178,6 @@ class _Tabulated(Objective):
 
 def _costs(training: Training, fit: Any) -> Floats:
     """Return a tiny cost for each gene, the smaller the more evidence it has."""
-    merit = GScore().bind(training, fit).per_gene if fit.log_bf is None else fit.log_bf
-    merit = np.nan_to_num(merit, posinf=0.0, neginf=0.0)
+    merit = np.nan_to_num(own_merit(training, fit), posinf=0.0, neginf=0.0)
     shortfall = merit.max() + 1 - merit
     return TIE_BREAK * shortfall / (merit.max() + 1 - min(merit.min(), 0))

@@ -63,7 +63,7 @@ class WithPrior:
         object.__setattr__(self, "weights", _checked_weights(self.weights))
         object.__setattr__(self, "include", _listed(self.include))
         object.__setattr__(self, "exclude", _listed(self.exclude))
-        if both := [gene for gene in self.include if gene in set(self.exclude)]:
+        if both := sorted(set(self.include) & set(self.exclude), key=str):
             raise ValueError(f"include and exclude both name {name_some(both)}.")
 
     def __repr__(self) -> str:

@@ -21,8 +21,10 @@ COOLING_SHARE = 0.8
 HOT, COLD = 1.5, 0.3
 # Moves made to reach a good set, at which to measure that scale.
 PILOT_MOVES = 40
-# On rugged scores, several short runs find better sets than one long one.
-RUNS = 4
+# On rugged scores many short runs do as well as a few long ones, and find a good set sooner.
+MOST_RUNS, LEAST_MOVES_PER_GENE = 16, 60
+# Each run ends in polishing, which is slow for a score without gains.
+MOST_RUNS_WITHOUT_GAINS = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Annealing:
 
     Vinciotti, Tucker, Liu, Panteris and Kellam, "Identifying genes with high confidence from small
     samples", propose one gene at a time; ``Annealing(block=1, polish=False)`` is close to that.
-    If the runs in the trace end on different scores, more moves may find a better set.
+    If only one run in the trace reaches the best score, more moves may find a better set.
 
     Parameters
     ----------
@@ -43,7 +45,7 @@ class Annealing:
         Moves over all runs, polishing included. By default they grow with k and the number of
         genes, and polishing goes on to its end.
     restarts : int, optional
-        How many runs share those moves. The default is 1 for an additive score, and otherwise 4.
+        How many runs share those moves. By default up to 16, and 1 for an additive score.
     temperatures : (float, float), optional
         The first and the last T, in the score's units. By default they follow the spread of the
         best candidates' scores, in a short pilot run.
@@ -94,7 +96,7 @@ class Annealing:
         moves = self.max_moves or _default_moves(objective, sizes)
         start_walk = partial(Walk, objective, sizes, proposal, rng, exact=False)
         hot, cold = self.temperatures or _temperatures(start_walk(), min(moves // 20, PILOT_MOVES))
-        runs = min(self.restarts or (RUNS if objective.per_gene is None else 1), moves)
+        runs = min(self.restarts or _default_runs(objective, sizes, moves), moves)
         share = COOLING_SHARE if self.polish else 1.0
         with progress(round(moves * share), "Annealing") as bar:
             for run in range(runs):
@@ -135,8 +137,20 @@ def _spread(scores: Floats) -> float:
     return float(np.float32((top - top[-1]).mean())) if len(top) else 0.0
 
 
+def _typical_size(sizes: range) -> int:
+    return max(sizes[0], min(sizes[-1], 10))
+
+
+def _default_runs(objective: Problem, sizes: range, moves: int) -> int:
+    if objective.per_gene is not None:
+        return 1
+    most = MOST_RUNS if objective.incremental else MOST_RUNS_WITHOUT_GAINS
+    return max(1, min(moves // (LEAST_MOVES_PER_GENE * _typical_size(sizes)), most))
+
+
 def _default_moves(objective: Problem, sizes: range) -> int:
-    k = max(sizes[0], min(sizes[-1], 10))
+    k = _typical_size(sizes)
     if objective.per_gene is not None:
         return 100 + 10 * k  # there is one peak, and polishing climbs it
-    return min(round(k * (300 + 15 * math.sqrt(len(objective.candidates)))), 15_000)
+    # The ceiling keeps a search of a whole array to about two seconds.
+    return min(round(k * (300 + 15 * math.sqrt(len(objective.candidates)))), 12_000)

@@ -50,7 +50,10 @@ class Exhaustive:
 
     def __call__(self, objective: Problem, sizes: range, rng: Any) -> Found:
         candidates, trace = objective.candidates, Trace(sizes)
-        total, done, start = self._count(len(candidates), sizes), 0, time.perf_counter()
+        total, done = self._count(len(candidates), sizes), 0
+        # A first call may compile the score, which says nothing about its pace.
+        objective.with_each(candidates[: sizes[-1] - 1], candidates[-1:])
+        start = time.perf_counter()
         if 0 in sizes:
             trace.record("best", NO_GENES, objective(NO_GENES), sets=0)
         with progress(total, "Gene sets") as bar:

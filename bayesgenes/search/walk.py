@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes.scores.problem import NO_GENES, Problem
-from bayesgenes.search.moves import Trace
+from bayesgenes.search.moves import Trace, first_best
 
 # Candidates per move. Fewer would cost nearly as much, in the overhead of a call.
 BLOCK = 500
@@ -19,6 +19,8 @@ BLOCK = 500
 BLOCK_WITHOUT_GAINS = 30
 # A gene's share of the favoured draws is 1/(rank + this), so the best hundreds share most of them.
 RANK_OFFSET = 20
+# How many recent winners of a block are remembered.
+MEMORY = 1000
 # A random start has at most this many genes above the least size allowed.
 LARGEST_START = 10
 
@@ -36,6 +38,7 @@ class Proposal:
         # Single precision makes scores that differ by rounding alone tie, and so go by id.
         ranked = self.candidates[np.argsort(-self.own_scores.astype(np.float32), kind="stable")]
         self._urn = np.repeat(ranked, tickets)
+        self._learnt, self._n_learnt = np.empty(MEMORY, np.intp), 0
         # How often each gene is expected in a block.
         self.expected = np.ones(objective.n_genes)
         if not self.everything:
@@ -44,7 +47,22 @@ class Proposal:
     def draw(self, rng: np.random.Generator) -> Indices:
         if self.everything:
             return self.candidates
-        return self._urn.take((rng.random(self.block) * len(self._urn)).astype(np.intp))
+        shares = rng.random(self.block)
+        block = self._urn.take((shares * len(self._urn)).astype(np.intp))
+        if recalled := min(self.block // 4, self._n_learnt):
+            places = shares[:recalled] * min(self._n_learnt, MEMORY)
+            block[:recalled] = self._learnt.take(places.astype(np.intp))
+        return block
+
+    def learn(self, block: Indices, scores: Floats) -> None:
+        """Remember the best of a block's fresh draws, for up to a quarter of later blocks.
+
+        This brings back genes that are good in company but not alone. MCMC must not use it.
+        """
+        if not self.everything and len(block):
+            fresh = len(block) // 3
+            self._learnt[self._n_learnt % MEMORY] = block[fresh + first_best(scores[fresh:])]
+            self._n_learnt += 1
 
 
 class Walk:
@@ -52,7 +70,7 @@ class Walk:
 
     With ``exact``, a move leaves the distribution ∝ exp(score/T) unchanged: it is a Gibbs step, by
     conditional importance sampling where the block is not all genes. Without, it leans towards the
-    favoured genes, which suits a search.
+    favoured genes and learns which to favour, which suits a search.
     """
 
     def __init__(
@@ -65,7 +83,7 @@ class Walk:
         start: Indices | None = None,
     ) -> None:
         self.objective, self.sizes, self.proposal, self.rng = objective, sizes, proposal, rng
-        self._as_draw = exact and not proposal.everything
+        self._exact, self._as_draw = exact, exact and not proposal.everything
         if start is None:
             start = rng.choice(proposal.candidates, rng.choice(sizes[:LARGEST_START]), False)
         self.genes, self.score = start, objective(start)
@@ -85,6 +103,8 @@ class Walk:
         rest, block = _prepare(genes, leaving, drawn, self._inside, self._as_draw)
         base = self.objective(rest) if place < k else self.score
         scores = self.objective.with_each(rest, block, base)
+        if not self._exact:
+            self.proposal.learn(block, scores)
         # The rest alone picks this place half the time, and a larger set len(rest) + 1 times less.
         empty = base + temperature * math.log(len(rest) + 1) if len(rest) in sizes else -math.inf
         choice, top = _draw(scores, block, self._expected, empty, temperature, self.rng.random())

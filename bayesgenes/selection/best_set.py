@@ -11,7 +11,7 @@ from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import check
 from bayesgenes.scores.with_prior import Weights
-from bayesgenes.selection.request import is_auto, sizes_of, with_knowledge
+from bayesgenes.selection.request import sizes_of, with_knowledge
 from bayesgenes.selection.settings import resolve
 
 # The most genes that k="auto" lets a search choose. Sorting has no such limit.
@@ -139,11 +139,9 @@ def select(
     elif size == 0:
         notes.append("No gene has enough evidence to outweigh the prior.")
     elif len(sizes) > 1 and size == sizes[-1] < len(data.genes):
-        wider = (
-            "a wider range as k" if is_auto(k) or size_prior else "a size_prior or a wider range"
-        )
         notes.append(
-            f"This is the largest size allowed, so a larger set may be better: try {wider}."
+            "This is the largest size allowed, so a larger set may be better. Pass a wider range "
+            "as k, with a size_prior if the score is a log probability."
         )
     genes = data.genes[found.genes]
     gains = pd.Series(problem.steps(found.genes), genes.rename("gene"), name="gain")

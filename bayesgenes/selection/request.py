@@ -54,6 +54,5 @@ def sizes_of(k: Any, n_genes: int, settings: Settings, most_auto: int) -> range:
         )
     if sizes[-1] > n_genes:
         raise ValueError(f"k={sizes[-1]:,} is above the number of genes: X has {n_genes:,}.")
-    if sizes[-1] < forced:
-        raise ValueError(f"k={sizes[-1]} is below the {forced} genes of include, which it counts.")
+    settings.check_room(sizes[-1])
     return range(max(sizes[0], forced), sizes.stop)

@@ -66,6 +66,7 @@ class Settings:
 
     def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> tuple[Indices, int]:
         """Return the best k genes followed by the next best, and how many are in the set itself."""
+        self.check_room(k)
         size = k + n_reserves if self.nested else k
         genes = self.find(problem, range(size, size + 1), seed).genes
         if self.nested or not n_reserves or not len(others := problem.others(genes)):
@@ -73,6 +74,13 @@ class Settings:
         scores = np.full(problem.n_genes, -np.inf)
         scores[others] = problem.with_each(genes, others)
         return np.concatenate([genes, problem.best(scores, n_reserves)]), len(genes)
+
+    def check_room(self, k: int) -> None:
+        """Refuse a set too small for the genes that it must hold."""
+        if k < self.n_forced:
+            raise ValueError(
+                f"k={k} is below the {self.n_forced} genes of include, which it counts."
+            )
 
     @property
     def n_forced(self) -> int:

@@ -2,13 +2,14 @@
 
     python examples/benchmarks/search.py small      # annealing against exhaustive search
     python examples/benchmarks/search.py copies     # an independent gene against noisy copies
-    python examples/benchmarks/search.py peers      # scikit-learn, mlxtend and simanneal
+    python examples/benchmarks/search.py peers      # greedy against scikit-learn and mlxtend
     python examples/benchmarks/search.py posterior  # the exact posterior of many genes
-    python examples/benchmarks/search.py real FOLDER
+    python examples/benchmarks/search.py real FOLDER       # annealing against greedy with swaps
+    python examples/benchmarks/search.py annealers FOLDER  # annealing against simanneal
 
 FOLDER holds one NAME.npz for each data set, with a log-scale ``X`` and labels ``y``; without it the
-bundled leukaemia arrays are used. Times are CPU seconds on one core, after compilation. ``peers``
-needs the ``benchmarks`` extra.
+bundled leukaemia arrays are used. Times are CPU seconds on one core, after compilation. The peers
+come with the ``benchmarks`` extra.
 """
 
 import argparse
@@ -116,6 +117,9 @@ def peers(options):
         ours = np.median(runs)
         print(f"  greedy, {scoring}: {1000 * ours:.1f} ms, {theirs / ours:,.0f} times as fast")
 
+
+def annealers(options):
+    ratios = []
     for name, X, y in data_sets(options.folder):
         problem = problem_of(X, y, "correlated")
         anneal(problem, 5, 0, max_moves=10)
@@ -126,6 +130,9 @@ def peers(options):
                 f"{name}, k={k}: simanneal ends on {target:.2f} after {theirs:.2f} s; "
                 f"annealing is there after {ours:.3f} s, {theirs / ours:.0f} times as soon"
             )
+            ratios.append(theirs / ours)
+    print("Least, quartiles and most:", np.quantile(ratios, [0, 0.25, 0.5, 0.75, 1]).round(1))
+    print(f"At least ten times as soon in {sum(r >= 10 for r in ratios)} of {len(ratios)} runs")
 
 
 def simanneal_score(problem, k, seed):
@@ -166,7 +173,8 @@ def seconds_to_reach(problem, k, seed, target):
 
 
 def posterior(options):
-    for n_genes in (100, 24_000, 850_000):
+    bg.posterior(np.eye(40, dtype=np.float32), np.arange(40) % 2)
+    for n_genes in (24_000, 850_000):
         y = np.arange(40) % 2
         X = np.random.default_rng(0).standard_normal((40, n_genes), dtype=np.float32)
         X[y == 1, : n_genes // 100] += 1.5
@@ -175,7 +183,7 @@ def posterior(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, copies, peers, posterior, real)}
+    parts = {part.__name__: part for part in (small, copies, peers, posterior, real, annealers)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path, nargs="?")

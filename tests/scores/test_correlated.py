@@ -82,6 +82,17 @@ def test_gaps_are_filled_blind_to_class():
     assert objective(X, y)(np.arange(3)) == pytest.approx(matrix_t(filled, y) - matrix_t(filled))
 
 
+def test_a_huge_value_shared_by_genes_gives_no_false_evidence():
+    X, y = draw(30, 4, 2)
+    scores = []
+    for huge in (1e5, 1e9):
+        X[0] = huge
+        score = objective(X, y)
+        scores.append(score(np.arange(4)))
+    assert scores[1] == pytest.approx(scores[0], abs=1e-2)
+    assert score(np.arange(3)) + score.gains(np.arange(3), np.array([3]))[0] <= scores[1] + 1e-6
+
+
 def test_an_exact_copy_adds_next_to_nothing():
     data = bg.simulate(n_genes=100, n_informative=1, effect=2)
     gene = data.informative[0]

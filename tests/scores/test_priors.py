@@ -58,6 +58,8 @@ def test_knowledge_travels_into_classifiers(scoring):
     fitted = bg.NaiveBayes(k=3, scoring=scoring).fit(X, Y)
     assert set(fitted.genes_) == {NOISE[0], *BEST[1:]}
     assert BEST[0] not in fitted.reserve_genes_
+    with pytest.raises(ValueError, match="k=2 is below the 3 genes of include"):
+        bg.NaiveBayes(k=2, scoring=bg.WithPrior(include=BEST)).fit(X, Y)
 
 
 @pytest.mark.parametrize(
