@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn.metrics import log_loss, recall_score
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils.estimator_checks import check_estimator
@@ -15,9 +15,11 @@ from bayesgenes.classifiers.average.discriminants import SPARE_SAMPLES, solve_sh
 from bayesgenes.classifiers.average.factors import Factors, learn_factors
 from bayesgenes.classifiers.average.members import Members, member_sizes
 from bayesgenes.classifiers.average.predictor import AveragePredictor, fold_together
+from bayesgenes.classifiers.average.sparse import PENALTIES, sparse_rules
 from bayesgenes.classifiers.average.weights import weigh
 from bayesgenes.data.matrix import check
 from bayesgenes.models import MODELS
+from bayesgenes.moments import Moments
 from bayesgenes.selection.settings import resolve
 
 
@@ -33,6 +35,10 @@ def draw(n, n_genes=200, n_informative=10, effect=1.0, n_factors=0, n_classes=2,
 
 def fit(X, y, **parameters):
     return bg.ModelAverage(n_jobs=1, **parameters).fit(X, y)
+
+
+def weight_of(classifier, members):
+    return classifier.member_weights_.query(members)["weight"].sum()
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +79,7 @@ def test_deviations_are_those_of_the_marginal_factor_model(missing):
 @pytest.mark.parametrize(("n", "n_factors"), [(60, 0), (60, 3), (400, 3)])
 def test_the_number_of_factors_is_found(n, n_factors):
     X, y, _, _ = draw(n, n_factors=n_factors)
-    assert len(learn_factors(X, y, 2, "learnt")[0].loadings) == n_factors
+    assert len(learn_factors(X, y, Moments.of(X, y, 2), "learnt")[0].loadings) == n_factors
 
 
 @pytest.mark.parametrize("n_genes", [1, 2, 5, 100, 850_000])
@@ -85,14 +91,29 @@ def test_sizes_rise_from_one_gene_to_a_bounded_pool(n_samples, n_genes):
     assert min(n_genes, 1024) <= sizes[-1] <= min(n_genes, 4096)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_sparse_rules_meet_the_optimality_conditions(n_classes):
+    X, y, _, _ = draw(50, n_factors=1, n_classes=n_classes)
+    X, target = stats.zscore(X), y == 1
+    slopes, intercepts = (part[:, 1] * (4 - n_classes) for part in sparse_rules(X, y, n_classes))
+    largest = np.abs(X.T @ target).max()
+    for share, w, b in zip(PENALTIES, slopes, intercepts, strict=True):
+        residual = target - expit(X @ w + b.sum() + logit(target.mean()))
+        pull = X.T @ residual / (share * largest)
+        assert w.any()
+        assert abs(residual.mean()) < 0.005
+        assert np.abs(pull[w == 0]).max() < 1.05
+        np.testing.assert_allclose(pull[w != 0], (np.sign(w) + w)[w != 0], atol=0.08)
+
+
 def test_the_stored_predictor_is_the_weighted_sum_of_its_members():
     X, y, new, _ = draw(45, n_factors=2, n_classes=3)
     new[::2, :5], new[1, 0] = np.nan, 1e9
     training, sizes = resolve().training(check(X, y)), member_sizes(*X.shape)
     members = Members(resolve(), training, sizes)
-    multipliers = np.random.default_rng(0).random(3 * len(sizes))
+    multipliers = np.random.default_rng(0).random(len(members.sizes))
     folded = fold_together(members, multipliers, training)
-    predictor = AveragePredictor(*folded, sizes, multipliers, np.full(3, 1 / 3))
+    predictor = AveragePredictor(*folded, members.sizes, multipliers, np.full(3, 1 / 3))
     expected = np.tensordot(multipliers, members.log_likelihoods(new), 1)
     np.testing.assert_allclose(predictor.log_likelihood(new), expected)
 
@@ -107,6 +128,7 @@ def test_weights_find_the_true_member_and_undo_its_overconfidence():
     assert multipliers[2] == pytest.approx(1 / 5, rel=0.12)  # about 3 standard errors
 
 
+@pytest.mark.filterwarnings("ignore:Over a quarter")
 def test_with_many_samples_it_reaches_the_best_possible_rule():
     rng = np.random.default_rng(0)
     covariance = 0.7 ** np.abs(np.subtract.outer(np.arange(8), np.arange(8)))
@@ -117,19 +139,20 @@ def test_with_many_samples_it_reaches_the_best_possible_rule():
     assert np.abs(predicted - truth).mean() < 0.035
 
 
+@pytest.mark.filterwarnings("ignore:Over a quarter")
 def test_it_sees_through_factors_that_blind_naive_bayes(masked, fitted):
     X, y, new, truth = masked
     naive = log_loss(truth, bg.NaiveBayes(n_jobs=1).fit(X, y).predict_proba(new))
     assert log_loss(truth, fitted.predict_proba(new)) < naive / 2
-    assert fitted.member_weights_["naive"].sum() < 0.05
+    assert weight_of(fitted, "kind == 'naive'") < 0.05
     assert fitted.gene_weights_[range(10)].sum() > 0.75
 
 
 def test_the_weight_goes_to_the_right_size():
     sparse = fit(*draw(60, n_informative=1, effect=3)[:2])
     dense = fit(*draw(60, n_informative=200, effect=0.35)[:2])
-    assert sparse.member_weights_.loc[:3].to_numpy().sum() > 0.6
-    assert dense.member_weights_.loc[50:].to_numpy().sum() > 0.6
+    assert weight_of(sparse, "genes <= 10") > 0.6
+    assert weight_of(dense, "genes >= 50") > 0.6
     assert sparse.gene_weights_[0] > 0.75
     assert dense.gene_weights_.max() < 0.05
 
@@ -138,7 +161,7 @@ def test_weights_are_shares_and_the_chosen_genes_carry_most(fitted):
     weights = fitted.gene_weights_
     assert weights.is_monotonic_decreasing
     assert weights.sum() == pytest.approx(1)
-    assert fitted.member_weights_.to_numpy().sum() == pytest.approx(1)
+    assert fitted.member_weights_["weight"].sum() == pytest.approx(1)
     assert list(weights.index) == [*fitted.genes_, *fitted.reserve_genes_]
     assert weights[fitted.genes_].sum() >= 0.9
 
@@ -252,9 +275,7 @@ def test_every_model_can_lead(model):
     X, y, new, truth = draw(30, n_genes=40, n_informative=6, effect=2)
     if model == "counts":
         rng = np.random.default_rng(0)
-        X, new = (
-            rng.poisson(rng.uniform(20, 200, (len(x), 1)) * np.exp(x / 2)) for x in (X, new[:400])
-        )
+        X, new = (rng.poisson(rng.uniform(20, 200, (len(x), 1)) * np.exp(x / 2)) for x in (X, new))
     assert fit(X, y, model=model).score(new, truth) > 0.93
 
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.seeds import RandomState, as_seed
-from bayesgenes.classifiers.average.members import Members, member_names, member_sizes
+from bayesgenes.classifiers.average.members import KINDS, Members, member_sizes
 from bayesgenes.classifiers.average.predictor import AveragePredictor, fold_together
+from bayesgenes.classifiers.average.sparse import PENALTIES
 from bayesgenes.classifiers.average.weights import weigh
 from bayesgenes.classifiers.base import Classifier, Learner
 from bayesgenes.classifiers.calibration import check_priors, class_priors, out_of_fold
@@ -22,12 +24,13 @@ class ModelAverage(Classifier):
     """Average many classifiers, from one gene to thousands, by how well each predicts.
 
     log p(class | x) = log prior(class) + s Σ_m w_m β_m log p_m(x | class) + constant. The members m
-    are of three kinds, each on its best 1, 3, 9, ... genes:
+    are of four kinds, each at several sizes:
 
     - *naive*: naive Bayes with the densities and ranking of ``model``;
     - *adjusted*: a diagonal discriminant, on genes that are ranked and read after the leading
       within-class factors (batches, tissue composition) are taken out;
-    - *correlated*: the same genes with a shrunken covariance.
+    - *correlated*: the same genes with a shrunken covariance;
+    - *sparse*: elastic-net logistic regression on winsorised values.
 
     The inverse temperatures β, weights w and sharpness s come from inner folds, each of which
     drops outliers, finds factors and ranks genes afresh. A missing value is left out, and so is a
@@ -55,7 +58,7 @@ class ModelAverage(Classifier):
     gene_weights_ : Series by gene, heaviest first, that sums to 1
     genes_ : ids of the genes that carry 90% of that weight, and at least 20. New data needs them.
     reserve_genes_ : ids of the other genes that are read if new data has them
-    member_weights_ : DataFrame of w, by size and kind
+    member_weights_ : DataFrame with each member's kind, number of genes and weight w
     classes_, class_prior_, settings_
 
     Examples
@@ -94,9 +97,11 @@ class ModelAverage(Classifier):
 
     @property
     def member_weights_(self) -> pd.DataFrame:
-        """The members' weights, which sum to 1: sizes in rows and kinds in columns."""
-        names = member_names(self._average.sizes)
-        return pd.Series(self._average.member_weights, names).unstack("kind")[names.unique("kind")]
+        """A row for each member: its ``kind``, its number of ``genes`` and its ``weight``."""
+        sizes, weights = self._average.member_sizes, self._average.member_weights
+        n_sizes = (len(sizes) - len(PENALTIES)) // (len(KINDS) - 1)
+        kinds = np.repeat(KINDS, [n_sizes] * (len(KINDS) - 1) + [len(PENALTIES)])
+        return pd.DataFrame({"kind": kinds, "genes": sizes, "weight": weights})
 
     @property
     def _average(self) -> AveragePredictor:
@@ -116,8 +121,10 @@ class AverageLearner(Learner):
         predict = partial(self._log_likelihoods, sizes)
         held_out, y = out_of_fold(predict, training, self.seed, self.n_jobs)
         weights, multipliers = weigh(held_out, y, class_priors(training, None))
-        folded = fold_together(Members(self.settings, training, sizes), multipliers, training)
-        return AveragePredictor(*folded, sizes, weights, class_priors(training, self.priors))
+        members = Members(self.settings, training, sizes)
+        folded = fold_together(members, multipliers, training)
+        priors = class_priors(training, self.priors)
+        return AveragePredictor(*folded, members.sizes, weights, priors)
 
     def _log_likelihoods(self, sizes: Indices, training: Training, X_new: Floats) -> Floats:
         return Members(self.settings, training, sizes).log_likelihoods(X_new)

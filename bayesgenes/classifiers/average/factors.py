@@ -85,10 +85,12 @@ class Adjusted:
 
 
 def learn_factors(
-    values: Floats, y: Indices, n_classes: int, variance_prior: Any
+    values: Floats, y: Indices, moments: Moments, variance_prior: Any
 ) -> tuple[Factors, Adjusted]:
-    """Learn from (samples, genes) values, which are overwritten. Every gene must vary."""
-    moments = Moments.of(values, y, n_classes)
+    """Learn from (samples, genes) values, which are overwritten, and their moments.
+
+    Every gene must vary.
+    """
     seen = moments.count > 0
     count, _, total = moments.blind()
     gene_df = count - seen.sum(axis=0)

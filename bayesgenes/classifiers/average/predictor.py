@@ -1,6 +1,8 @@
-"""The whole average folded into one weight and one coefficient for each gene."""
+"""The whole average folded into one rule, with a term for each gene."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -18,23 +20,20 @@ FEWEST_CHOSEN = 20
 
 @dataclass(frozen=True, eq=False)
 class AveragePredictor(Predictor):
-    """Log likelihood = Σ over genes of ``powers`` × log density + ``coefficients`` × deviation.
+    """A log likelihood is the sum over genes of the pool's readings, each times its coefficient.
 
     Attributes
     ----------
     pool : the genes, heaviest first, with their densities and factors
-    powers : (genes,) from the naive members
-    coefficients : (classes, genes) from the linear members
+    rule : (readings, classes, genes) the coefficients, in the order of ``Readings``
     gene_weights : (genes,) each gene's share of the log odds between typical samples of the classes
-    sizes : the sizes of the members
-    member_weights : (kinds × sizes,) for display; the fields above already include them
+    member_sizes, member_weights : (members,) for display; the fields above already hold the weights
     """
 
     pool: Pool
-    powers: Floats
-    coefficients: Floats
+    rule: Floats
     gene_weights: Floats
-    sizes: Indices
+    member_sizes: Indices
     member_weights: Floats
     priors: Floats
 
@@ -51,7 +50,7 @@ class AveragePredictor(Predictor):
         return self.contributions(X_new).sum(axis=-1)
 
     def contributions(self, X_new: Floats) -> Floats:
-        return _terms(self.pool, self.powers, self.coefficients, X_new)
+        return _terms(self.pool, self.rule, X_new)
 
     def set_aside(self, X_new: Floats) -> Mask:
         return self.pool.set_aside(X_new)
@@ -59,22 +58,17 @@ class AveragePredictor(Predictor):
 
 def fold_together(
     members: Members, multipliers: Floats, training: Training
-) -> tuple[Pool, Floats, Floats, Floats]:
-    """Return the pool, powers, coefficients and gene weights of a weighted sum of members."""
-    naive, linear = np.split(multipliers, [len(members.included)])
-    powers, coefficients = naive @ members.included, np.tensordot(linear, members.coefficients, 1)
-
-    place, present = np.arange(len(powers)), training.class_counts > 0
+) -> tuple[Pool, Floats, Floats]:
+    """Return the pool, rule and gene weights of a weighted sum of members, heaviest gene first."""
+    rule, place = members.combined(multipliers), np.arange(len(members.genes))
+    pool, present = members.pool(place), training.class_counts > 0
     typical = np.where(training.moments.count > 0, training.moments.mean, np.nan)[present]
-    pool = members.pool(place)
-    terms = _terms(pool, powers, coefficients, np.rint(typical) if pool.counts else typical)
-    terms = terms[:, present]
+    terms = _terms(pool, rule, np.rint(typical) if pool.counts else typical)[:, present]
     weights = np.abs(np.trace(terms) - terms.mean(axis=1).sum(axis=0))
     weights /= weights.sum() or 1.0
     order = best(weights, len(weights), lambda: place)
-    return members.pool(order), powers[order], coefficients[:, order], weights[order]
+    return members.pool(order), rule.take(order, axis=-1), weights[order]
 
 
-def _terms(pool: Pool, powers: Floats, coefficients: Floats, X_new: Floats) -> Floats:
-    densities, deviations = pool.read(X_new)
-    return powers * densities + coefficients * deviations
+def _terms(pool: Pool, rule: Floats, X_new: Floats) -> Floats:
+    return reduce(iadd, map(np.multiply, pool.read(X_new), rule))
