@@ -1,6 +1,7 @@
 """Simulated annealing."""
 
 import math
+import time
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -54,7 +55,8 @@ class Annealing:
     polish : bool
         Whether to polish.
     max_seconds : float, optional
-        Cool faster if that is needed to stop in time. The result then depends on the machine.
+        Cool faster if that is needed to stop in time. The clock is read between moves, and the
+        result then depends on the machine.
 
     Examples
     --------
@@ -92,15 +94,19 @@ class Annealing:
                 )
 
     def __call__(self, objective: Problem, sizes: range, rng: np.random.Generator) -> Found:
+        deadline = time.perf_counter() + (self.max_seconds or math.inf)
         proposal, trace = Proposal(objective, self.block), Trace(sizes)
         moves = self.max_moves or _default_moves(objective, sizes)
         start_walk = partial(Walk, objective, sizes, proposal, rng, exact=False)
-        hot, cold = self.temperatures or _temperatures(start_walk(), min(moves // 20, PILOT_MOVES))
+        pilot = Budget(min(moves // 20, PILOT_MOVES), (self.max_seconds or math.inf) / 20)
+        hot, cold = self.temperatures or _temperatures(start_walk(), pilot)
         runs = min(self.restarts or _default_runs(objective, sizes, moves), moves)
         share = COOLING_SHARE if self.polish else 1.0
         with progress(round(moves * share), "Annealing") as bar:
             for run in range(runs):
-                budget = Budget((moves + run) // runs, self.max_seconds and self.max_seconds / runs)
+                if (seconds := deadline - time.perf_counter()) <= 0 and run > 0:
+                    break
+                budget = Budget((moves + run) // runs, max(seconds / (runs - run), 1e-9))
                 walk, own = start_walk(), trace.restarted()
                 own.record("start", walk.genes, walk.score, run=run, temperature=hot)
                 while (used := budget.share_used()) < share:
@@ -117,12 +123,12 @@ class Annealing:
         return trace.found(objective)
 
 
-def _temperatures(walk: Walk, moves: int) -> tuple[float, float]:
+def _temperatures(walk: Walk, budget: Budget) -> tuple[float, float]:
     """Find the score's scale, from single genes and from the rivals for a place in a good set."""
     objective, alone = walk.objective, _spread(walk.proposal.own_scores)
     if objective.per_gene is not None:
         return (alone or 1.0) * HOT, (alone or 1.0) * COLD
-    for _ in range(moves):
+    while budget.allows_move():
         walk.move(temperature=1e-3 * (alone or 1.0))
     rest = walk.genes[1:]
     together = _spread(objective.with_each(rest, objective.others(rest))) or alone or 1.0
