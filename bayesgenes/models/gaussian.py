@@ -175,17 +175,3 @@ def _predictive(
             inflation = 1 + pull / kappa + (pull * pull / weight if n else 0.0)
             out[0, c, j] = mean[c, g] + pull * (centre - mean[c, g])
             out[1, c, j], out[2, c, j] = np.sqrt(residual / df * inflation), df
-
-
-def _posterior(
-    count: Floats, mean: Floats, ss: Floats, prior_count: float
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return the class means, the predictive variance over σ², residual squares and count."""
-    pull = prior_count / (count + prior_count)
-    weight = count * pull
-    total_weight = np.maximum(weight.sum(axis=0), 1e-300)
-    centre = (weight * mean).sum(axis=0) / total_weight
-    offset = mean - centre
-    residual = (ss + weight * offset * offset).sum(axis=0)
-    inflation = 1 + pull / prior_count + pull * pull / total_weight
-    return mean - pull * offset, inflation, residual, np.maximum(count.sum(axis=0), 1)

@@ -14,6 +14,8 @@ from bayesgenes.data.scale import looks_like_counts
 from bayesgenes.models import MODELS
 from bayesgenes.outliers.thompson import OutlierRule, Thompson
 from bayesgenes.scores import require, scoring_for
+from bayesgenes.scores.evidence import Evidence
+from bayesgenes.scores.g_score import GScore
 from bayesgenes.scores.problem import Problem
 from bayesgenes.search import SEARCHES
 from bayesgenes.search.protocol import Found, run_checked
@@ -39,7 +41,16 @@ class Settings:
                 'Use model="counts", or transform X with bg.LibrarySize() first.',
                 stacklevel=3,
             )
-        return Training(data, self.outliers)
+        training = Training(data, self.outliers)
+        # Refuse now, not after a long fit, if some step will need all the values in one array.
+        scoring = getattr(self.scoring, "scoring", self.scoring)
+        if not (
+            isinstance(scoring, Evidence | GScore)
+            and isinstance(self.outliers, Thompson | None)
+            and getattr(self.model, "genewise", True)
+        ):
+            training.require_room(training.n_genes)
+        return training
 
     def problem(self, training: Training, fit: Any) -> Problem:
         """Return the objective that a search works on."""

@@ -16,7 +16,7 @@ from bayesgenes.classifiers.naive_bayes import NaiveBayes, NaiveLearner
 from bayesgenes.data.matrix import check, check_factor
 from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.scores.evidence import Evidence
-from bayesgenes.scores.g_score import GScore
+from bayesgenes.scores.g_score import own_merit
 from bayesgenes.selection.blocks import design_for
 from bayesgenes.selection.repeats import merge_repeats
 from bayesgenes.selection.settings import Settings
@@ -263,8 +263,7 @@ def _evidence(settings: Settings, batches: Indices | None, training: Training) -
     elif own_score:
         values = np.asarray(settings.problem(training, model.fit(training)).per_gene)
     else:
-        fit = model.fit(training)
-        values = GScore().bind(training, fit).per_gene if fit.log_bf is None else fit.log_bf
+        values = own_merit(training, model.fit(training))
     return np.where(training.moments.comparable() & ~np.isnan(values), values, -np.inf)
 
 

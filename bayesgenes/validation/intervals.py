@@ -1,8 +1,10 @@
 """95% intervals for cross-validated means.
 
 Predictions from different folds are not independent: sample i helps to predict sample j as much as
-j helps to predict i. When the genes are mostly noise, that doubles the variance of the mean loss,
-so every interval here halves the effective sample size. With a strong signal this is cautious.
+j helps to predict i. When the genes are mostly noise, that doubles the variance of an error rate.
+Simulations show still more for losses that read probabilities, for differences, and when folds are
+single samples. Every interval inflates the variance accordingly; with a strong signal, that is
+cautious.
 """
 
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from scipy.special import gammaincinv, ndtri, stdtr, stdtrit
 
 from bayesgenes.validation.predictions import Losses
 
-INFLATION = 2.0
+RATE_INFLATION, INFLATION = 2.0, 3.0
 TAIL = 0.025
 Z = float(-ndtri(TAIL))
 
@@ -43,7 +45,7 @@ def rate_interval(losses: Losses) -> Estimate:
     identical = np.sum(np.bincount(losses.units, losses.weights) ** 2)
     alone = np.sum((losses.weights * (losses.values - rate)) ** 2)
     seen = independent * _variance(losses) / alone if alone > 1e-20 else identical
-    n = 1 / (INFLATION * np.clip(seen, independent, identical))
+    n = 1 / (RATE_INFLATION * losses.dependence * np.clip(seen, independent, identical))
     half = Z * np.sqrt(max(rate * (1 - rate), 0) / n + Z**2 / (4 * n * n))
     low, high = (rate + Z**2 / (2 * n) + np.array([-half, half])) / (1 + Z**2 / n)
     return Estimate(rate, float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1)))
@@ -58,7 +60,7 @@ def loss_interval(losses: Losses, surprise: float) -> Estimate:
     mean = float(losses.mean())
     if np.isnan(mean):
         return UNKNOWN
-    variance = INFLATION * _variance(losses) + 1e-300
+    variance = INFLATION * losses.dependence * _variance(losses) + 1e-300
     extra = max(surprise, losses.values.max()) * losses.weights.max()
 
     def quantile(mean: float, variance: float, level: float) -> float:
@@ -72,7 +74,7 @@ def paired_difference(first: Losses, second: Losses) -> tuple[Estimate, float]:
     """Return the first mean less the second, on the same samples, with a two-sided p-value."""
     differences = first._replace(values=first.values - second.values)
     mean, df = float(differences.mean()), max(differences.units.max(), 1)
-    standard_error = np.sqrt(INFLATION * _variance(differences) * (df + 1) / df)
+    standard_error = np.sqrt(INFLATION * first.dependence * _variance(differences) * (df + 1) / df)
     half = -stdtrit(df, TAIL) * standard_error
     p_value = 2 * stdtr(df, -abs(mean) / standard_error) if standard_error else float(mean == 0)
     return Estimate(mean, mean - half, mean + half), float(p_value)

@@ -31,6 +31,7 @@ class Losses(NamedTuple):
     values: Floats  # (..., samples), averaged over repeats
     weights: Floats  # (samples,), summing to 1
     units: Indices  # (samples,) codes 0, 1, ... of the independent units: groups, or samples
+    dependence: float  # a further factor on the variance, for how much the training sets overlap
 
     def mean(self) -> Floats:
         return self.values @ self.weights
@@ -39,7 +40,7 @@ class Losses(NamedTuple):
         """Return the losses of some samples, equally weighted."""
         weights = np.ones(chosen.sum()) / max(chosen.sum(), 1)
         units = np.unique(self.units[chosen], return_inverse=True)[1]
-        return Losses(self.values[..., chosen], weights, units)
+        return Losses(self.values[..., chosen], weights, units, self.dependence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,10 @@ class OutOfFold:
         tested = self.tested
         units = tested if self.groups is None else self.groups[tested]
         weights = np.full(len(tested), 1 / len(tested))
-        return Losses(self.by_sample(events), weights, np.unique(units, return_inverse=True)[1])
+        units = np.unique(units, return_inverse=True)[1]
+        # Folds that hold out under a twentieth of the samples share almost all of their luck.
+        tiny_folds = 20 * len(self.rows) < (self.fold[-1] + 1) * len(self.y)
+        return Losses(self.by_sample(events), weights, units, 1.5 if tiny_folds else 1.0)
 
     def losses(self, metric: str) -> Losses:
         """Return the losses of a metric; NaN if it needs probabilities and there are none."""
