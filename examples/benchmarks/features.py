@@ -4,8 +4,9 @@
 
 Each stands beside the fastest installed peer that does the same kind of work. That is the same
 task, not always the same statistic. Rows that would take minutes on the large input get the small
-one alone, unless --all is given. search.py races the searches against simanneal to an equal score,
-and likelihoods.py the PyMC fits against plain PyMC. Needs the ``benchmarks`` extra.
+one alone, and long calls are not run again to measure their memory, unless --all is given.
+search.py races the searches against simanneal to an equal score, and likelihoods.py the PyMC fits
+against plain PyMC. Needs the ``benchmarks`` extra.
 """
 
 import logging
@@ -20,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 from measuring import (
     Stopwatch,
     chosen_rows,
@@ -46,6 +48,7 @@ from bayesgenes.scores import SCORINGS
 SHAPES = {"small": (20, 500), "large": (200, 20000)}
 TINY = (20, 40)
 K = 5
+LONGEST_TRACED = 2.0  # seconds; measuring memory takes another, slower run
 PIPELINE = make_pipeline(SelectKBest(f_classif, k=K), GaussianNB())
 CALIBRATED = CalibratedClassifierCV(PIPELINE)
 
@@ -123,7 +126,8 @@ def best_subset(X, y):
 def floating(X, y):
     from mlxtend.feature_selection import SequentialFeatureSelector
 
-    return SequentialFeatureSelector(GaussianNB(), K, floating=True, n_jobs=None).fit(X, y)
+    workers = effective_n_jobs(None)  # mlxtend does not read joblib's configuration itself
+    return SequentialFeatureSelector(GaussianNB(), K, floating=True, n_jobs=workers).fit(X, y)
 
 
 def on_first(n_genes, function, *before, **keywords):
@@ -227,8 +231,8 @@ def validation_rows():
     yield "robustness.compare_estimators, no study", Row(estimators)
     study = call(bg.robustness.contamination_study, repeats=1)
     yield "robustness.contamination_study, 1 repeat", Row(study, slow=True)
-    likelihoods = call(bg.robustness.compare, genes=range(2), likelihoods=["normal", "student"])
-    yield "robustness.compare, 2 genes, 2 likelihoods", Row(likelihoods, slow=True)
+    ours = call(bg.robustness.compare, genes=[0, 1], likelihoods=["normal", "student"], chains=2)
+    yield "robustness.compare, 2 genes, 2 likelihoods, 2 chains", Row(ours, slow=True)
 
 
 def command_rows():
@@ -251,16 +255,16 @@ ROWS = {
 WITHOUT_INPUT = ("datasets.leukemia", "bayesgenes --help", "bayesgenes demo")
 
 
-def measure(name, given, warm_up, watch):
+def measure(name, given, warm_up, watch, everything):
     """Return our seconds and peak bytes. A command pays for its own start-up, like a user's."""
     ours = ROWS[name].ours
     getattr(given, ROWS[name].needs)
     if callable(ours):
         if warm_up is not None:
             ours(warm_up)
-        # Slow rows are mostly Python, which tracing would make several times slower still.
-        peak = None if ROWS[name].slow else peak_bytes(ours, given)
-        return watch.seconds(ours, given), peak
+        seconds = watch.seconds(ours, given)
+        traced = everything or seconds < LONGEST_TRACED
+        return seconds, peak_bytes(ours, given) if traced else None
     command = [sys.executable, "-m", "bayesgenes", *ours.split()]
     with tempfile.TemporaryDirectory() as empty:
         cache = {"NUMBA_CACHE_DIR": empty} if name.endswith("first run") else {}
@@ -287,7 +291,9 @@ def fastest_peer(row, given, warm_up, watch, known):
 def main(arguments=None):
     parser = parser_for(__doc__, runs=5)
     parser.add_argument("--sizes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--all", action="store_true", help="give slow rows the large input too")
+    parser.add_argument(
+        "--all", action="store_true", help="slow rows too get every size and memory"
+    )
     options = parser.parse_args(arguments)
     names = chosen_rows(parser, options, ROWS)
     watch = Stopwatch(options.cpu, options.runs, 0.3, options.rscript)
@@ -309,7 +315,9 @@ def main(arguments=None):
             for number, (size, given) in enumerate(inputs.items()):
                 if (fixed and number) or (row.slow and size == "large" and not options.all):
                     continue
-                seconds, peak = measure(name, given, None if number else warm_up, watch)
+                seconds, peak = measure(
+                    name, given, None if number else warm_up, watch, options.all
+                )
                 cells = ["", "", ""]
                 if peer := fastest_peer(row, given, warm_up, watch, known):
                     cells = peer[1], show_seconds(peer[0]), show_ratio(peer[0] / seconds)
