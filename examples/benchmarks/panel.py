@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
@@ -114,8 +115,9 @@ def further(folder, chosen):
     search = GridSearchCV(
         LogisticRegression(), {"C": np.logspace(-3, 1, 5)}, scoring="neg_log_loss", cv=3
     )
-    ridge = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), search)
-    methods = {"ModelAverage": bg.ModelAverage(), "NaiveBayes": bg.NaiveBayes(), "ridge": ridge}
+    # A ridge penalty is unchanged by rotation, so keeping every component only saves time.
+    ridge = make_pipeline(SimpleImputer(), StandardScaler(), PCA(svd_solver="full"), search)
+    methods = {"ModelAverage": bg.ModelAverage(), "ridge": ridge}
     for title in chosen or FURTHER:
         task = further_task(folder, title)
         for method, classifier in methods.items():

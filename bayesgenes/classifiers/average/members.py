@@ -97,6 +97,7 @@ class Members:
     def __init__(self, settings: Settings, training: Training, sizes: Indices) -> None:
         self._fit = settings.model.fit(training)
         problem = settings.problem(training, self._fit)
+        assert problem.per_gene is not None  # evidence and the g-score are both additive
         self.genes = problem.best(problem.per_gene, int(sizes[-1]))
         self.included = (np.arange(len(self.genes)) < sizes[:, None]).astype(float)
 
