@@ -39,11 +39,9 @@ def methods(found: Analysis) -> str:
         "family-wise error.",
     ]
     limits = ["kept to the groups"] * (data.groups is not None)
-    limits += ["stayed within batches"] * (data.batches is not None)
-    if found._is_centred:
-        sentences.append(
-            "For both, each gene was first centred within batches or pairs, blind to class."
-        )
+    limits += ["stayed within batches, in which genes had been centred"] * (
+        data.batches is not None
+    )
     if limits:
         sentences.append(f"Permutations {' and '.join(limits)}.")
     second = (

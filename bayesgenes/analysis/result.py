@@ -77,7 +77,6 @@ class Analysis(Result):
     _resolved: Settings
     # Not public, because its error comes from values that were transformed outside the folds.
     _stability: GeneConfidence
-    _is_centred: bool
 
     @property
     def confirmed_genes(self) -> pd.Index:

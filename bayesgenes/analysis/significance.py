@@ -7,18 +7,21 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers import folds
-from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.arrays import Indices, Mask
 from bayesgenes._helpers.seeds import stream
 from bayesgenes.classifiers.naive_bayes import NaiveBayes
 from bayesgenes.data import ids
 from bayesgenes.data.dataset import as_frame
 from bayesgenes.data.matrix import Checked, check_matrix, dense
+from bayesgenes.models.gaussian import Conjugate, Gaussian
+from bayesgenes.models.plug_ins import MeanSD
 from bayesgenes.selection.settings import Settings
 from bayesgenes.validation.confidence import GeneConfidence
 from bayesgenes.validation.permutations import permutation_test
 
 LEVEL = 0.05
-GENE_PERMUTATIONS = 999
+# A shuffle costs twenty times as much with batches, pairs or a model that is fitted iteratively.
+GENE_PERMUTATIONS, COSTLY_PERMUTATIONS = 999, 199
 # The second test cross-validates naive Bayes on this many genes, for each of this many shuffles.
 SET_SIZE, SET_FOLDS, SET_PERMUTATIONS = 50, 5, 199
 
@@ -49,24 +52,20 @@ class Signal:
         return self.p_value < LEVEL
 
 
-def within_blocks(X: pd.DataFrame, data: Checked, batches: Indices | None) -> pd.DataFrame:
-    """Take away the mean of each batch, and of each group that holds several classes.
+def gene_permutations(model: Any, data: Checked, batches: Indices | None) -> int:
+    """Return how often to shuffle the labels for the genes' adjusted p-values."""
+    quick = isinstance(model, Conjugate | MeanSD) and batches is None and not _paired(data).any()
+    return GENE_PERMUTATIONS if quick else COSTLY_PERMUTATIONS
 
-    Labels are shuffled within those blocks, so the tests are exact with or without this. Without
-    it, differences between blocks would drown those between classes. If there are no blocks, X
-    itself comes back.
-    """
-    blocks = [] if batches is None else [batches == batch for batch in np.unique(batches)]
-    if data.groups is not None:
-        members = (data.groups == group for group in np.unique(data.groups))
-        blocks += [rows for rows in members if np.ptp(data.y[rows])]
-    if not blocks:
-        return X
+
+def centred(X: pd.DataFrame, blocks: Indices) -> pd.DataFrame:
+    """Take each block's mean from each gene. Labels play no part, so shuffling stays exact."""
     values = np.array(dense(check_matrix(X)[0]), dtype=np.float64)
-    values -= np.nan_to_num(np.fmin.reduce(values))  # keeps a constant gene exactly constant
-    for rows in [np.full(len(values), True), *blocks]:
-        block = values[rows]
-        values[rows] -= np.nansum(block, axis=0) / np.maximum((block == block).sum(axis=0), 1)
+    for block in np.unique(blocks):
+        part = values[blocks == block]
+        part -= np.fmin.reduce(part)  # which leaves a constant gene at exactly 0
+        observed = np.maximum(np.count_nonzero(part == part, axis=0), 1)
+        values[blocks == block] = part - np.nansum(part, axis=0) / observed
     return as_frame(values, X.index, X.columns)
 
 
@@ -82,6 +81,9 @@ def signal_of(
     """Test values whose transform never saw the labels, so that shuffling those stays exact."""
     p_gene, p_set = float(confidence.genes["p_adjusted"].min()), None
     if p_gene > 1 / (SET_PERMUTATIONS + 1):
+        if data.groups is not None and isinstance(settings.model, Gaussian):
+            # Differences between patients would drown those within each of them.
+            X = centred(X, np.where(_paired(data), data.groups, -1))
         classifier = NaiveBayes(
             min(SET_SIZE, X.shape[1]),
             model=settings.model,
@@ -97,6 +99,13 @@ def signal_of(
         p_set = test.p_value
     signal = Signal(p_gene, p_set, attainable=True)
     return signal if signal.found else Signal(p_gene, p_set, _attainable(data, batches, seed))
+
+
+def _paired(data: Checked) -> Mask:
+    """Return which samples share their group with one of another class."""
+    if data.groups is None:
+        return np.zeros(len(data.y), bool)
+    return pd.Series(data.y).groupby(data.groups).transform("nunique").to_numpy() > 1
 
 
 def _attainable(data: Checked, batches: Indices | None, seed: int) -> bool:

@@ -20,12 +20,11 @@ from bayesgenes.analysis.preparation import (
     transformed,
 )
 from bayesgenes.analysis.result import Analysis
-from bayesgenes.analysis.significance import GENE_PERMUTATIONS, signal_of, within_blocks
+from bayesgenes.analysis.significance import centred, gene_permutations, signal_of
 from bayesgenes.classifiers.average.estimator import ModelAverage
 from bayesgenes.classifiers.naive_bayes import NaiveBayes
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.matrix import check, check_factor
-from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.search.top_k import TopK
 from bayesgenes.selection.best_set import select
 from bayesgenes.selection.gene_scores import score_genes
@@ -123,14 +122,15 @@ def analyze(
         curves: tuple[ErrorCurve, ...] = ()
         if settings.nested:  # or else each point would cost as much as the whole analysis
             plain = clone(naive).set_params(k=k if len(sizes) > 1 else "auto", calibrate=False)
-            leaky = leaky_error_curve(
-                plain, X, y, k=plain.k, cv=cv, repeats=repeats, groups=groups, **work
-            )
-            curves = (held_out.curve(plain.learner(raw)), leaky)
+            curves = (held_out.curve(plain.learner(raw)),)
+            if not settings.n_forced:
+                folding = {"cv": cv, "repeats": repeats, "groups": groups}
+                curves += (leaky_error_curve(plain, X, y, k=plain.k, **folding, **work),)
 
-        # Only the Gaussian model compares samples within blocks, in score_genes as here.
-        tested = within_blocks(X, raw, batches) if isinstance(settings.model, Gaussian) else X
-        runs: dict[str, Any] = {"repeats": SEARCH_RUNS, "n_permutations": GENE_PERMUTATIONS}
+        # The tests allow for batches by themselves, but the genes that each fold chooses would not.
+        tested = X if batches is None else centred(X, batches)
+        shuffles = gene_permutations(settings.model, raw, batches)
+        runs: dict[str, Any] = {"repeats": SEARCH_RUNS, "n_permutations": shuffles}
         stability = rsn(tested, y, size, cv=cv, **runs, **keywords, **design, **work)
         signal = signal_of(tested, raw, batches, stability, settings, seed, n_jobs)
 
@@ -169,7 +169,6 @@ def analyze(
         _logged=logged,
         _resolved=settings,
         _stability=stability,
-        _is_centred=tested is not X,
     )
 
 

@@ -1,0 +1,169 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+
+import bayesgenes as bg
+from bayesgenes.analysis import significance
+from bayesgenes.data.dataset import as_frame
+
+STRONG = bg.simulate(n_samples=40, n_genes=60, n_informative=4, effect=2.5)
+X, y = STRONG.X, STRONG.y
+IS_B = (y == "B").to_numpy()[:, None]
+NOISE = pd.DataFrame(np.random.default_rng(1).normal(size=X.shape), X.index, X.columns)
+COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(np.exp(X + 3)), X.index, X.columns)
+
+
+@pytest.fixture(autouse=True)
+def fewer_permutations(monkeypatch):
+    monkeypatch.setattr(significance, "GENE_PERMUTATIONS", 99)
+    monkeypatch.setattr(significance, "COSTLY_PERMUTATIONS", 99)
+    monkeypatch.setattr(significance, "SET_PERMUTATIONS", 49)
+
+
+def analyze(*parts, cv=4, n_jobs=1, batches=None, **options):
+    return bg.analyze(bg.Dataset(*parts, batches=batches), cv=cv, n_jobs=n_jobs, **options)
+
+
+def test_a_strong_signal_is_found_with_its_genes():
+    found = analyze(X, y)
+    assert "There is a clear signal." in found.summary()
+    assert set(found.confirmed_genes) == set(STRONG.informative)
+    assert found.genes.loc[found.confirmed_genes, "in_model"].all()
+    assert isinstance(found.model, bg.ModelAverage)
+    assert found.validation.error <= 0.1
+
+
+def test_noise_is_called_noise():
+    found = analyze(NOISE, y)
+    assert "There is little or no signal." in found.summary()
+    assert "No single gene holds up." in found.summary()
+    honest, leaky = found.curves
+    assert leaky.error[10] < honest.error[10] - 0.1
+
+
+def test_many_weak_genes_are_a_signal_too():
+    # Every gene gets the same modest difference, so that none stands out.
+    exact = NOISE - NOISE.groupby(y).transform("mean")
+    found = analyze(exact / exact.std() + 0.6 * IS_B, y)
+    assert found.signal.p_gene > 0.5
+    assert found.signal.found
+
+
+def test_six_samples_cannot_show_even_a_perfect_separation():
+    six = y.groupby(y).head(3).index
+    found = analyze((NOISE + 10 * IS_B).loc[six], y[six])
+    assert "too few samples to tell" in found.summary()
+
+
+@pytest.mark.parametrize("name", ["log-intensity", "library-size", "quantile"])
+@pytest.mark.filterwarnings("ignore:Over a quarter", "ignore:X looks like raw counts")
+def test_the_transform_is_learnt_inside_each_fold(name):
+    values = COUNTS.mask(NOISE > 2) + 0.5
+    found = analyze(values, y, transform=name)
+    expected = bg.cross_validate(found.model, values, y, cv=4, n_jobs=1)
+    pd.testing.assert_frame_equal(found.validation.probabilities, expected.probabilities, atol=1e-9)
+    one_size = make_pipeline(found.model[0], bg.NaiveBayes(5, calibrate=False))
+    assert found.curves[0].table["log_loss"][5] == pytest.approx(
+        bg.cross_validate(one_size, values, y, cv=4, n_jobs=1).log_loss
+    )
+
+
+def test_counts_are_transformed_unless_the_model_reads_them():
+    found = analyze(COUNTS, y)
+    assert found.settings["transform"] == "LibrarySize()"
+    assert "raw counts" in found.summary()
+    assert (found.model.predict(COUNTS * 5) == y).mean() > 0.9
+    assert analyze(COUNTS, y, model="counts", k=4).settings["transform"] == "none"
+
+
+def test_a_warning_is_given_once_and_kept():
+    with pytest.warns(UserWarning, match="raw counts") as caught:
+        found = analyze(COUNTS, y, transform="none", k=4)
+    assert len(caught) == 1
+    assert str(caught[0].message) in found.notes
+
+
+def test_repeated_arrays_of_a_patient_are_no_signal():
+    patients = pd.Series(y + (y.groupby(y).cumcount() // 4).astype(str))
+    copies = NOISE.groupby(patients).transform("first") + 0.1 * NOISE
+    assert analyze(copies, y, k=10).signal.found
+    found = analyze(copies, y, patients, k=10)
+    assert not found.signal.found
+    assert found.validation.error > 0.2
+
+
+def test_pairs_uncover_what_differences_between_patients_hide():
+    patients = y.groupby(y).cumcount()
+    values = NOISE + 20 * NOISE.iloc[::-1].to_numpy()[patients]
+    values.iloc[:, :1] += 3 * IS_B
+    assert list(analyze(values, y, patients, k=3).confirmed_genes) == [X.columns[0]]
+
+
+@pytest.mark.filterwarnings("ignore:batches is partly confounded")
+def test_a_batch_effect_is_not_taken_for_a_class_difference():
+    batches = (y == "B") ^ (y.groupby(y).cumcount() < 3)
+    values = NOISE + 5 * batches.to_numpy()[:, None] * (np.arange(60) >= 30)
+    assert analyze(values, y, k=5).signal.found
+    found = analyze(values, y, batches=batches, k=5)
+    assert not found.signal.found
+    assert found.across_batches.baseline == pytest.approx(6 / 40)
+    assert found.across_batches.error.estimate > 0.3
+    assert "confounded" in found.summary()
+
+    values.iloc[:, :1] += 3.5 * IS_B
+    assert list(analyze(values, y, batches=batches, k=5).confirmed_genes) == [X.columns[0]]
+
+
+def test_a_bad_array_is_named():
+    data = bg.simulate(n_samples=40, n_genes=300, bad_arrays=1)
+    found = bg.analyze(data, cv=3, k=5, n_jobs=1)
+    assert "1 array looks bad" in found.summary()
+    assert list(found.predictions.query("bad_array").index) == list(data.bad_samples)
+
+
+def test_order_workers_and_sparseness_change_nothing():
+    first = analyze(COUNTS, y)
+    shuffled = COUNTS.iloc[::-1, ::-1]
+    stored = as_frame(sparse.csc_array(shuffled.to_numpy(float)), shuffled.index, shuffled.columns)
+    second = analyze(stored, y, n_jobs=2)
+    pd.testing.assert_frame_equal(first.genes, second.genes)
+    pd.testing.assert_frame_equal(first.predictions, second.predictions.loc[X.index])
+
+
+def test_tuning_options_reach_naive_bayes_and_the_report():
+    found = analyze(X, y, k=2, scoring="correlated", search="annealing", outliers=None, cv=2)
+    assert found.model.k_ == len(found.selection.genes) == 2
+    assert found.model.settings_.items() <= found.settings.items()
+    assert "The search on all samples" in found.to_html()
+
+
+def test_forced_genes_are_in_the_model():
+    forced = X.columns.difference(STRONG.informative)[:2]
+    found = analyze(X, y, scoring=bg.WithPrior("evidence", include=list(forced)))
+    assert found.genes.loc[forced, "in_model"].all()
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (replace(STRONG, y=None), {}, "no classes"),
+        (bg.Dataset(X[:4], pd.Series(list("aabb"), X.index[:4])), {}, "Too few samples.*a 2, b 2"),
+        (replace(STRONG, groups=pd.Series(np.arange(40) % 3, X.index)), {}, "in 3 group"),
+        (replace(STRONG, batches=y), {}, "wholly confounded"),
+        (STRONG, {"transform": "sqrt"}, "transform must be one of auto, none"),
+        (STRONG, {"transform": np.log}, "transform must be one of auto, none"),
+        (STRONG, {"k": 61}, "above the number of genes"),
+    ],
+)
+def test_refusals_name_the_cause(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        bg.analyze(data, **options)
+
+
+def test_a_bare_matrix_is_refused():
+    with pytest.raises(TypeError, match=r"bg\.Dataset\(X, y\)"):
+        bg.analyze(X)

@@ -1,0 +1,220 @@
+import inspect
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn.pipeline import make_pipeline
+
+import bayesgenes as bg
+from bayesgenes.analysis.preparation import TRANSFORMS
+from bayesgenes.cli import main
+from bayesgenes.cli.options import WORDS
+from bayesgenes.models import MODELS
+from bayesgenes.outliers.thompson import RULES
+from bayesgenes.scores import SCORINGS
+from bayesgenes.search import SEARCHES
+from bayesgenes.validation.predictions import LOSSES
+
+DATA = bg.simulate(n_samples=48, n_genes=80, n_informative=5, effect=2.5)
+INTENSITIES = 2 ** (DATA.X + np.linspace(5, 13, 80))
+SHEET = pd.DataFrame({"class": DATA.y, "split": ["train", "train", "test"] * 16})
+FILES = "values.tsv --samples sheet.tsv --label class"
+
+
+def run(line):
+    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def table(source):
+    return pd.read_csv(source, sep="\t", index_col=0)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("study"))
+        INTENSITIES.T.to_csv("values.tsv", sep="\t", index_label="gene")
+        SHEET.to_csv("sheet.tsv", sep="\t", index_label="sample")
+        symbols = pd.Series("ABL1", DATA.informative[:1], name="symbol")
+        symbols.to_csv("genes.tsv", sep="\t", index_label="gene")
+        yield
+
+
+@pytest.fixture(scope="module")
+def analysed(folder):
+    return run(
+        f"analyze {FILES} --keep split=train --annotation genes.tsv --cv 3 --seed 5 --out a/b"
+    )
+
+
+def test_the_demo_finds_abl1():
+    result = run("demo --out demo")
+    assert result.exit_code == 0
+    assert "There is a clear signal." in result.stdout
+    assert set(table("demo/genes.tsv").index[:3]) == {"1636_g_at", "39730_at", "1635_at"}
+
+
+def test_analyze_does_what_python_does(analysed):
+    assert analysed.exit_code == 0
+    assert "raw intensities" in analysed.stdout
+    assert f"{DATA.informative[0]} (ABL1)" in analysed.stdout
+    data = bg.read("values.tsv", "sheet.tsv", "class", keep={"split": "train"})
+    expected = bg.analyze(data, cv=3, random_state=5).predictions
+    np.testing.assert_allclose(table("a/b/predictions.tsv")["p_A"], expected["p_A"], rtol=1e-5)
+
+
+def test_predict_scores_labelled_samples(analysed):
+    result = run(f"predict a/b/model.json {FILES} --drop split=train --out new.tsv")
+    written = table("new.tsv")
+    right = (written["predicted"] == DATA.y[written.index]).sum()
+    assert right >= 15
+    assert f"{right} of 16 are right." in result.stdout
+
+
+def test_predict_matches_genes_by_id_in_either_orientation(analysed):
+    INTENSITIES.iloc[:, ::-1].assign(extra=1.0).to_csv("turned.csv", index_label="id")
+    first, second = (run(f"predict a/b/model.json {name}") for name in ("values.tsv", "turned.csv"))
+    assert first.stdout == second.stdout
+    assert table(io.StringIO(first.stdout)).index.tolist() == DATA.X.index.tolist()
+
+
+def test_predict_names_a_missing_gene(analysed):
+    INTENSITIES.drop(columns=DATA.informative[1]).to_csv("short.csv", index_label="id")
+    result = run("predict a/b/model.json short.csv")
+    assert result.exit_code == 1
+    assert DATA.informative[1] in result.stderr
+
+
+def test_predict_warns_of_another_scale_in_one_line():
+    bg.save_model(bg.NaiveBayes(5).fit(DATA.X, DATA.y), "logged.json")
+    result = run("predict logged.json values.tsv --out wrong.tsv")
+    assert result.exit_code == 0
+    assert result.stderr.startswith("Warning: Over a quarter")
+    assert result.stderr.count("\n") == 1
+
+
+def test_predict_takes_a_model_with_numbers_for_ids():
+    X = DATA.X.set_axis(np.arange(80) * 3 + 100, axis=1)
+    fitted = bg.NaiveBayes(5).fit(X, pd.factorize(DATA.y)[0])
+    bg.save_model(fitted, "numbers.json")
+    X.T.iloc[::-1].to_csv("numbers.csv", index_label="gene")
+    written = table(io.StringIO(run("predict numbers.json numbers.csv").stdout))
+    np.testing.assert_allclose(written[["p_0", "p_1"]], fitted.predict_proba(X), rtol=1e-5)
+
+
+def test_outliers_names_the_bad_array():
+    data = bg.simulate(n_samples=48, n_genes=400, bad_arrays=1)
+    data.X.T.to_csv("spoilt.csv", index_label="gene")
+    result = run("outliers spoilt.csv --samples sheet.tsv --label class --alpha 0.001 --out o")
+    assert "alpha=0.001" in result.stdout
+    assert list(table("o/outliers_by_sample.tsv").query("bad").index) == list(data.bad_samples)
+
+
+def test_compare_equals_a_comparison_of_pipelines():
+    result = run(f"compare {FILES} -k 1 -k 5 --model huber --cv 3 --out c")
+    written = table("c/comparison.tsv")
+    assert len(written) == 3
+    assert written.index[0] in result.stdout
+    pipeline = make_pipeline(bg.LogIntensity(), bg.NaiveBayes(5, model="huber"))
+    expected = bg.cross_validate(pipeline, INTENSITIES, DATA.y, cv=3).log_loss
+    assert written["log_loss"]["NaiveBayes(k=5, model=huber)"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_robustness_ranks_estimators():
+    assert run(f"robustness {FILES} --only estimators -k 5 --cv 3 --out r").exit_code == 0
+    assert set(table("r/estimators.tsv").index) == set(bg.robustness.ESTIMATORS)
+
+
+def test_robustness_fits_the_gene_asked_for():
+    gene = DATA.informative[0]
+    options = f"--only likelihoods --likelihood normal --draws 50 --gene {gene} --out r"
+    assert run(f"robustness {FILES} --annotation genes.tsv {options}").exit_code == 0
+    effects = table("r/likelihood_effects.tsv")
+    assert effects["gene"].tolist() == [f"{gene} (ABL1)"]
+    assert abs(effects["effect"].item()) == pytest.approx(2.5, abs=0.8)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("analyse", 2, "No such command"),
+        (f"analyze {FILES}", 2, "Missing option '--out'"),
+        ("analyze absent.tsv --out x", 2, "'absent.tsv' does not exist"),
+        (f"analyze {FILES} --model normal --out x", 2, "'gaussian'"),
+        (f"analyze {FILES} -k 0 --out x", 2, "at least 1, or auto"),
+        (f"analyze {FILES} --merge A --out x", 2, "needs an = sign"),
+        (f"analyze {FILES} --keep s1 --keep split=test --out x", 2, "not both"),
+        (f"analyze {FILES} --outliers none --alpha 0.1 --out x", 2, "--outliers is none"),
+        (f"analyze {FILES} --merge A=B --out x", 1, "only one class"),
+        (f"analyze {FILES} --model huber --scoring evidence --out x", 1, '--scoring "g-score"'),
+        ("analyze values.tsv --samples sheet.tsv --out x", 1, "--label set to one of 'class'"),
+        ("predict sheet.tsv values.tsv", 1, "not a bayesgenes model"),
+        (f"robustness {FILES} --gene absent", 1, "'absent'"),
+    ],
+)
+def test_errors_are_one_line(line, status, message):
+    result = run(line)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (status, "", 1)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"analyze {FILES} --out sheet.tsv", "is not a folder"),
+        (f"compare {FILES} --out sheet.tsv/below", "is not a folder"),
+        (f"analyze {FILES} --annotation genes.tsv --out .", "replace the input genes.tsv"),
+        ("predict sheet.tsv values.tsv --out values.tsv", "replace the input values.tsv"),
+    ],
+)
+def test_an_unusable_destination_is_refused_before_reading(line, message, monkeypatch):
+    monkeypatch.setattr("bayesgenes.cli.files.read_data", pytest.fail)
+    result = run(line)
+    assert result.exit_code == 1
+    assert message in result.stderr
+
+
+def test_an_interrupt_leaves_earlier_results(analysed, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    before = table("a/b/genes.tsv")
+    monkeypatch.setattr("bayesgenes.analysis.report.images", interrupt)
+    assert run(f"analyze {FILES} --cv 2 -k 3 --out a/b").exit_code == 130
+    pd.testing.assert_frame_equal(table("a/b/genes.tsv"), before)
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "bayesgenes", "analyze", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--samples" in result.stdout
+    assert not {"numpy", "pandas", "matplotlib", "jinja2"} & set(result.stderr.split())
+
+
+def test_version():
+    assert bg.__version__ in run("--version").stdout
+
+
+def test_the_words_are_those_of_python():
+    from bayesgenes.robustness.likelihoods import BUILT_IN
+
+    known = {
+        "model": MODELS,
+        "scoring": ["auto", *SCORINGS],
+        "search": ["auto", *SEARCHES],
+        "transform": ["auto", *TRANSFORMS],
+        "metric": LOSSES,
+        "rule": RULES,
+        "likelihood": BUILT_IN,
+    }
+    assert {name: set(WORDS[name]) for name in known} == {n: set(w) for n, w in known.items()}
+
+
+@pytest.mark.parametrize("command", ["analyze", "predict", "outliers", "compare", "robustness"])
+def test_every_option_of_read_is_offered(command):
+    offered = {parameter.name for parameter in main.commands[command].params}
+    assert set(inspect.signature(bg.read).parameters) - offered == {"known_genes"}
