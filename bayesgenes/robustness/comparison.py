@@ -195,7 +195,7 @@ def compare(
     draws: int = 500,
     tune: int = 300,
     chains: int = 4,
-    target_accept: float = 0.85,
+    target_accept: float = 0.8,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> LikelihoodComparison:
@@ -232,7 +232,7 @@ def compare(
     outliers : "thompson", Thompson or callable
         The rule of the ``thompson`` row.
     draws, tune, chains, target_accept
-        As in ``pm.sample``.
+        As in ``pm.sample``, but the chains advance together and share their ``sample_stats``.
     random_state : int or Generator
     n_jobs : int, optional
         Processes among which to share the likelihoods. Each must load PyMC and compile, so by

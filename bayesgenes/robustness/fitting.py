@@ -22,7 +22,7 @@ from bayesgenes.robustness.study import Study
 
 CONJUGATE = ("normal", "thompson")
 # A refit only places the proposal for importance sampling, so it can be short.
-REFIT = Sampler(draws=150, tune=150, chains=2, target_accept=0.8)
+REFIT = Sampler(draws=75, tune=60, chains=2, target_accept=0.8)
 # NUTS takes smaller steps as columns are added.
 REFITS_PER_RUN = 64
 # Pareto k is an estimate, and can be low for a point that moves the posterior beyond all its draws.
@@ -112,7 +112,8 @@ def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
     exact |= high_k | (influence > MOST_INFLUENCE)
 
     # p(held out | rest) is the marginal likelihood of both over that of the rest.
-    groups, genes = exact.nonzero()
+    # Refits are sorted by score, so that their draws do not depend on the order of the rows.
+    groups, genes = np.argwhere(exact)[np.argsort(elpd[exact], kind="stable")].T
     both = everything.take(genes).without(by_fold[groups, :, genes].T)
     rest = both.without(members[groups].T)
     unresolved = np.zeros_like(high_k)

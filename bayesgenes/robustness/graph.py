@@ -72,7 +72,7 @@ def build(likelihood: Likelihood, n_classes: int, centre_scale: float | None = N
         mean = pm.Deterministic("mean", centre[:, None] + offset)
         pm.Deterministic("effect", mean[:, 1:] - mean[:, :1])
 
-        errors = likelihood((membership[:, None, :] * mean).sum(axis=-1), sigma)
+        errors = likelihood(pt.dot(membership, mean.T), sigma)
         _check_contract(likelihood, model, errors)
         pointwise = pm.logp(errors, x)
         tails = sum(pm.logp(rv, rv) for rv in own_parameters(model))
@@ -121,7 +121,7 @@ def _built_in(likelihood: Likelihood, n_classes: int) -> "Graph":
 
 @contextmanager
 def without_blas_warning() -> Iterator[None]:
-    """PyTensor warns when it finds no BLAS, which these models never call."""
+    """PyTensor warns when it finds no BLAS, which these small models do not need."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         yield

@@ -10,9 +10,9 @@ from bayesgenes.robustness.graph import Graph
 
 # Tails this heavy keep the weights bounded when the posterior is skewed.
 PROPOSAL_DF = 5
-PROPOSALS = 4000
+PROPOSALS = 2000
 # In nats. The proposal is refitted until the estimate is this precise, or the rounds run out.
-WANTED_ERROR = 0.02
+WANTED_ERROR = 0.025
 MOST_ROUNDS = 4
 
 

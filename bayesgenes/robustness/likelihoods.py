@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from scipy import stats
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
@@ -42,17 +41,33 @@ def mixture(location: Any, scale: Any) -> Any:
     Outliers are Cauchy: a second normal component could not absorb an error of any size.
     """
     share = pm.Beta("contamination", alpha=1, beta=19, dims="gene")
-    components = [
-        pm.Normal.dist(location, scale),
-        pm.Cauchy.dist(location, CONTAMINATION_WIDTH * scale),
-    ]
-    return pm.Mixture.dist(pm.math.stack([1 - share, share], axis=-1), components)
+    # pm.Mixture gives the same density, but stacks its components and takes three times as long.
+    return pm.CustomDist.dist(share, location, scale, logp=_mixture_logp, random=_mixture_random)
 
 
-def outlier_probability(residual: Floats, contamination: Floats) -> Floats:
+def outlier_probability(residual: Floats, share: Floats) -> Floats:
     """Return the chance that a residual, in units of ``scale``, came from the wide component."""
-    wide = contamination * stats.cauchy.pdf(residual, scale=CONTAMINATION_WIDTH)
-    return wide / (wide + (1 - contamination) * stats.norm.pdf(residual))
+    narrow, wide = _components(residual, share, np.exp)
+    return wide / (narrow + wide)
+
+
+def _components(residual: Any, share: Any, exp: Callable[[Any], Any]) -> tuple[Any, Any]:
+    narrow = (1 - share) / np.sqrt(2 * np.pi) * exp(-(residual**2) / 2)
+    return narrow, share * CONTAMINATION_WIDTH / np.pi / (CONTAMINATION_WIDTH**2 + residual**2)
+
+
+def _mixture_logp(value: Any, share: Any, location: Any, scale: Any) -> Any:
+    # The Cauchy density falls too slowly to underflow, so the sum needs no logarithms.
+    narrow, wide = _components((value - location) / scale, share, pm.math.exp)
+    return pm.math.log(narrow + wide) - pm.math.log(scale)
+
+
+def _mixture_random(
+    share: Floats, location: Floats, scale: Floats, rng: np.random.Generator, size: Any
+) -> Floats:
+    shape = np.shape(location) if size is None else size
+    wide = CONTAMINATION_WIDTH * rng.standard_cauchy(shape)
+    return location + scale * np.where(rng.random(shape) < share, wide, rng.normal(size=shape))
 
 
 BUILT_IN: dict[str, Likelihood] = {

@@ -25,7 +25,6 @@ MASS_WEIGHT = 10
 STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
-    "lp": "model_logp",
     "tree_depth": "depth",
     "n_steps": "tree_size",
     "step_size": "step_size",
@@ -67,28 +66,33 @@ def check_count(name: str, value: int, least: int) -> None:
 
 
 def sample(graph: Graph, columns: Columns, sampler: Sampler, rng: np.random.Generator) -> Draws:
-    """Draw from the posteriors of all columns together."""
+    """Draw from the posteriors of all columns together.
+
+    Most of the cost of a step is Python's, so chains advance side by side, as copies of the
+    columns. Each has its own start and momenta. They share their tuning and the length of each
+    trajectory, and so the sampler's statistics.
+    """
     # NUTS amplifies rounding error, so the order of a sum would otherwise change the draws.
     order = np.lexsort((*columns.x.T, columns.y))
     columns = replace(columns, x=columns.x[order], y=columns.y[order])
     start, variance = _start(graph, columns)
-    with graph.holding(columns):
-        chains = [_chain(graph, start, variance, sampler, own) for own in rng.spawn(sampler.chains)]
+    copies = np.tile(np.arange(columns.width), sampler.chains)
+    with graph.holding(columns.take(copies)):
+        theta, steps = _run(graph, start[copies], variance[copies], sampler, rng)
     return Draws(
-        np.stack([theta for theta, _ in chains]),
+        theta.reshape(sampler.draws, sampler.chains, *start.shape).swapaxes(0, 1),
         {
-            name: np.array([[step[key] for step in steps] for _, steps in chains])
+            name: np.tile([step[key] for step in steps], (sampler.chains, 1))
             for name, key in STATISTICS.items()
         },
     )
 
 
-def _chain(
+def _run(
     graph: Graph, start: Floats, variance: Floats, sampler: Sampler, rng: np.random.Generator
 ) -> tuple[Floats, list[dict]]:
-    point = graph.to_point(
-        start + START_SPREAD * np.sqrt(variance) * rng.uniform(-1, 1, start.shape)
-    )
+    jitter = START_SPREAD * np.sqrt(variance) * rng.uniform(-1, 1, start.shape)
+    point = graph.to_point(start + jitter)
 
     def advance(step: pm.NUTS, count: int) -> tuple[Floats, list[dict]]:
         nonlocal point
@@ -107,12 +111,14 @@ def _chain(
             initial_point=point,
             potential=QuadPotentialDiag(diagonal, rng=rng.spawn(1)[0]),
             target_accept=sampler.target_accept,
+            step_scale=1.0,  # the mass matrix is already about right, so steps can start long
             rng=rng.spawn(1)[0],
         )
         theta = advance(step, round(share * sampler.tune))[0]
         settled = theta[len(theta) // 4 :]
         weight = len(settled) / (len(settled) + MASS_WEIGHT)
-        variance = weight * settled.var(axis=0) + (1 - weight) * variance
+        within_chains = settled.var(axis=0).reshape(sampler.chains, -1, start.shape[1]).mean(axis=0)
+        variance = weight * np.tile(within_chains, (sampler.chains, 1)) + (1 - weight) * variance
     step.stop_tuning()
     return advance(step, sampler.draws)
 

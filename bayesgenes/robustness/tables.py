@@ -140,7 +140,7 @@ def _faults(row: pd.Series) -> list[str]:
     if not row["ess"] >= LEAST_ESS:
         found.append(f"the effective sample size is {row['ess']:.0f} (raise draws)")
     if row["divergences"]:
-        found.append(f"{row['divergences']:,} transitions diverged (raise target_accept)")
+        found.append(f"{row['divergences']:,} draws diverged (raise target_accept)")
     if row["unresolved"]:
         found.append(f"{row['unresolved']:,} refits were imprecise (a gene may have two modes)")
     return found

@@ -18,21 +18,35 @@ import pandas as pd
 import pymc as pm
 
 import bayesgenes as bg
-from bayesgenes.robustness.likelihoods import BUILT_IN
 
-SAMPLER = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.85}
+SAMPLER = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 PRIOR = bg.VariancePrior(df=4.0, variance=1.0)
-ERRORS = {"normal": {}, "Student-t, 3 df": {"tail_df": 3}, "3% gross": {"gross_errors": 0.03}}
+SCENARIOS = {"normal": {}, "Student-t, 3 df": {"tail_df": 3}, "3% gross": {"gross_errors": 0.03}}
 
 
-def sample_one_gene(x, second_class, likelihood):
+def mixture(location, sigma):
+    share = pm.Beta("share", 1, 19)
+    components = [pm.Normal.dist(location, sigma), pm.Cauchy.dist(location, 5 * sigma)]
+    return pm.Mixture.dist([1 - share, share], components)
+
+
+ERRORS_OF = {
+    "normal": pm.Normal.dist,
+    "thompson": pm.Normal.dist,
+    "student": lambda mu, sigma: pm.StudentT.dist(pm.Gamma("nu", 2, 0.1), mu=mu, sigma=sigma),
+    "laplace": lambda mu, sigma: pm.Laplace.dist(mu, sigma / np.sqrt(2)),
+    "mixture": mixture,
+}
+
+
+def sample_one_gene(x, second_class, name):
     """Fit one gene as a PyMC user would, and return the posterior mean of its effect."""
-    with pm.Model(coords={"gene": [0]}):
+    with pm.Model():
         variance = pm.InverseGamma("variance", PRIOR.df / 2, PRIOR.df * PRIOR.variance / 2)
         sigma = pm.math.sqrt(variance)
         effect = pm.Normal("effect", 0, sigma)
-        errors = likelihood(pm.Flat("centre") + effect * (second_class - 0.5), sigma)
-        pm.Potential("x", pm.logp(errors, x))
+        location = pm.Flat("centre") + effect * (second_class - 0.5)
+        pm.Potential("x", pm.logp(ERRORS_OF[name](location, sigma), x))
         fit = pm.sample(
             **SAMPLER,
             cores=1,
@@ -47,11 +61,11 @@ def plain(data, genes):
     second_class = (data.y == "B").to_numpy()
     dropped = pd.DataFrame(bg.Thompson()(data.X[genes], data.y), columns=genes)
     effects = []
-    for name, likelihood in BUILT_IN.items():
+    for name in ERRORS_OF:
         for gene in genes:
             kept = ~(dropped[gene].to_numpy() & (name == "thompson"))
             x = data.X[gene].to_numpy()
-            effects.append(sample_one_gene(x[kept], second_class[kept], likelihood))
+            effects.append(sample_one_gene(x[kept], second_class[kept], name))
     return np.array(effects)
 
 
@@ -85,7 +99,7 @@ def speed():
 
 def ranking(repeats):
     rows = []
-    for errors, options in ERRORS.items():
+    for errors, options in SCENARIOS.items():
         for seed in range(repeats):
             data = bg.simulate(80, 1000, 10, 1.0, seed, **options)
             found = bg.robustness.compare(data.X, data.y, data.informative)

@@ -25,7 +25,7 @@ def prior():
 @pytest.fixture(scope="session")
 def compared(spoilt, prior):
     X, y, genes, _ = spoilt
-    return bg.robustness.compare(X, y, genes, model=prior, chains=2, tune=200)
+    return bg.robustness.compare(X, y, genes, model=prior)
 
 
 @pytest.fixture(scope="session")
