@@ -22,7 +22,7 @@ def methods(found: Analysis) -> str:
         + (", with a mean for each batch." if data.batches is not None else ".")
     )
     classifier = (
-        "an average of naive Bayes and linear discriminant classifiers over gene-set sizes"
+        "a weighted average of naive Bayes, linear discriminant and sparse logistic rules"
         if settings["classifier"] == "ModelAverage"
         else f"a Bayes classifier on genes chosen by {settings['search']} search"
     )

@@ -189,4 +189,5 @@ def _gene_table(
 ) -> pd.DataFrame:
     table = pd.concat([confidence[["p_adjusted", "confidence"]].loc[scores.index], scores], axis=1)
     table["in_model"] = table.index.isin(classifier.genes_)
-    return table.join(annotation, rsuffix="_annotation").rename_axis("gene")
+    renamed = {name: f"{name}_annotation" for name in table.columns}
+    return table.join(annotation.rename(columns=renamed)).rename_axis("gene")
