@@ -25,9 +25,13 @@ def normal(location: Any, scale: Any) -> Any:
 
 
 def student(location: Any, scale: Any) -> Any:
-    """Student-t errors, with degrees of freedom ν ~ Gamma(2, rate 0.1) for each gene."""
+    """Student-t errors, with degrees of freedom ν ~ Gamma(2, rate 0.1) for each gene.
+
+    The factor √(ν/(ν + 2)) keeps the SD near ``scale`` and stays finite for any ν. Without it, the
+    prior on the variance, which is learnt from sample variances, would count against heavy tails.
+    """
     nu = pm.Gamma("nu", alpha=2, beta=0.1, dims="gene")
-    return pm.StudentT.dist(nu, mu=location, sigma=scale)
+    return pm.StudentT.dist(nu, mu=location, sigma=scale * pm.math.sqrt(nu / (nu + 2)))
 
 
 def laplace(location: Any, scale: Any) -> Any:

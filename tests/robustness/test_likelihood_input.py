@@ -11,7 +11,7 @@ from bayesgenes.robustness.graph import graph_of
 def test_a_users_likelihood_gets_a_row_like_any_other(clean, compared_clean):
     def mine(location, scale):
         tails = pm.Gamma("tails", 2, 0.1, dims="gene")
-        return pm.StudentT.dist(tails, mu=location, sigma=scale)
+        return pm.StudentT.dist(tails, mu=location, sigma=scale * pm.math.sqrt(tails / (tails + 2)))
 
     found = bg.robustness.compare(*clean, likelihoods=[], extra={"mine": mine}, chains=2, tune=150)
     expected = compared_clean.table.loc["student", "elpd"]

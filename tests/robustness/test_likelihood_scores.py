@@ -134,7 +134,8 @@ def test_saved_log_likelihood_is_that_of_the_saved_parameters(compared, name):
     mean, sigma = draw["mean"].sel(label=about["sample_label"]).to_numpy(), draw["sigma"].to_numpy()
     expected = stats.norm.logpdf(x, mean, sigma)
     if name == "student":
-        expected = stats.t.logpdf(x, draw["nu"], mean, sigma)
+        nu = draw["nu"].to_numpy()
+        expected = stats.t.logpdf(x, nu, mean, sigma * np.sqrt(nu / (nu + 2)))
     elif name == "laplace":
         expected = -np.sqrt(2) * np.abs(x - mean) / sigma - np.log(np.sqrt(2) * sigma)
     elif name == "mixture":
