@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -123,8 +123,9 @@ def analyze(
         if settings.nested:  # or else each point would cost as much as the whole analysis
             plain = clone(naive).set_params(k=k if len(sizes) > 1 else "auto", calibrate=False)
             curves = (held_out.curve(plain.learner(raw)),)
-            if not settings.n_forced:
-                folding = {"cv": cv, "repeats": repeats, "groups": groups}
+            folding = {"cv": cv, "repeats": repeats, "groups": groups}
+            # It only illustrates, and refuses a set with a gene that some fold cannot choose.
+            with suppress(ValueError):
                 curves += (leaky_error_curve(plain, X, y, k=plain.k, **folding, **work),)
 
         # The tests allow for batches by themselves, but the genes that each fold chooses would not.

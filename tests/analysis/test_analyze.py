@@ -141,6 +141,10 @@ def test_tuning_options_reach_naive_bayes_and_the_report():
     assert "The search on all samples" in found.to_html()
 
 
+def test_a_gene_seen_in_one_sample_does_not_stop_the_analysis():
+    assert analyze(X.assign(rare=np.eye(40)[0]), y).signal.found
+
+
 def test_forced_genes_are_in_the_model():
     forced = X.columns.difference(STRONG.informative)[:2]
     found = analyze(X, y, scoring=bg.WithPrior("evidence", include=list(forced)))
