@@ -53,7 +53,7 @@ class Moments:
     def of(cls, X: Floats, y: Indices, n_classes: int) -> "Moments":
         """Sum a row-major matrix, leaving out NaN."""
         sums = np.full((3, n_classes, X.shape[1]), np.nan)
-        _add_rows(X, y, sums, np.zeros(3 * BLOCK))
+        _add_rows(X, y, np.zeros(len(y), bool), sums, np.zeros(3 * BLOCK), np.empty_like(y))
         return cls(*sums)
 
     @classmethod
@@ -66,7 +66,9 @@ class Moments:
     def without_rows(self, X: Floats, y: Indices, kept: Mask) -> "Moments":
         """Return the moments of the kept rows, given that these are the moments of all of X."""
         sums = np.empty((3, *self.count.shape))
-        _subtract_rows(self.count, self.mean, self.ss, X, y, kept, sums, np.zeros(3 * BLOCK))
+        _subtract_rows(
+            self.count, self.mean, self.ss, X, y, kept, sums, np.zeros(3 * BLOCK), np.empty_like(y)
+        )
         return Moments(sums[0], sums[1], sums[2])
 
     def drop_cells(self, X: Floats, y: Indices, kept: Mask, cells: Cells) -> None:
@@ -136,14 +138,36 @@ _COUNT, _SUM, _SQUARES = 0, BLOCK, 2 * BLOCK
 
 
 @compiled
-def _accumulate(x: Floats, origin: Floats, work: Floats) -> None:
-    for g in range(min(len(x), BLOCK)):
-        distance = x[g] - origin[g]
-        seen = distance == distance
-        distance = distance if seen else 0.0
-        work[_COUNT + g] += 1.0 if seen else 0.0
-        work[_SUM + g] += distance
-        work[_SQUARES + g] += distance * distance
+def _accumulate(X: Floats, rows: Indices, start: int, origin: Floats, work: Floats) -> None:
+    """Add the distances from ``origin`` of one block of these rows to the running sums."""
+    block, fours = slice(start, start + BLOCK), len(rows) // 4 * 4
+    for i in range(0, fours, 4):  # reading four rows at once keeps the memory busy
+        a, b, c, d = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
+        _add_pieces((X[a, block], X[b, block], X[c, block], X[d, block]), origin, work)
+    for row in rows[fours:]:
+        _add_pieces((X[row, block],), origin, work)
+
+
+@compiled
+def _add_pieces(pieces: tuple[Floats, ...], origin: Floats, work: Floats) -> None:
+    for g in range(min(len(origin), BLOCK)):
+        n, total, squares = work[_COUNT + g], work[_SUM + g], work[_SQUARES + g]
+        for i in range(len(pieces)):
+            distance = pieces[i][g] - origin[g]
+            seen = distance == distance
+            distance = distance if seen else 0.0
+            n, total = n + (1.0 if seen else 0.0), total + distance
+            squares += distance * distance
+        work[_COUNT + g], work[_SUM + g], work[_SQUARES + g] = n, total, squares
+
+
+@compiled
+def _rows_of(y: Indices, c: int, skipped: Mask, room: Indices) -> Indices:
+    n = 0
+    for row in range(len(y)):
+        if y[row] == c and not skipped[row]:
+            room[n], n = row, n + 1
+    return room[:n]
 
 
 @compiled
@@ -155,22 +179,21 @@ def _collect(work: Floats, g: int) -> tuple[float, float, float]:
 
 
 @compiled
-def _add_rows(X: Floats, y: Indices, out: Floats, work: Floats) -> None:
+def _add_rows(X: Floats, y: Indices, none: Mask, out: Floats, work: Floats, room: Indices) -> None:
     # Distances are taken from a class's first value, so that a large offset costs no precision.
-    for start in range(0, X.shape[1], BLOCK):
-        block = slice(start, start + BLOCK)
-        for c in range(out.shape[1]):
+    for c in range(out.shape[1]):
+        rows = _rows_of(y, c, none, room)
+        for start in range(0, X.shape[1], BLOCK):
+            block = slice(start, start + BLOCK)
             count, first, ss = out[0, c, block], out[1, c, block], out[2, c, block]
-            unset = 1
-            for row in range(len(X)):
-                if y[row] == c:
-                    x = X[row, block]
-                    if unset:
-                        unset = 0
-                        for g in range(len(x)):
-                            first[g] = first[g] if first[g] == first[g] else x[g]
-                            unset += first[g] != first[g]
-                    _accumulate(x, first, work)
+            for row in rows:
+                x, unset = X[row, block], 0
+                for g in range(len(x)):
+                    first[g] = first[g] if first[g] == first[g] else x[g]
+                    unset += first[g] != first[g]
+                if not unset:
+                    break
+            _accumulate(X, rows, start, first, work)
             for g in range(min(len(count), BLOCK)):
                 n, total, squares = _collect(work, g)
                 count[g] = n
@@ -198,21 +221,21 @@ def _subtract_rows(
     kept: Mask,
     out: Floats,
     work: Floats,
+    room: Indices,
 ) -> None:
     for c in range(len(count)):
+        leaving = _rows_of(y, c, kept, room)
         for start in range(0, X.shape[1], BLOCK):
             block = slice(start, start + BLOCK)
             n, centre, before = count[c, block], mean[c, block], ss[c, block]
             new_n, new_centre, after = out[0, c, block], out[1, c, block], out[2, c, block]
-            touched, unreliable = False, 0
-            for row in range(len(y)):
-                if y[row] == c and not kept[row]:
-                    touched = True
-                    _accumulate(X[row, block], centre, work)
-            if not touched:
-                for g in range(len(n)):
-                    new_n[g], new_centre[g], after[g] = n[g], centre[g], before[g]
+            if not len(leaving):
+                for source, target in ((n, new_n), (centre, new_centre), (before, after)):
+                    for g in range(len(source)):
+                        target[g] = source[g]
                 continue
+            _accumulate(X, leaving, start, centre, work)
+            unreliable = 0
             for g in range(min(len(n), BLOCK)):
                 gone, total, squares = _collect(work, g)
                 left = n[g] - gone

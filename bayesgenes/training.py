@@ -12,6 +12,7 @@ from bayesgenes._helpers import memory
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
 from bayesgenes.data import ids
 from bayesgenes.data.matrix import Checked, Matrix, dense
+from bayesgenes.data.rows import Rows
 from bayesgenes.moments import Cells, Moments
 from bayesgenes.outliers.esd import SortedGenes
 from bayesgenes.outliers.thompson import OutlierRule, Thompson
@@ -99,17 +100,19 @@ class Training:
             self._X = read_only(self.columns(slice(None)))
         return self._X
 
-    def columns(self, genes: Indices | slice) -> Floats:
-        """Return a new array of ``X[:, genes]``, without building all of ``X``."""
+    def columns(self, genes: Indices | slice, rows: Indices | slice = slice(None)) -> Floats:
+        """Return a new array of ``X[rows][:, genes]``, without building all of ``X``."""
         if isinstance(genes, slice):
             positions = np.arange(*genes.indices(self.n_genes))
         else:
             genes = positions = np.asarray(genes, np.intp)
         self.require_room(len(positions))
-        values = dense(self.data.X[:, genes])[self.rows].astype(np.float64, order="C", copy=False)
+        values = self.raw(rows)[:, genes].astype(np.float64, order="C", copy=False)
         if self.outliers is not None:
             cells = self._cleaned()[1]
-            _blank(values, positions, self._kept.cumsum() - 1, cells.rows, cells.genes)
+            place = np.full(len(self._kept), -1)
+            place[self.rows[rows]] = np.arange(len(values))
+            _blank(values, positions, place, cells.rows, cells.genes)
         return values
 
     def require_room(self, n_genes: int) -> None:
@@ -122,9 +125,9 @@ class Training:
         for genes in _slices(self.data.X):
             yield genes, self.columns(genes)
 
-    def raw(self, rows: Indices) -> Floats:
-        """Return some of these samples as new data would come: with nothing dropped."""
-        return dense(self.data.X[self.rows[rows]])
+    def raw(self, rows: Indices | slice) -> Any:
+        """Return a view of some of these samples as new data would come, with nothing dropped."""
+        return Rows(self.data.X, self.rows[rows])
 
     def sorted_genes(self) -> SortedGenes | None:
         """Return the genes of all of ``data`` in sorted order, if there is room to keep them.
@@ -244,5 +247,6 @@ def _blank(values: Floats, wanted: Indices, place: Indices, rows: Indices, genes
     for column, gene in enumerate(wanted):
         cell = np.searchsorted(genes, gene)
         while cell < len(genes) and genes[cell] == gene:
-            values[place[rows[cell]], column] = np.nan
+            if place[rows[cell]] >= 0:
+                values[place[rows[cell]], column] = np.nan
             cell += 1

@@ -88,7 +88,14 @@ def progress(total: int, description: str) -> Iterator[Any]:
     with tqdm(
         total=total, desc=description, disable=None, delay=PROGRESS_DELAY_SECONDS, leave=False
     ) as bar:
-        yield bar
+        try:
+            yield bar
+        except SystemError as error:
+            # Numba reports Ctrl-C like this if it comes while a loop is handing back its arrays.
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise cause if isinstance(cause, KeyboardInterrupt) else error from None
 
 
 @dataclass(eq=False)

@@ -53,7 +53,7 @@ class Novelty:
     def p_typical(self, X_new: Floats) -> Floats:
         """Return the chance that a sample of the nearest class lies at least this far from it."""
         distance, n_genes = _distance(
-            (X_new[:, None, self.genes] - self.location) ** 2 / self.variance
+            (X_new[:, self.genes][:, None] - self.location) ** 2 / self.variance
         )
         # Few genes give a noisy distance: that of a χ² variable is the least to expect.
         spread = np.maximum(self.spread, np.sqrt(2 / 9 / np.maximum(n_genes, 1)))

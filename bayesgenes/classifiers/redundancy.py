@@ -15,6 +15,8 @@ from bayesgenes.training import Training
 # Slopes from few samples are noisy, so half of each is believed. A copy of a gene then keeps some
 # weight, and still speaks when the original is missing.
 TRUST = 0.5
+# This many samples of each class give a correlation to within about 0.03.
+ENOUGH_PER_CLASS = 500
 
 
 def gene_weights(training: Training, genes: Indices) -> Floats:
@@ -22,11 +24,22 @@ def gene_weights(training: Training, genes: Indices) -> Floats:
 
     Values are replaced by ranks, so that the weights suit every model and resist outliers.
     """
-    values = np.ascontiguousarray(np.fmin(training.columns(genes), np.inf).T)  # NaN sorts slowly
+    rows = _enough_rows(training)
+    values = np.ascontiguousarray(np.fmin(training.columns(genes, rows), np.inf).T)  # NaN is slow
+    y = training.y[rows]
     weights, by_class = np.empty(len(genes)), np.empty((2, training.n_classes))
-    score, residual = np.zeros((training.n_classes, len(training.y))), np.empty(len(training.y))
-    _sweep(values, values.argsort(axis=1), training.y, by_class, residual, score, weights)
+    score, residual = np.zeros((training.n_classes, len(y))), np.empty(len(y))
+    _sweep(values, values.argsort(axis=1), y, by_class, residual, score, weights)
     return weights
+
+
+def _enough_rows(training: Training) -> Indices | slice:
+    """Return all rows, or in a large study some of each class, evenly spread over the ids."""
+    if len(training.y) <= ENOUGH_PER_CLASS:
+        return slice(None)
+    by_id = np.argsort(training.sample_ranks)
+    classes = (by_id[training.y[by_id] == c] for c in range(training.n_classes))
+    return np.concatenate([rows[:: 1 + len(rows) // ENOUGH_PER_CLASS] for rows in classes])
 
 
 @compiled

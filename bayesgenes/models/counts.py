@@ -121,7 +121,7 @@ class NegativeBinomial(Predictive):
     profile: Floats
 
     def log_density(self, X_new: Floats) -> Floats:
-        counts, for_size = X_new[:, None, self.genes], X_new[:, self.reference]
+        counts, for_size = X_new[:, self.genes][:, None], X_new[:, self.reference]
         values = np.hstack([counts[:, 0], for_size])
         if (values < 0).any() or np.sum(values % 1 > 0) > MOST_FRACTIONAL * np.sum(values > 0):
             raise ValueError(

@@ -96,7 +96,7 @@ class Binned(Predictive):
     log_probability: Floats
 
     def log_density(self, X_new: Floats) -> Floats:
-        values = X_new[:, None, self.genes]
+        values = X_new[:, self.genes][:, None]
         bins = (values > self.edges).sum(axis=1)
         found = self.log_probability[:, bins, np.arange(len(self.genes))].swapaxes(0, 1)
         return np.where(np.isnan(values), 0.0, found)

@@ -22,7 +22,7 @@ class LocationScale(Predictive):
     df: Floats | None = None
 
     def log_density(self, X_new: Floats) -> Floats:
-        distance = (X_new[:, None, self.genes] - self.location) / self.scale
+        distance = (X_new[:, self.genes][:, None] - self.location) / self.scale
         density = log_standard(distance, self.df) - np.log(self.scale)
         density[np.isnan(distance)] = 0.0
         return density

@@ -23,7 +23,8 @@ class Predictive(ABC):
     def log_density(self, X_new: Floats) -> Floats:
         """Return (samples, classes, len(genes)) log densities, and 0 for NaN.
 
-        ``X_new`` has all the columns of the training matrix.
+        ``X_new`` has all the columns of the training matrix. Read it as ``X_new[:, genes]``: in a
+        fold it is a view that copies only what is asked for.
         """
 
 
@@ -79,6 +80,7 @@ class UsersPredictive(Predictive):
     fit: Any
 
     def log_density(self, X_new: Floats) -> Floats:
+        X_new = np.asarray(X_new)
         density = np.asarray(self.fit.log_density(X_new, self.genes), dtype=float)
         return np.where(np.isnan(X_new[:, None, self.genes]), 0.0, density)
 

@@ -1,15 +1,17 @@
 """Cross-validation in which everything is learnt inside the fold."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import check
+from bayesgenes.training import Training
 from bayesgenes.validation import ranking
 from bayesgenes.validation.intervals import Estimate, interval, rate_interval
 from bayesgenes.validation.predictions import LOSSES, OutOfFold
@@ -82,12 +84,32 @@ def validate(
     if ranking.has_pairs(folds, training):
         pairs: Deferred[OutOfFold] = Deferred(value=run)
     else:
-        own = training.detached()
-        pairs = Deferred(lambda: runner.run(ranking.pairing_folds(own, splits.seed), n_jobs, own))
+        pairs = Deferred(partial(_pair_out, runner, _fingerprint(training), splits.seed, n_jobs))
     classes = training.data.classes
     positive = classes[1] if positive is None and len(classes) == 2 else positive
     method, samples = splits.describe(training), training.data.samples
     return CrossValidation(runner.description, method, classes, positive, samples, run, pairs)
+
+
+def _pair_out(runner: Runner, fingerprint: bytes, seed: int, n_jobs: int | None) -> OutOfFold:
+    if _fingerprint(runner.training) != fingerprint:
+        raise RuntimeError(
+            "X was changed in place after cross-validation, and the AUC still has to read it. "
+            "Read .auc before changing X, or pass a copy."
+        )
+    return runner.run(ranking.pairing_folds(runner.training, seed), n_jobs)
+
+
+def _fingerprint(training: Training) -> bytes:
+    """Sum each sample's bits. Keeping a copy instead would add a third to the time of all folds."""
+    X = training.data.X
+    if not training.data.borrowed:
+        return b""
+    values = X.data[None] if sparse.issparse(X) else X
+    bits = values.view(f"u{values.itemsize}")
+    return (
+        bits.sum(axis=1, dtype=bits.dtype).tobytes() + values[:, :: 1 + X.shape[1] // 16].tobytes()
+    )
 
 
 @result

@@ -163,12 +163,15 @@ def test_results_ignore_row_order_workers_and_backend(data):
     pd.testing.assert_frame_equal(probabilities(data.X.iloc[::-1]), expected)
 
 
-def test_a_late_auc_is_of_the_data_as_it_was(data):
+def test_a_late_auc_is_never_of_other_data(data):
     X = np.ascontiguousarray(data.X).copy()
     expected = bg.cross_validate(TALK, X, data.y, cv="loo").auc
     run = bg.cross_validate(TALK, X, data.y, cv="loo")
-    X[:] = 0
-    assert pickle.loads(pickle.dumps(run)).auc == expected
+    saved = pickle.dumps(bg.cross_validate(TALK, X, data.y, cv="loo"))
+    X[[3, 40]] = X[[40, 3]]
+    assert pickle.loads(saved).auc == expected
+    with pytest.raises(RuntimeError, match="changed in place"):
+        print(run.auc)
 
 
 def test_a_classifier_without_probabilities_gets_the_other_metrics(data):

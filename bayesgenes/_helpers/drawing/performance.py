@@ -26,7 +26,8 @@ def draw_error_curve(
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="number of genes, k", ylabel="cross-validated error")
-    ax.set_ylim(0, ax.dataLim.ymax * 1.05 + 0.01)
+    ax.update_datalim([(k[0], 0)])  # errors are read from zero
+    ax.autoscale_view()
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False)
     return ax

@@ -71,7 +71,7 @@ class Pool:
         return set_aside(X_new[:, self.density.genes], self.accepted)
 
     def read(self, X_new: Floats) -> Readings:
-        values = X_new.take(self.density.genes, axis=1).astype(np.float64, copy=False)
+        values = X_new[:, self.density.genes].astype(np.float64, order="C", copy=False)
         ignored = set_aside(values, self.accepted)
         values[ignored] = np.nan
         values = _linear_scale(values, self.counts)
@@ -136,8 +136,8 @@ class Members:
         """Return (members, samples, classes) log likelihoods, before any temperature."""
         pool, parts = self.pool(np.arange(len(self.genes))), []
         n_chunks = 1 + len(X_new) * self.coefficients[0].size // CELLS_PER_BLOCK
-        for rows in np.array_split(X_new, n_chunks):
-            read = pool.read(rows)
+        for rows in np.array_split(np.arange(len(X_new)), n_chunks):
+            read = pool.read(X_new[rows])
             by_kind = (
                 _weighted_sums(read.densities, self.included[:, None]),
                 _weighted_sums(read.deviations, self.coefficients),
