@@ -1,6 +1,6 @@
 """Do the intervals cover, and is noise called noise? Simulations with known answers.
 
-python examples/benchmarks/honesty.py [--draws 300]
+python examples/benchmarks/honesty.py [--draws 200]
 """
 
 import argparse
@@ -83,7 +83,7 @@ def table(study, designs, draws):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=300)
+    parser.add_argument("--draws", type=int, default=200)
     draws = parser.parse_args().draws
     warnings.filterwarnings("ignore", "Over a quarter")
     print(f"Coverage of 95% intervals, {draws} draws\n{table(coverage, DESIGNS, draws)}\n")
