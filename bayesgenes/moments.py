@@ -72,9 +72,9 @@ class Moments:
         return Moments(sums[0], sums[1], sums[2])
 
     def drop_cells(self, X: Floats, y: Indices, kept: Mask, cells: Cells) -> None:
-        """Take cells out of these moments of the kept rows, in place."""
+        """Take cells out of these moments of the kept rows, in place, ignoring other rows' cells."""
         before = np.empty(len(cells.rows))
-        _subtract_cells(self.count, self.mean, self.ss, X, y, kept.copy(), *cells, before)
+        _subtract_cells(self.count, self.mean, self.ss, X, y, kept, *cells, before, kept.copy())
 
     def take(self, genes: Indices | slice) -> "Moments":
         """Return the moments of some genes."""
@@ -261,27 +261,26 @@ def _subtract_cells(
     genes: Indices,
     values: Floats,
     before: Floats,
+    staying: Mask,
 ) -> None:
     for i in range(len(rows)):
-        c, g = y[rows[i]], genes[i]
-        before[i] = ss[c, g]
-        n, centre, change = merged(count[c, g], mean[c, g], -1.0, values[i])
-        count[c, g], mean[c, g], ss[c, g] = (
-            n,
-            centre if n else 0.0,
-            before[i] + change if n else 0.0,
-        )
+        row = np.uintp(rows[i])
+        c, g, leaves = np.uintp(y[row]), np.uintp(genes[i]), np.float64(kept[row])
+        before[i] = ss[c, g] * leaves
+        n, centre, change = merged(count[c, g], mean[c, g], -leaves, values[i])
+        count[c, g], mean[c, g] = n, centre if n else 0.0
+        ss[c, g] = ss[c, g] + change if n else 0.0
     for i in range(len(rows)):
-        c, g = y[rows[i]], genes[i]
+        c, g = np.uintp(y[np.uintp(rows[i])]), np.uintp(genes[i])
         if ss[c, g] < RELIABLE_SHARE * before[i]:
             first = last = i
             while first and genes[first - 1] == g:
                 first -= 1
             while last < len(rows) and genes[last] == g:
                 last += 1
+            for row in range(len(kept)):
+                staying[row] = kept[row]
             for j in range(first, last):
-                kept[rows[j]] = False
-            mean[c, g], ss[c, g] = _add_afresh(X, y, kept, c, g)
-            for j in range(first, last):
-                kept[rows[j]] = True
-                before[j] = -np.inf if y[rows[j]] == c else before[j]
+                staying[rows[j]] = False
+                before[j] = 0.0 if y[rows[j]] == c else before[j]
+            mean[c, g], ss[c, g] = _add_afresh(X, y, staying, np.intp(c), np.intp(g))

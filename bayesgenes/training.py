@@ -80,7 +80,8 @@ class Training:
             return self
         X = self.data.X.copy()
         X = X if sparse.issparse(X) else read_only(X)
-        return self._view(self._kept, data=replace(self.data, X=X, borrowed=False))
+        data = replace(self.data, X=X, borrowed=False)
+        return self._view(self._kept, data=data, _shared=_Shared(data))
 
     @property
     def moments(self) -> Moments:
@@ -90,8 +91,9 @@ class Training:
     @property
     def dropped(self) -> Cells:
         """The dropped values, with ``rows`` counted among these samples."""
-        cells = self._cleaned()[1]
-        return cells._replace(rows=(np.cumsum(self._kept) - 1)[cells.rows])
+        rows, genes, values = self._cleaned()[1]
+        ours = self._kept[rows]  # a tuning fold's list still has cells of the rows it left out
+        return Cells((np.cumsum(self._kept) - 1)[rows[ours]], genes[ours], values[ours])
 
     @property
     def X(self) -> Floats:
@@ -130,17 +132,9 @@ class Training:
         return Rows(self.data.X, self.rows[rows])
 
     def sorted_genes(self) -> SortedGenes | None:
-        """Return the genes of all of ``data`` in sorted order, if there is room to keep them.
-
-        They take half as much memory again as the matrix. A large matrix that has already been
-        copied once, or a sparse one, is better sorted a block at a time.
-        """
+        """Return the genes of all of ``data`` in order, if it is small enough to keep them so."""
         X = self.data.X
-        with _sorting:
-            if self._shared.ordered is None and not sparse.issparse(X):
-                room = X.nbytes < memory.SMALL or (self.data.borrowed and memory.fits(2 * X.nbytes))
-                self._shared.ordered = SortedGenes.of(X) if room else None
-        return self._shared.ordered
+        return None if sparse.issparse(X) or X.nbytes > memory.SMALL else self._shared.order_of(X)
 
     @property
     def class_counts(self) -> Indices:
@@ -190,7 +184,8 @@ class Training:
         moments = self._whole[genes.start].without_rows(X, y, kept)
         if isinstance(self.outliers, Thompson):
             if genes.start not in self._flagged:
-                self._flagged[genes.start] = self._flag(self.outliers, X, moments)
+                ordered = self._shared.order_of(X) if whole_matrix else SortedGenes.of(X)
+                self._flagged[genes.start] = self.outliers.flag(ordered, y, kept, moments)
             cells = self.outliers.drop(self._flagged[genes.start], y, kept, moments)
         elif users_mask is not None:
             columns, rows = users_mask[:, genes].T.nonzero()
@@ -212,17 +207,6 @@ class Training:
             )
         return mask & ~np.isnan(X)
 
-    def _flag(self, rule: Thompson, X: Floats, moments: Moments) -> Cells:
-        if ordered := self.sorted_genes():
-            return rule.flag(ordered, self.data.y, self._kept, moments)
-        parts = []
-        for genes in _slices(X):
-            cells = rule.flag(
-                SortedGenes.of(X[:, genes]), self.data.y, self._kept, moments.take(genes)
-            )
-            parts.append(cells._replace(genes=cells.genes + genes.start))
-        return Cells.join(parts)
-
 
 class _Shared:
     """What all folds and permutations of one matrix have in common."""
@@ -231,6 +215,13 @@ class _Shared:
         self.sample_ranks = ids.ranks(data.samples)
         self.gene_ranks: Indices | None = None
         self.ordered: SortedGenes | None = None
+
+    def order_of(self, X: Floats) -> SortedGenes:
+        with _sorting:
+            if self.ordered is None:
+                memory.require_memory(2 * X.size, "Sorting the genes")
+                self.ordered = SortedGenes.of(X)
+            return self.ordered
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"ordered": None}  # quicker to sort again than to send

@@ -7,11 +7,11 @@ fold and permutation walks inwards from the ends of that one order.
 """
 
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
 from bayesgenes.data.matrix import row_major
 from bayesgenes.moments import Cells
 from bayesgenes.outliers.thresholds import thompson_threshold
@@ -21,6 +21,8 @@ ONE_IN = 5
 # With three points the threshold is all but the largest value that T can take.
 FEWEST_TESTED = 4
 
+# Genes are brought into cache this many at a time, if that makes at most _CACHED_CELLS.
+_FETCHED, _CACHED_CELLS = 512, 2**18
 _CELLS_PER_SORT = 2**17
 # A sum of squares that falls below this share of itself is added up afresh.
 _RELIABLE_SHARE = 1e-5
@@ -45,7 +47,8 @@ _LANES = 64
 (
     _LEFT,  # points not yet removed
     _FEWEST,  # points left when the walk ends
-    _FIRST,  # places, in the flattened sorted values, of the ends before the first step
+    _GENE,
+    _FIRST,  # places, in the flattened order, of the ends before the first step
     _LAST,
     _LOW,  # of the ends now
     _HIGH,
@@ -54,15 +57,15 @@ _LANES = 64
     _FURTHER,  # of the end that is further from the mean
     _BEHIND,  # of the point behind that one
     _N_PLACES,
-) = range(0, 11 * _LANES, _LANES)
+) = range(0, 12 * _LANES, _LANES)
 
 
 @dataclass(eq=False)
 class SortedGenes:
-    """Each gene's values in ascending order, with the missing ones last."""
+    """The order of each gene's values, ascending, with the missing ones last."""
 
-    values: Floats  # (genes, samples)
-    rows: Indices  # (genes, samples): the row that each value came from
+    X: Floats  # (samples, genes)
+    rows: Indices  # (genes, samples): the row of the smallest value, of the next, and so on
     observed: Indices  # (genes,)
     repeats: Indices  # (genes,): how many values equal the one before them
     # By α, the outliers of all rows together, which are the same for every permutation.
@@ -71,16 +74,19 @@ class SortedGenes:
     @classmethod
     def of(cls, X: Floats) -> "SortedGenes":
         n_samples, n_genes = X.shape
-        values = np.empty((n_genes, n_samples), X.dtype)
-        rows = np.empty(values.shape, np.uint16 if n_samples <= 2**16 else np.uint32)
+        rows = np.empty((n_genes, n_samples), np.uint16 if n_samples <= 2**16 else np.uint32)
         observed, repeats = np.empty((2, n_genes), np.intp)
         width = max(16, _CELLS_PER_SORT // n_samples)
         for start in range(0, n_genes, width):
             block = slice(start, start + width)
             part = row_major(np.fmin(X[:, block], np.inf).T)  # the vectorised sort takes no NaN
-            order = part.argsort(axis=1)
-            _arrange(part, order, values[block], rows[block], observed[block], repeats[block])
-        return cls(values, rows, observed, repeats)
+            _record_order(part, part.argsort(axis=1), rows[block], observed[block], repeats[block])
+        return cls(read_only(X), rows, observed, repeats)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The sorted values, (genes, samples). The test does without them, and so stays in cache."""
+        return row_major(np.take_along_axis(self.X.T, self.rows, axis=1))
 
     def extreme_cells(
         self, tested: Mask, moments: tuple[Floats, Floats, Floats], alpha: float, repeat: bool
@@ -92,8 +98,8 @@ class SortedGenes:
         whole = repeat and tested.all()
         if whole and alpha in self.of_all_rows:
             return self.of_all_rows[alpha]
-        n_genes, n_samples = self.values.shape
-        sorting = self.values.ravel(), self.rows.ravel(), tested.astype(np.float64)
+        n_genes, n_samples = self.rows.shape
+        sorting = self.X, self.rows.ravel(), tested.astype(np.float64)
         inputs = *sorting, self.observed, self.repeats, *moments, _limits(n_samples, alpha), repeat
         most = n_samples // ONE_IN + 1
         width, parts = _MOST_CELLS_AT_ONCE // most + 1, []
@@ -118,15 +124,15 @@ def _limits(n_samples: int, alpha: float) -> Floats:
 
 
 @compiled
-def _arrange(
-    part: Floats, order: Indices, values: Floats, rows: Indices, observed: Indices, repeats: Indices
+def _record_order(
+    part: Floats, order: Indices, rows: Indices, observed: Indices, repeats: Indices
 ) -> None:
     for g in range(len(part)):
         previous, seen, tied = -np.inf, 0, 0
         for place in range(part.shape[1]):
             row = np.uintp(order[g, place])
             value = part[g, row]
-            values[g, place], rows[g, place] = value, row
+            rows[g, place] = row
             seen, tied = seen + (value < np.inf), tied + (value - previous == 0)
             previous = value
         observed[g], repeats[g] = seen, tied
@@ -134,7 +140,7 @@ def _arrange(
 
 @compiled
 def _test(
-    values: Floats,
+    X: Floats,
     rows: Indices,
     tested: Floats,
     observed: Indices,
@@ -155,34 +161,40 @@ def _test(
     """Test a range of genes, fill in the cells found, and return their number."""
     n_found = 0
     for start in range(first_gene, stop_gene, _LANES):
+        if (start - first_gene) % _FETCHED == 0 and len(X) * _FETCHED <= _CACHED_CELLS:
+            numbers[_NEXT_VALUE] = _fetch(X, start, min(start + _FETCHED, stop_gene))
         for lane in range(_LANES):
-            g = np.uintp(min(start + lane, stop_gene - 1))
+            g = places[_GENE + lane] = min(start + lane, stop_gene - 1)
             n, centre, squares = int(count[g]), mean[g], ss[g]
-            first = int(g) * len(tested)
+            first = g * len(tested)
             last = first + max(observed[g] - 1, 0)
             if squares > 0 and repeats[g] >= _most_outliers(n):
-                low, high = _inside_ties(values, rows, tested, first, last, _most_outliers(n))
+                low, high = _inside_ties(X, rows, tested, g, first, last, _most_outliers(n))
                 if low > high:
                     n = 0
                 elif low > first or high < last:
                     first, last = low, high
-                    n, centre, squares = _add_up(values, rows, tested, first, last)
+                    n, centre, squares = _add_up(X, rows, tested, g, first, last)
             steps = (_most_outliers(n) if repeat else 1) * (n >= FEWEST_TESTED and squares > 0)
             places[_LEFT + lane], places[_FEWEST + lane] = n, n - steps
             places[_FIRST + lane] = places[_LOW + lane] = places[_LOW_KEPT + lane] = first
             places[_LAST + lane] = places[_HIGH + lane] = places[_HIGH_KEPT + lane] = last
-            numbers[_LOW_VALUE + lane], numbers[_HIGH_VALUE + lane] = values[first], values[last]
+            numbers[_LOW_VALUE + lane], numbers[_HIGH_VALUE + lane] = (
+                X[rows[first], g],
+                X[rows[last], g],
+            )
             numbers[_EASIEST + lane] = min(limits[n], limits[n - steps + 1])  # they rise, then fall
             _restart(numbers, lane, centre, squares)
 
         halted = True
         while halted:
-            _walk(values, rows, tested, limits, numbers, places)
+            _walk(X, rows, tested, limits, numbers, places)
             halted = False
             for lane in range(_LANES):
                 if numbers[_SS + lane] < numbers[_RELIABLE + lane]:
+                    g = places[_GENE + lane]
                     low, high, halted = places[_LOW + lane], places[_HIGH + lane], True
-                    _, centre, squares = _add_up(values, rows, tested, low, high)
+                    _, centre, squares = _add_up(X, rows, tested, g, low, high)
                     _restart(numbers, lane, centre, squares)
                     if squares == 0:  # the rest is constant: a discrete gene, and the test is void
                         places[_FEWEST + lane] = places[_LEFT + lane]
@@ -190,22 +202,34 @@ def _test(
                         places[_HIGH_KEPT + lane] = places[_LAST + lane]
 
         for lane in range(min(_LANES, stop_gene - start)):
-            first, low = places[_FIRST + lane], places[_LOW_KEPT + lane]
+            g, first, low = start + lane, places[_FIRST + lane], places[_LOW_KEPT + lane]
             high, last = places[_HIGH_KEPT + lane], places[_LAST + lane]
             for i in range(low - first + last - high):
                 lower = int(i < low - first)
                 place = first + i + (1 - lower) * (high + 1 - low)
-                row, value = np.intp(rows[place]), values[place]
+                row, value = np.intp(rows[place]), X[rows[place], g]
                 twin, is_outlier = high + lower * (low - high), tested[row] > 0
                 # Equal values stay or go together; or, if only one may go, it is the first.
-                while first <= twin <= last and values[twin] == value:
+                while first <= twin <= last and X[rows[twin], g] == value:
                     if tested[rows[twin]]:
                         row, is_outlier = min(row, rows[twin]), is_outlier and not repeat
                     twin += 2 * lower - 1
                 found_rows[n_found], found_values[n_found] = row, value
-                found_genes[n_found] = start + lane
+                found_genes[n_found] = g
                 n_found += is_outlier
     return n_found
+
+
+@compiled
+def _fetch(X: Floats, start: int, stop: int) -> int:
+    """Read some genes in storage order, which brings them into cache faster than the walk would."""
+    n = 0
+    for row in range(0, len(X), 4):
+        last = len(X) - 1
+        a, b, c, d = X[row], X[min(row + 1, last)], X[min(row + 2, last)], X[min(row + 3, last)]
+        for g in range(np.uintp(start), np.uintp(stop), np.uintp(8)):
+            n += a[g] + b[g] + c[g] + d[g] > 0
+    return n
 
 
 @compiled
@@ -216,7 +240,7 @@ def _restart(numbers: Floats, lane: int, centre: float, squares: float) -> None:
 
 @compiled
 def _walk(
-    values: Floats, rows: Indices, tested: Floats, limits: Floats, numbers: Floats, places: Indices
+    X: Floats, rows: Indices, tested: Floats, limits: Floats, numbers: Floats, places: Indices
 ) -> None:
     """Pass the further end of every lane, removing it if it is tested, until no lane can reject."""
     while True:
@@ -240,7 +264,8 @@ def _walk(
             return
         for lane in range(_LANES):
             numbers[_NEXT_TESTED + lane] = tested[rows[np.uintp(places[_FURTHER + lane])]]
-            numbers[_NEXT_VALUE + lane] = values[np.uintp(places[_BEHIND + lane])]
+            row = rows[np.uintp(places[_BEHIND + lane])]
+            numbers[_NEXT_VALUE + lane] = X[row, np.uintp(places[_GENE + lane])]
             numbers[_LIMIT + lane] = limits[np.uintp(places[_LEFT + lane])]
         for lane in range(_LANES):
             n, centre, squares = places[_LEFT + lane], numbers[_MEAN + lane], numbers[_SS + lane]
@@ -270,7 +295,7 @@ def _most_outliers(n: int) -> int:
 
 @compiled
 def _inside_ties(
-    values: Floats, rows: Indices, tested: Floats, first: int, last: int, most: int
+    X: Floats, rows: Indices, tested: Floats, g: int, first: int, last: int, most: int
 ) -> tuple[int, int]:
     """Move each end past its extreme value if over ``most`` tested points share that value."""
     low, high = first, last
@@ -278,8 +303,8 @@ def _inside_ties(
         place, tied = (first if step > 0 else last), 0.0
         while not tested[rows[place]]:
             place += step
-        extreme = values[place]
-        while first <= place <= last and values[place] == extreme:
+        extreme = X[rows[place], g]
+        while first <= place <= last and X[rows[place], g] == extreme:
             tied, place = tied + tested[rows[place]], place + step
         if tied > most:
             low, high = (place, high) if step > 0 else (low, place)
@@ -288,15 +313,15 @@ def _inside_ties(
 
 @compiled
 def _add_up(
-    values: Floats, rows: Indices, tested: Floats, first: int, last: int
+    X: Floats, rows: Indices, tested: Floats, g: int, first: int, last: int
 ) -> tuple[int, float, float]:
     """Return count, mean and sum of squares of the tested values between two places."""
     while first < last and not tested[rows[first]]:
         first += 1
-    origin, n, total, squares = np.float64(values[first]), 0.0, 0.0, 0.0
+    origin, n, total, squares = np.float64(X[rows[first], g]), 0.0, 0.0, 0.0
     for place in range(first, last + 1):
         weight = tested[rows[place]]
-        distance = (values[place] - origin) * weight
+        distance = (X[rows[place], g] - origin) * weight
         n, total, squares = n + weight, total + distance, squares + distance * distance
     shift = total / max(n, 1.0)
     return int(n), origin + shift, squares - shift * total

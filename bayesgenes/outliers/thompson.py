@@ -95,15 +95,13 @@ class Thompson:
         )
 
     def drop(self, flagged: Cells, y: Indices, kept: Mask, moments: Moments) -> Cells:
-        """Return the flagged cells of the kept rows that do not mark a class."""
+        """Return the flagged cells, less those that mark a class among the kept rows."""
         if not self.blind:
             return flagged
-        dropped, tally = (
-            Cells(*map(np.empty_like, flagged)),
-            np.zeros(moments.count.shape, np.int32),
-        )
-        n = _spare_markers(*flagged, y, kept, moments.count, tally, *dropped)
-        return Cells(*(column[:n] for column in dropped))
+        spared, tally = np.zeros(len(flagged.rows), bool), np.empty(len(moments.count))
+        if _find_markers(flagged.rows, flagged.genes, y, kept, moments.count, tally, spared):
+            return Cells(*(column[~spared] for column in flagged))
+        return flagged
 
     def accepted(self, moments: Moments) -> Floats | None:
         """Return the lowest and highest new value that fits each class: (2, classes, genes)."""
@@ -124,26 +122,32 @@ def _new_value_thresholds(most: int, alpha: float) -> Floats:
 
 
 @compiled
-def _spare_markers(
+def _find_markers(
     rows: Indices,
     genes: Indices,
-    values: Floats,
     y: Indices,
     kept: Mask,
     count: Floats,
-    tally: np.ndarray,
-    dropped_rows: Indices,
-    dropped_genes: Indices,
-    dropped_values: Floats,
-) -> int:
-    for i in range(len(rows)):
-        row, g = np.uintp(rows[i]), np.uintp(genes[i])
-        tally[np.uintp(y[row]), g] += kept[row]
-    n = np.uintp(0)
-    for i in range(len(rows)):
-        row, g = np.uintp(rows[i]), np.uintp(genes[i])
-        flagged, size = tally[np.uintp(y[row]), g], count[np.uintp(y[row]), g]
-        dropped_rows[n], dropped_genes[n], dropped_values[n] = row, g, values[i]
-        # One value of two is half of its class, but as likely a typo as a marker.
-        n += np.uintp(kept[row] & ((2 * flagged < size) | (flagged < min(2, size))))
-    return int(n)
+    tally: Floats,
+    spared: Mask,
+) -> bool:
+    """Mark the cells that are half or more of their class, and return whether there are any."""
+    start, found = 0, False
+    for stop in range(1, len(rows) + 1):
+        g = np.uintp(genes[np.uintp(stop - 1)])
+        last = stop == len(rows) or genes[np.uintp(stop)] != g
+        fewest = np.inf
+        for c in range(len(count)):
+            fewest = min(fewest, count[c, g])
+        if last & (2 * (stop - start) >= fewest):
+            for c in range(len(count)):
+                tally[c] = 0
+            for i in range(start, stop):
+                tally[y[rows[i]]] += kept[rows[i]]
+            for i in range(start, stop):
+                flagged, size = tally[y[rows[i]]], count[y[rows[i]], g]
+                # One value of two is half of its class, but as likely a typo as a marker.
+                spared[i] = 2 * flagged >= size and flagged >= min(2, size)
+                found |= spared[i]
+        start += last * (stop - start)
+    return found
