@@ -72,7 +72,7 @@ class Moments:
         return Moments(sums[0], sums[1], sums[2])
 
     def drop_cells(self, X: Floats, y: Indices, kept: Mask, cells: Cells) -> None:
-        """Take cells out of these moments of the kept rows, in place, ignoring other rows' cells."""
+        """Take cells out of these moments, in place. Those of rows not kept are ignored."""
         before = np.empty(len(cells.rows))
         _subtract_cells(self.count, self.mean, self.ss, X, y, kept, *cells, before, kept.copy())
 
@@ -97,10 +97,11 @@ class Moments:
         floor = np.where(total > 0, 1e-3 * np.sqrt(total / np.maximum(count - 1, 1)), 1.0)
         return np.fmax(scale, floor)
 
-    def comparable(self) -> Mask:
-        """Return which genes vary, and are observed in at least two classes."""
-        usable = np.empty(self.count.shape[1], bool)
-        _comparable(self.count, self.mean, self.ss, usable)
+    def comparable(self, genes: Indices | slice = slice(None)) -> Mask:
+        """Return which of these genes vary, and are observed in at least two classes."""
+        genes = np.arange(self.count.shape[1])[genes] if isinstance(genes, slice) else genes
+        usable = np.empty(len(genes), bool)
+        _comparable(self.count, self.mean, self.ss, genes, usable)
         return usable
 
 
@@ -123,14 +124,14 @@ def _merge_classes(count: Floats, mean: Floats, ss: Floats, out: Floats) -> None
 
 
 @compiled
-def _comparable(count: Floats, mean: Floats, ss: Floats, usable: Mask) -> None:
-    for g in range(len(usable)):
+def _comparable(count: Floats, mean: Floats, ss: Floats, genes: Indices, usable: Mask) -> None:
+    for i, g in enumerate(genes):
         classes, varies, last = 0, False, 0.0
         for c in range(len(count)):
             if count[c, g] > 0:
                 varies |= ss[c, g] > 0 or (classes > 0 and mean[c, g] != last)
                 classes, last = classes + 1, mean[c, g]
-        usable[g] = varies and classes >= 2
+        usable[i] = varies and classes >= 2
 
 
 # A block's running count, sum and sum of squares lie end to end in one work array.

@@ -168,23 +168,24 @@ class Training:
 
     def _cleaned(self) -> tuple[Moments, Cells]:
         if self._result is None:
-            X = self.data.X
-            users_mask = None if isinstance(self.outliers, Thompson | None) else self._users_mask()
-            blocks = _slices(X) if sparse.issparse(X) else [slice(0, self.n_genes)]
-            moments, cells = zip(*(self._clean(b, users_mask) for b in blocks), strict=True)
-            self._result = Moments.join(list(moments)), Cells.join(list(cells))
+            X, rule = self.data.X, self.outliers
+            users_mask = None if rule is None or isinstance(rule, Thompson) else self._users_mask()
+            if isinstance(X, np.ndarray):
+                self._result = self._clean(X, slice(0, self.n_genes), users_mask)
+            else:
+                parts = (self._clean(read_only(dense(X[:, b])), b, users_mask) for b in _slices(X))
+                moments, cells = zip(*parts, strict=True)
+                self._result = Moments.join(list(moments)), Cells.join(list(cells))
         return self._result
 
-    def _clean(self, genes: slice, users_mask: Mask | None) -> tuple[Moments, Cells]:
-        whole_matrix = not sparse.issparse(self.data.X)
-        X = self.data.X if whole_matrix else read_only(dense(self.data.X[:, genes]))
+    def _clean(self, X: Floats, genes: slice, users_mask: Mask | None) -> tuple[Moments, Cells]:
         y, kept = self.data.y, self._kept
         if genes.start not in self._whole:
             self._whole[genes.start] = Moments.of(X, y, self.n_classes)
         moments = self._whole[genes.start].without_rows(X, y, kept)
         if isinstance(self.outliers, Thompson):
             if genes.start not in self._flagged:
-                ordered = self._shared.order_of(X) if whole_matrix else SortedGenes.of(X)
+                ordered = self._shared.order_of(X) if X is self.data.X else SortedGenes.of(X)
                 self._flagged[genes.start] = self.outliers.flag(ordered, y, kept, moments)
             cells = self.outliers.drop(self._flagged[genes.start], y, kept, moments)
         elif users_mask is not None:

@@ -21,8 +21,17 @@ def compiled(function: Function) -> Function:
     There is no ``parallel``, which hangs a later fork. Threads come from the outermost loop (see
     ``parallel.run_tasks``).
     """
-    options: Any = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-    return numba.njit(**options)(function)  # type: ignore[return-value]
+    return _compile(function, {"contract"})
+
+
+def compiled_sums(function: Function) -> Function:
+    """As ``compiled``, but free to reorder sums, so that they fill the processor's vector units."""
+    return _compile(function, {"contract", "reassoc"})
+
+
+def _compile(function: Any, liberties: set[str]) -> Any:
+    options: Any = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": liberties}
+    return numba.njit(**options)(function)
 
 
 def read_only(array: Floats) -> Floats:

@@ -74,6 +74,7 @@ def out_of_fold(
     )
     if len(held_out) < 2:
         raise ValueError("Inner folds need at least 2 groups, but all samples are in one.")
+    _ = training.moments  # what the folds share is found now, or every thread would find it
     parts = run_tasks(_predict_fold, (log_likelihoods, training), held_out, n_jobs, "inner folds")
     return np.concatenate([p[0] for p in parts], axis=-2), np.concatenate([p[1] for p in parts])
 

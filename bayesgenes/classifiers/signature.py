@@ -60,7 +60,9 @@ class Signature:
         """Return (sizes, samples, classes) log likelihoods, for sizes in ascending order."""
         if hasattr(self.density, "log_joint"):
             return np.stack([self.density.log_joint(X_new, self.used(X_new, k)) for k in sizes])
-        skipped = set_aside(X_new[:, self.genes], self.accepted)
+        skipped = np.zeros((len(X_new), len(self.genes)), bool)
+        if self.accepted is not None:
+            skipped = set_aside(X_new[:, self.genes], self.accepted)
         density = np.ascontiguousarray(self._log_density(X_new), dtype=np.float64)
         return _running_sums(density, skipped, sizes, sizes + n_reserves(sizes))
 

@@ -110,7 +110,7 @@ def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> 
 
 
 # Rows of the work array.
-_COUNT, _TOTAL, _OCCAM, _RESIDUAL, _VARIANCE = range(5)
+_COUNT, _TOTAL, _LOG_OCCAM, _RESIDUAL, _VARIANCE = range(5)
 
 
 @compiled
@@ -136,7 +136,7 @@ def _decompose(
             occam *= pull
         occam *= n / weight
         # In one class alone the factor is 1 but for rounding, and it must be exactly 1.
-        work[_OCCAM, g] = max(occam, 1e-300) if (total > 0) & (occam < 1 - 1e-12) else 1.0
+        work[_LOG_OCCAM, g] = log(max(occam, 1e-300)) if (total > 0) & (occam < 1 - 1e-12) else 0.0
         work[_COUNT, g], work[_TOTAL, g], work[_RESIDUAL, g] = n, total, residual
         work[_VARIANCE, g] = total / max(n - 1, 1.0)
 
@@ -147,7 +147,7 @@ def _log_bayes_factors(work: Floats, prior_df: float, prior_ss: Floats, log_bf: 
     for g in range(len(log_bf)):
         extra = prior_ss[g] if len(prior_ss) > 1 else shared
         gain = log((extra + work[_TOTAL, g]) / (extra + work[_RESIDUAL, g]))
-        log_bf[g] = 0.5 * ((prior_df + work[_COUNT, g] - 1) * gain + log(work[_OCCAM, g]))
+        log_bf[g] = 0.5 * ((prior_df + work[_COUNT, g] - 1) * gain + work[_LOG_OCCAM, g])
 
 
 @compiled

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.special import digamma, polygamma, zeta
+from scipy.special import digamma, polygamma
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_sums
 from bayesgenes._helpers.logarithm import log
 
 NAMES = ("learnt", "scale-free")
@@ -19,8 +20,6 @@ MOST_DF = 10.0
 _CLIP, _CLIPPED_VARIANCE = 2.0, 0.9205369256363231
 # Each round takes a wild gene's pull down by a factor of about √genes / 2.
 _ROUNDS = 5
-# Sums run in this many strands side by side, so that they are vectorised.
-_STRANDS = 256
 
 # Under a scaled inverse-χ² prior, log σ² has variance trigamma(df/2). Tabulated, to invert it.
 _DF = np.geomspace(MOST_DF, 0.1, 200)
@@ -66,40 +65,44 @@ def learn_variance_prior(prior: str | VariancePrior, variance: Floats, n: int) -
     """
     if isinstance(prior, VariancePrior):
         return prior
-    work = np.empty((-(-len(variance) // _STRANDS) + 2, _STRANDS))
-    varying, centre, spread = _log_moments(variance, work) if prior == "learnt" else (0, 0, 0)
+    logs = np.empty(len(variance))
+    varying, centre, spread = _log_moments(variance, logs) if prior == "learnt" else (0, 0, 0)
     if varying < FEWEST_GENES:
         return VariancePrior(1.0, np.where(variance > 0, variance, 1.0))
-    df = float(np.interp(spread - zeta(2, (n - 1) / 2), _LOG_VARIANCE, _DF))  # ζ(2, ·) is trigamma
-    return VariancePrior(df, math.exp(centre - _mean_log_chi2(n - 1) + _mean_log_chi2(df)))
+    sampling_centre, sampling_spread = _log_chi2_moments(n - 1)
+    df = float(np.interp(spread - sampling_spread, _LOG_VARIANCE, _DF))
+    prior_centre = float(digamma(df / 2)) - math.log(df / 2)
+    return VariancePrior(df, math.exp(centre - sampling_centre + prior_centre))
 
 
-def _mean_log_chi2(df: float) -> float:
-    return float(digamma(df / 2)) - math.log(df / 2)
+@lru_cache(maxsize=64)
+def _log_chi2_moments(df: float) -> tuple[float, float]:
+    """Return the mean and variance of log(χ²/df)."""
+    return float(digamma(df / 2)) - math.log(df / 2), float(polygamma(1, df / 2))
 
 
 @compiled
-def _log_moments(variance: Floats, work: Floats) -> tuple[int, float, float]:
+def _log_moments(variance: Floats, logs: Floats) -> tuple[int, float, float]:
     """Return how many variances are positive, and Huber's mean and variance of their logs."""
-    logs, first, second, n = work[:-2].ravel(), work[-2], work[-1], 0
+    n = 0
     for g in range(len(variance)):
         logs[g] = log(variance[g]) if variance[g] > 0 else np.nan
         n += variance[g] > 0
-    for g in range(len(variance), len(logs)):
-        logs[g] = np.nan
     centre, spread = 0.0, np.inf
     for _ in range(_ROUNDS + 1):
-        reach = _CLIP * np.sqrt(spread)
-        for i in range(_STRANDS):
-            first[i] = second[i] = 0.0
-        for row in range(len(work) - 2):
-            for i in range(_STRANDS):
-                distance = work[row, i] - centre
-                distance = distance if distance == distance else 0.0
-                distance = distance if distance < reach else reach
-                distance = distance if distance > -reach else -reach
-                first[i] += distance
-                second[i] += distance * distance
-        shift, squares = first.sum() / n, second.sum() / n
-        centre, spread = centre + shift, max(squares - shift * shift, 0.0) / _CLIPPED_VARIANCE
+        total, squares = _clipped_sums(logs, centre, _CLIP * np.sqrt(spread))
+        shift = total / n
+        centre, spread = centre + shift, max(squares / n - shift * shift, 0.0) / _CLIPPED_VARIANCE
     return n, centre, spread
+
+
+@compiled_sums
+def _clipped_sums(values: Floats, centre: float, reach: float) -> tuple[float, float]:
+    total = squares = 0.0
+    for g in range(len(values)):
+        distance = values[g] - centre
+        distance = distance if distance == distance else 0.0
+        distance = distance if distance < reach else reach
+        distance = distance if distance > -reach else -reach
+        total, squares = total + distance, squares + distance * distance
+    return total, squares

@@ -115,5 +115,5 @@ class Problem(Objective):
         return genes[best(own, len(genes), lambda: self.training.gene_ranks[genes])]
 
     def _usable(self, genes: Indices | slice) -> Mask:
-        comparable = self.training.moments.take(genes).comparable()
+        comparable = self.training.moments.comparable(genes)
         return comparable if self._allowed is None else comparable & self._allowed[genes]
