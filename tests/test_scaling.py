@@ -64,6 +64,15 @@ def test_dask_gets_the_matrix_once_and_uses_both_workers(cluster):
     assert len(workers - {sender}) == 2
 
 
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+def test_all_cores_are_used_unless_joblib_is_told_otherwise():
+    together = threading.Barrier(2, timeout=30)
+    assert sorted(run_tasks(lambda *_: together.wait(), None, range(2), None, "tasks")) == [0, 1]
+    with joblib.parallel_config(n_jobs=1):
+        threads = run_tasks(lambda *_: threading.get_ident(), None, range(2), None, "tasks")
+    assert set(threads) == {threading.get_ident()}
+
+
 def test_ctrl_c_stops_the_tasks_that_are_running():
     stopped, both_running = threading.Semaphore(0), threading.Barrier(2)
 

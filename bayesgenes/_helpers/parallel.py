@@ -46,7 +46,8 @@ def run_tasks(
     if outer := getattr(_current, "job", None):
         return [function(shared, task) for task in outer.until_over(tasks)]
 
-    backend, configured = get_active_backend(prefer="threads")
+    # Asked for threads, joblib reports one job where none was configured, so it is asked twice.
+    backend, configured = get_active_backend(prefer="threads")[0], get_active_backend()[1]
     threads = isinstance(backend, ThreadingBackend)
     if n_jobs is None:
         n_jobs = configured or (min(joblib.cpu_count(), MOST_DEFAULT_THREADS) if threads else -1)

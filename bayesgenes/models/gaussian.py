@@ -76,7 +76,7 @@ class Gaussian(Conjugate):
         classes = tuple(range(n_classes))
         _decompose(moments.count, moments.mean, moments.ss, classes, kappa, work)
         prior = learn_variance_prior(self.variance_prior, work[_VARIANCE], n_samples)
-        log_bf = np.empty(n_genes)
+        log_bf = work[_VARIANCE]  # that row has served, and is still in cache
         _log_bayes_factors(work, float(prior.df), np.atleast_1d(prior.ss()), log_bf)
         return GaussianFit(moments, prior, kappa, log_bf)
 
