@@ -52,10 +52,7 @@ class HeldOut:
 
     def curve(self, learner: NaiveLearner) -> ErrorCurve:
         runner = _TransformingRunner(self, learner, learner.log_proba_by_size, "NaiveBayes")
-        training, splits = runner.training, self.splits
-        run = runner.run(splits.folds(training), self.n_jobs)
-        method, ranks = splits.describe(training), training.sample_ranks
-        return ErrorCurve(runner.description, method, False, learner.sizes, run, ranks, splits.seed)
+        return ErrorCurve.of(runner, learner.sizes, self.splits, self.n_jobs)
 
     def across_batches(self, learner: Learner, batches: Indices) -> BatchCheck:
         y = self.raw.y

@@ -147,6 +147,7 @@ def check_sizes(k: Any, n_genes: int, settings: Settings) -> Indices:
         raise ValueError(
             f"k={sizes.max()} is above the number of genes: X has {n_genes} feature(s)."
         )
+    settings.check_room(sizes.min())
     return np.unique(sizes).astype(np.intp)
 
 

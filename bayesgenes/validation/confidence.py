@@ -157,6 +157,11 @@ class GeneConfidence(Result):
         return rate_interval(self.out_of_fold.losses("error"))
 
     @property
+    def misses(self) -> pd.Series:
+        """The share of wrong predictions by sample id, for pairing with other runs."""
+        return self.out_of_fold.misses
+
+    @property
     def stability(self) -> float:
         """Nogueira's index: 1 if every run chose the same set, about 0 for random sets."""
         share, n = self.genes["confidence"].to_numpy(), self._n_sets
@@ -216,7 +221,7 @@ class _Procedure:
         by_fold = run_tasks(self._fold, training, tasks, n_jobs, "folds")
         sets, outcomes = zip(*(run for runs in by_fold for run in runs), strict=True)
         tests = [fold.test for _, fold in tasks for _ in range(self.runs)]
-        return list(sets), OutOfFold.join(tests, outcomes, training.y, training.groups)
+        return list(sets), OutOfFold.join(tests, outcomes, training.data)
 
     def ranked(self, training: Training) -> Floats:
         """Return the highest confidences, in descending order."""

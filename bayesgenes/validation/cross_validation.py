@@ -87,8 +87,8 @@ def validate(
         pairs = Deferred(partial(_pair_out, runner, _fingerprint(training), splits.seed, n_jobs))
     classes = training.data.classes
     positive = classes[1] if positive is None and len(classes) == 2 else positive
-    method, samples = splits.describe(training), training.data.samples
-    return CrossValidation(runner.description, method, classes, positive, samples, run, pairs)
+    method = splits.describe(training)
+    return CrossValidation(runner.description, method, classes, positive, run, pairs)
 
 
 def _pair_out(runner: Runner, fingerprint: bytes, seed: int, n_jobs: int | None) -> OutOfFold:
@@ -125,9 +125,12 @@ class CrossValidation(Result):
     method: str
     classes: np.ndarray
     positive: Any
-    samples: pd.Index
     out_of_fold: OutOfFold
     _pairs: Deferred[OutOfFold]
+
+    @property
+    def samples(self) -> pd.Index:
+        return self.out_of_fold.samples
 
     @property
     def error(self) -> float:
@@ -177,7 +180,7 @@ class CrossValidation(Result):
     def probabilities(self) -> pd.DataFrame:
         """Held-out probabilities by sample and class, averaged over repeats."""
         values = self.out_of_fold.by_sample(self.out_of_fold.probabilities.T).T
-        return pd.DataFrame(values, index=self._tested, columns=self.classes)
+        return pd.DataFrame(values, index=self.out_of_fold.tested_ids, columns=self.classes)
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -187,16 +190,21 @@ class CrossValidation(Result):
         columns = {
             "class": self.classes[self._labels],
             "predicted": self.classes[favourite],
-            "missed": self.out_of_fold.losses("error").values,
+            "missed": self.misses.to_numpy(),
         }
         return pd.concat(
-            [pd.DataFrame(columns, self._tested), probabilities.add_prefix("p_")], axis=1
+            [pd.DataFrame(columns, probabilities.index), probabilities.add_prefix("p_")], axis=1
         )
+
+    @property
+    def misses(self) -> pd.Series:
+        """The share of wrong predictions by sample id, for pairing with other runs."""
+        return self.out_of_fold.misses
 
     @property
     def always_missed(self) -> pd.Index:
         """Samples that were misclassified every time: check their labels."""
-        return self._tested[self.out_of_fold.losses("error").values == 1]
+        return self.out_of_fold.tested_ids[self.misses.to_numpy() == 1]
 
     @property
     def confusion(self) -> pd.DataFrame:
@@ -272,10 +280,6 @@ class CrossValidation(Result):
         return draw_calibration(
             run.probabilities[:, shown].ravel(), happened[:, shown].ravel(), repeats, ax
         )
-
-    @property
-    def _tested(self) -> pd.Index:
-        return self.samples[self.out_of_fold.tested]
 
     @property
     def _labels(self) -> np.ndarray:

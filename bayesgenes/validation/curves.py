@@ -1,27 +1,21 @@
 """Error against the number of genes."""
 
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
-from bayesgenes.classifiers.naive_bayes import NaiveBayes, NaiveLearner, check_sizes
-from bayesgenes.data.matrix import Checked, check
-from bayesgenes.scores.problem import Problem
-from bayesgenes.search.protocol import Found
-from bayesgenes.selection.settings import Settings, resolve
-from bayesgenes.training import Training
+from bayesgenes.classifiers.naive_bayes import NaiveBayes
+from bayesgenes.data.matrix import check
 from bayesgenes.validation.intervals import Estimate, rate_interval
 from bayesgenes.validation.optimism import corrected_minimum
-from bayesgenes.validation.predictions import LOSSES, Outcome, OutOfFold
-from bayesgenes.validation.runners import OurRunner, Runner, bind, is_ours
-from bayesgenes.validation.splits import Fold, Splits
+from bayesgenes.validation.predictions import LOSSES, OutOfFold
+from bayesgenes.validation.runners import Runner, is_ours
+from bayesgenes.validation.size_runners import LeakyRunner, RefittingRunner, SizesRunner
+from bayesgenes.validation.splits import Splits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,10 +52,10 @@ def error_curve(
     """
     data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
     if isinstance(classifier, NaiveBayes) and is_ours(classifier):
-        runner: _SizesRunner | _RefittingRunner = _SizesRunner(classifier, k, data)
+        runner: SizesRunner | RefittingRunner = SizesRunner(classifier, k, data)
     else:
-        runner = _RefittingRunner(classifier, k, data, X, splits.seed)
-    return _curve(runner, splits, n_jobs, leaky=False)
+        runner = RefittingRunner(classifier, k, data, X, splits.seed)
+    return ErrorCurve.of(runner, runner.sizes, splits, n_jobs)
 
 
 def leaky_error_curve(
@@ -85,11 +79,8 @@ def leaky_error_curve(
     if not isinstance(classifier, NaiveBayes):
         raise ValueError(f"leaky_error_curve takes a NaiveBayes; got {classifier!r}.")
     data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
-    runner = _SizesRunner(classifier, k, data)
-    learner, training = runner.learner, runner.training
-    search = _LeakySearch(learner.settings, training, learner.seed)
-    runner.learner = replace(learner, settings=replace(learner.settings, search=search))
-    return _curve(runner, splits, n_jobs, leaky=True)
+    runner = LeakyRunner(classifier, k, data)
+    return ErrorCurve.of(runner, runner.sizes, splits, n_jobs)
 
 
 @result
@@ -104,11 +95,25 @@ class ErrorCurve(Result):
     _sample_ranks: Indices
     _seed: int
 
+    @classmethod
+    def of(cls, runner: Runner, sizes: Indices, splits: Splits, n_jobs: int | None) -> "ErrorCurve":
+        """Run the folds of a runner that predicts at each of ``sizes``."""
+        training, leaky = runner.training, isinstance(runner, LeakyRunner)
+        run = runner.run(splits.folds(training), n_jobs)
+        method, ranks = splits.describe(training), training.sample_ranks
+        return cls(runner.description, method, leaky, sizes, run, ranks, splits.seed)
+
     @property
     def error(self) -> pd.Series:
         """The error, from 0 to 1, by k."""
         errors = self.out_of_fold.losses("error").mean()
         return pd.Series(errors, pd.Index(self.k, name="k"), name="error")
+
+    @property
+    def misses(self) -> pd.DataFrame:
+        """The share of wrong predictions by sample id (rows) and k, for pairing with other runs."""
+        run = self.out_of_fold
+        return pd.DataFrame(run.losses("error").values.T, run.tested_ids, self.error.index)
 
     @property
     def best_k(self) -> int:
@@ -149,65 +154,3 @@ class ErrorCurve(Result):
         band = None if self.leaky else self.table[["low", "high"]].to_numpy().T
         default = "leaky: genes chosen on all samples" if self.leaky else "honest"
         return draw_error_curve(self.k, self.error.to_numpy(), band, label or default, ax)
-
-
-def _curve(runner: Any, splits: Splits, n_jobs: int | None, leaky: bool) -> ErrorCurve:
-    training = runner.training
-    run = runner.run(splits.folds(training), n_jobs)
-    method, ranks = splits.describe(training), training.sample_ranks
-    return ErrorCurve(runner.description, method, leaky, runner.sizes, run, ranks, splits.seed)
-
-
-class _SizesRunner(OurRunner):
-    learner: NaiveLearner
-
-    def __init__(self, classifier: NaiveBayes, k: Any, data: Checked) -> None:
-        learner = clone(classifier).set_params(k=k).learner(data)
-        super().__init__(learner, type(classifier).__name__, data, None)
-        self.sizes = learner.sizes
-
-    def predict(self, training: Training, fold: Fold) -> Outcome:
-        learnt_from, X_new = training.without(fold.left_out), training.raw(fold.test)
-        return Outcome.of(self.learner.log_proba_by_size(learnt_from, X_new))
-
-
-class _RefittingRunner(Runner):
-    def __init__(self, classifier: Any, k: Any, data: Checked, X: Any, seed: int) -> None:
-        first = bind(classifier, data, X, seed)
-        names = [name for name in classifier.get_params() if name.split("__")[-1] == "k"]
-        if len(names) != 1:
-            raise ValueError(
-                f"error_curve needs a classifier with one parameter called k, but "
-                f"{first.description} has {len(names)}. Put bg.GeneSelector in front of it."
-            )
-        self.sizes = check_sizes(k, len(data.genes), resolve())
-        variants = (clone(classifier).set_params(**{names[0]: int(size)}) for size in self.sizes)
-        self.runners = [bind(variant, data, X, seed) for variant in variants]
-        self.training, self.description = first.training, first.description
-
-    def predict(self, training: Training, fold: Fold) -> Outcome:
-        predicted, score, known = zip(
-            *(r.predict(training, fold) for r in self.runners), strict=True
-        )
-        return Outcome(np.stack(predicted), np.stack(score), known[0])
-
-
-@dataclass
-class _LeakySearch:
-    """Ignores the fold that it is given, and answers from all the samples."""
-
-    settings: Settings
-    everything: Training
-    seed: int
-    answers: dict[range, Found] = field(default_factory=dict)
-    random = False
-
-    @property
-    def nested(self) -> bool:
-        return self.settings.nested
-
-    def __call__(self, objective: Problem, sizes: range, rng: Any) -> Found:
-        if sizes not in self.answers:
-            whole = self.settings.problem(self.everything, self.settings.model.fit(self.everything))
-            self.answers[sizes] = self.settings.find(whole, sizes, self.seed)
-        return self.answers[sizes]

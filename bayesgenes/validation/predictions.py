@@ -1,12 +1,14 @@
 """Out-of-fold predictions, and the loss that each sample contributes to each metric."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.data.matrix import Checked
 
 LOSSES = ("error", "balanced_error", "log_loss", "brier")
 # As in scikit-learn, a probability of 0 costs 36 nats instead of making the mean infinite.
@@ -52,30 +54,31 @@ class OutOfFold:
     outcome: Outcome
     y: Indices
     groups: Indices | None
+    samples: pd.Index
 
     @classmethod
     def join(
-        cls,
-        tests: Sequence[Indices],
-        outcomes: Sequence[Outcome],
-        y: Indices,
-        groups: Indices | None,
+        cls, tests: Sequence[Indices], outcomes: Sequence[Outcome], data: Checked
     ) -> "OutOfFold":
         predicted, score, has_probabilities = zip(*outcomes, strict=True)
         outcome = Outcome(
             np.concatenate(predicted, axis=-1), np.concatenate(score, axis=-2), has_probabilities[0]
         )
         fold = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
-        return cls(np.concatenate(tests), fold, outcome, y, groups)
-
-    def variant(self, index: int) -> "OutOfFold":
-        predicted, score, has_probabilities = self.outcome
-        return replace(self, outcome=Outcome(predicted[index], score[index], has_probabilities))
+        return cls(np.concatenate(tests), fold, outcome, data.y, data.groups, data.samples)
 
     @property
     def tested(self) -> Indices:
         """The rows that were predicted at least once, in order."""
         return np.unique(self.rows)
+
+    @property
+    def tested_ids(self) -> pd.Index:
+        return self.samples[self.tested]
+
+    @property
+    def misses(self) -> pd.Series:
+        return pd.Series(self.losses("error").values, self.tested_ids, name="missed")
 
     @property
     def truth(self) -> Indices:

@@ -47,7 +47,7 @@ class Runner(ABC):
         """Predict every fold of the bound data, or of a relabelled view of it."""
         training = training or self.training
         outcomes = run_tasks(self.predict, training, folds, n_jobs, "folds")
-        return OutOfFold.join([fold.test for fold in folds], outcomes, training.y, training.groups)
+        return OutOfFold.join([fold.test for fold in folds], outcomes, training.data)
 
 
 def bind(classifier: Any, data: Checked, X: Any, seed: int, like: Training | None = None) -> Runner:

@@ -21,7 +21,7 @@ def against(values, baseline):
 
 def misses(result):
     """Return the share of wrong predictions for each sample, and each k if it is a curve."""
-    return result.out_of_fold.losses("error").values
+    return result.misses.to_numpy().T
 
 
 def over_sizes(curves, patients, baseline):

@@ -65,3 +65,37 @@ def test_a_leaky_curve_says_so(data):
 def test_a_classifier_without_k_is_refused(data):
     with pytest.raises(ValueError, match="one parameter called k"):
         bg.error_curve(KNeighborsClassifier(), data.X, data.y, k=[1, 2])
+
+
+@pytest.mark.parametrize("model", ["gaussian", "mean-sd", "student"])
+def test_a_leaked_gene_may_be_constant_or_missing_in_a_fold(data, model):
+    X = data.X.iloc[:, :3].assign(rare=np.eye(40)[0], gappy=[1, *[np.nan] * 38, 2])
+    curve = bg.leaky_error_curve(bg.NaiveBayes(model=model), X, data.y, k=range(1, 6), cv=4)
+    assert np.isfinite(curve.table).all(axis=None)
+
+
+@pytest.mark.parametrize("scoring", ["evidence", "correlated"])
+def test_a_leaky_curve_uses_the_genes_of_all_samples_forced_ones_first(data, scoring):
+    plain = bg.NaiveBayes(4, scoring=scoring, outliers=None, calibrate=False)
+    forced = clone(plain).set_params(scoring=bg.WithPrior(scoring, include=data.X.columns[:2]))
+    genes = clone(forced).fit(data.X, data.y).genes_
+    fixed = clone(plain).set_params(scoring=bg.WithPrior(scoring, include=genes))
+    curve = bg.leaky_error_curve(forced, data.X, data.y, k=[2, 4], cv=4)
+    expected = bg.cross_validate(fixed, data.X, data.y, cv=4).log_loss
+    assert curve.table.loc[4, "log_loss"] == pytest.approx(expected)
+
+
+def test_no_point_of_a_curve_leaves_out_a_forced_gene(data):
+    classifier = bg.NaiveBayes(scoring=bg.WithPrior(include=data.X.columns[:2]))
+    with pytest.raises(ValueError, match="k=1 is below the 2 genes of include"):
+        bg.error_curve(classifier, data.X, data.y, k=range(1, 6))
+
+
+def test_misses_pair_up_by_sample_id(data):
+    plain, X, y = bg.NaiveBayes(3, calibrate=False), data.X, data.y
+    curve = bg.error_curve(plain, X[::-1], y, k=[1, 3], cv=4)
+    assert curve.misses.mean().tolist() == pytest.approx(curve.error.tolist())
+    run = bg.cross_validate(plain, X, y, cv=4)
+    assert run.misses.equals((run.predictions["predicted"] != y).astype(float))
+    for other in (curve.misses[3], bg.rsn(X, y, 3, cv=4, n_permutations=0).misses):
+        assert other[X.index].equals(run.misses)
