@@ -7,41 +7,32 @@ products of (batches, classes, value), from which the batches and then the class
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.names import name_of
 from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.models.variance_prior import learn_variance_prior
 from bayesgenes.selection.effects import Effects, critical_value
-from bayesgenes.selection.repeats import merge_repeats
+from bayesgenes.selection.least_squares import NO_INFORMATION, eliminate, sums_of_products
 from bayesgenes.training import Training
 
 # A uniform prior on ρ, as masses on a grid that is even in logit ρ and starts with ρ = 0.
 _RHO = np.append(0.0, expit(np.arange(-3, 10.1, 0.5)))
 _LOG_MASS = np.log(np.diff(np.concatenate([[0], (_RHO[1:] + _RHO[:-1]) / 2, [1]])))
-# A pivot is a weighted number of samples. One below this is the rounding error of a zero.
-NO_INFORMATION = 1e-9
+# Sums of products for this many cells stay in the processor's cache.
 _CELLS_PER_CHUNK = 2**18
 
 
-def block_evidence(training: Training, model: Any, batches: Indices | None = None) -> Floats | None:
-    """Return each gene's log Bayes factor, allowing for the training's groups and for batches.
+class BlockFit(NamedTuple):
+    """Each gene's log Bayes factor, and whether its classes can be compared within blocks."""
 
-    ``batches`` has a code for each training sample. Models other than ``Gaussian`` count repeats
-    once, but ignore pairing and refuse batches. For many permutations, call ``merge_repeats``
-    once and relabel its result, so that they share the merging and the sorted genes.
-    """
-    training, batches = merge_repeats(
-        training, batches, add=getattr(model, "expects_counts", False)
-    )
-    design = design_for(training, model, batches)
-    return (model.fit(training) if design is None else design.fit(training, model)).log_bf
+    log_bf: Floats
+    comparable: Mask
 
 
 def design_for(training: Training, model: Any, batches: Indices | None) -> "Design | None":
@@ -76,98 +67,41 @@ class Design:
         # In units of the variance within a group, the sum of m units over √m has this variance.
         sizes = np.arange(1, units.max() + 1)
         self.spread = 1 + sizes * (self.rho / (1 - self.rho))[:, None]
+        # By ρ, the weights of products within groups and, unless their means are free, between.
+        between = [] if self.all_paired else [1 / self.spread]
+        self.weights = np.hstack([np.ones((len(self.rho), 1)), *between])
+        self.columns = np.column_stack([self.batches, self.y + self.n_batches])
 
     def complete_gene(self) -> tuple[Floats, Floats]:
         """Return the precision of the class means, and the degrees of freedom the blocks leave."""
-        matrix, _, df, _ = self._adjusted(np.zeros((len(self.y), 1)))
+        matrix, _, df, _ = self._adjusted(np.zeros((len(self.y), 1)), np.zeros(1))
         return matrix[:-1, :-1, 0, 0], df[0]
 
-    def fit(self, training: Training, model: Gaussian) -> "BlockFit":
-        parts = zip(
-            *(self._sums(X, model.prior_count) for X in self._chunks(training)), strict=True
-        )
-        total, residual, log_null, log_occam, df, interval_df, best = (
-            np.concatenate(part, axis=-1) for part in parts
-        )
-        variance = total[0] / np.maximum(df, 1)
+    def fit(self, training: Training, model: Gaussian) -> BlockFit:
+        """Return the evidence, with ρ integrated out."""
+        chunks = [self._sums(*chunk, model.prior_count) for chunk in self._chunks(training)]
+        variance, df, comparable = (np.concatenate([c[i] for c in chunks]) for i in range(3))
         prior = learn_variance_prior(model.variance_prior, variance, max(int(df.max()), 1) + 1)
-        if len(self.rho) > 1:
-            log_null += _LOG_MASS[:, None]
-        power = (prior.df + df) / 2
-        null = logsumexp(log_null - power * np.log(prior.ss() + total), axis=0)
-        linked = logsumexp(log_null + log_occam - power * np.log(prior.ss() + residual), axis=0)
-        comparable = (total[0] > 0) & (np.trace(best[:-1, :-1]) > NO_INFORMATION)
-        log_bf = np.where(comparable, linked - null, 0.0)
-        return BlockFit(log_bf, comparable, np.moveaxis(best, -1, 0), df, interval_df)
-
-    def _chunks(self, training: Training) -> Iterator[Floats]:
-        cells = (self.n_batches + self.n_classes + 1) ** 2 * max(self.spread.shape)
-        width = max(1, _CELLS_PER_CHUNK // cells)
-        for _, X in training.blocks():
-            yield from (X[:, start : start + width] for start in range(0, X.shape[1], width))
-
-    def _adjusted(self, X: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Return what the blocks leave of the sums of products: (classes + 1,)² × ρ × genes."""
-        products, n_groups = _sums_of_products(
-            np.ascontiguousarray(X[self.order].T),
-            self.groups,
-            self.y + self.n_batches,
-            self.batches,
-            self.n_batches + self.n_classes + 1,
-            self.spread.shape[1],
-        )
-        between = np.zeros_like(self.spread) if self.all_paired else 1 / self.spread
-        weights = np.column_stack([np.ones(len(between)), between])
-        matrix = weights @ np.ascontiguousarray(np.moveaxis(products, (0, 1), (3, 2)))
-        before = matrix[-1, -1, 0].copy()
-        matrix, log_det, rank = _eliminate(matrix, self.n_batches)
-        # What is left of a gene that is constant within its blocks is rounding error.
-        varies = matrix[-1, -1, 0] > 1e-13 * before
-        matrix[-1] *= varies
-        matrix[:, -1] *= varies
-        groups = n_groups.sum(axis=1)
-        df = n_groups @ np.arange(1, n_groups.shape[1] + 1) - rank[0] - groups * self.all_paired
-        log_det += np.log(self.spread) @ n_groups.T
-        # With random groups, each is one piece of evidence about the variance of a difference.
-        interval_df = np.minimum(df, groups - 1) if len(self.rho) > 1 else df
-        return matrix, log_det, df, interval_df
-
-    def _sums(self, X: Floats, prior_count: float) -> tuple[Floats, ...]:
-        matrix, log_det, df, interval_df = self._adjusted(X)
-        classes, within = np.arange(self.n_classes), (1 - self.rho)[:, None]
-        penalised = matrix.copy()
-        penalised[classes, classes] += prior_count
-        residual, log_precision, _ = _eliminate(penalised, self.n_classes)
-        log_occam = 0.5 * (self.n_classes * np.log(prior_count) - log_precision)
-        best = np.zeros(len(df), np.intp)
-        if len(self.rho) > 1:  # effects use the ρ of restricted maximum likelihood, with no prior
-            free, log_free, rank = _eliminate(matrix, self.n_classes)
-            deviance = log_det + log_free + (df - rank[0]) * np.log(np.maximum(free[0, 0], 1e-300))
-            best = (deviance - 2 * _LOG_MASS[:, None]).argmin(axis=0)
-        # The variance prior is on a single sample's variance, of which a share 1 − ρ is within.
-        log_null = -0.5 * (log_det + df * np.log(within))
-        total, left = np.maximum(matrix[-1, -1], 0) / within, np.maximum(residual[0, 0], 0) / within
-        at_best = matrix[:, :, best, np.arange(len(best))]
-        return total, left, log_null, log_occam, df, interval_df, at_best
-
-
-@dataclass(frozen=True, eq=False)
-class BlockFit:
-    """Evidence by gene, with the (genes, classes + 1, classes + 1) sums that give the effects."""
-
-    log_bf: Floats
-    comparable: Mask
-    products: Floats
-    df: Floats
-    interval_df: Floats
+        log_bf, genes = np.empty(len(df)), slice(0, 0)
+        for *_, squares, log_weight in chunks:
+            genes = slice(genes.stop, genes.stop + squares.shape[-1])
+            terms = log_weight - (prior.df + df[genes]) / 2 * np.log(prior.ss(genes) + squares)
+            # This is logsumexp over ρ. SciPy's would take longer than all the rest.
+            peak = terms.max(axis=1)
+            terms = np.exp(np.maximum(terms - peak[:, None], -50.0))
+            null, linked = peak + np.log(terms.sum(axis=1))
+            log_bf[genes] = linked - null
+        return BlockFit(np.where(comparable, log_bf, 0.0), comparable)
 
     def effects(self, training: Training) -> Effects:
         """Return class means with the blocks' effects removed, and their largest difference."""
-        precision, score = self.products[:, :-1, :-1], self.products[:, :-1, -1]
+        parts = zip(*(self._at_best_rho(*chunk) for chunk in self._chunks(training)), strict=True)
+        products, df, interval_df = map(np.concatenate, parts)
+        precision, score = products[:, :-1, :-1], products[:, :-1, -1]
         covariance, null_space, rank = invert(precision)
         offsets = np.einsum("gij,gj->ig", covariance, score)
-        residual = np.maximum(self.products[:, -1, -1] - np.einsum("ig,gi->g", offsets, score), 0)
-        variance = residual / np.maximum(self.df - rank, 1)
+        residual = np.maximum(products[:, -1, -1] - np.einsum("ig,gi->g", offsets, score), 0)
+        variance = residual / np.maximum(df - rank, 1)
         effect, spread = np.full((2, len(rank)), np.nan)
         for a, b in combinations(range(len(offsets)), 2):
             difference = offsets[b] - offsets[a]
@@ -179,8 +113,65 @@ class BlockFit:
         # A class that cannot be set against any other keeps its plain mean.
         alone = np.einsum("gii->ig", precision) < NO_INFORMATION
         means = np.where(count > 0, np.where(alone, training.moments.mean, means), np.nan)
-        t = critical_value(self.interval_df - rank, len(offsets))
+        t = critical_value(interval_df - rank, len(offsets))
         return Effects(means, effect, t * np.sqrt(variance * spread))
+
+    def _chunks(self, training: Training) -> Iterator[tuple[Floats, Floats]]:
+        """Yield some genes' values, with the samples sorted by group and class, and their means."""
+        cells = (self.n_batches + self.n_classes + 1) ** 2 * max(self.spread.shape)
+        width, centre = min(max(_CELLS_PER_CHUNK // cells, 32), 1024), training.moments.blind()[1]
+        for genes, X in training.blocks():
+            for start in range(0, X.shape[1], width):
+                some = slice(start, start + width)
+                yield np.ascontiguousarray(X[self.order, some]), centre[genes][some]
+
+    def _adjusted(self, X: Floats, centre: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return what the blocks leave of the sums of products: (classes + 1,)² × ρ × genes."""
+        width, largest = self.n_batches + self.n_classes + 1, self.spread.shape[1]
+        products = np.zeros((width, width, self.weights.shape[1], X.shape[1]))
+        n_groups = np.zeros((largest, X.shape[1]))
+        sums_of_products(X, centre, self.groups, self.columns, products, n_groups)
+        matrix = self.weights @ products
+        before = matrix[-1, -1, 0].copy()
+        matrix, log_det, rank = eliminate(matrix, self.n_batches)
+        # What is left of a gene that is constant within its blocks is rounding error.
+        flat = matrix[-1, -1, 0] <= 1e-13 * before
+        if flat.any():
+            matrix[-1][..., flat] = matrix[:, -1][..., flat] = 0.0
+        groups = n_groups.sum(axis=0)
+        df = np.arange(1, largest + 1) @ n_groups - rank[0] - groups * self.all_paired
+        log_det += np.log(self.spread) @ n_groups
+        # With random groups, each is one piece of evidence about the variance of a difference.
+        interval_df = np.minimum(df, groups - 1) if len(self.rho) > 1 else df
+        return matrix, log_det, df, interval_df
+
+    def _sums(self, X: Floats, centre: Floats, prior_count: float) -> tuple[Floats, ...]:
+        """Return what the evidence needs, before the variance prior is known.
+
+        That is each gene's variance, degrees of freedom and whether it is comparable; and its sum
+        of squares and log weight by (null or class model, ρ, gene).
+        """
+        matrix, log_det, df, _ = self._adjusted(X, centre)
+        squares, log_weight = np.empty((2, 2, *log_det.shape))
+        squares[0], within = matrix[-1, -1], (1 - self.rho)[:, None]
+        comparable = (squares[0, 0] > 0) & (np.trace(matrix[:-1, :-1, 0]) > NO_INFORMATION)
+        for c in range(self.n_classes):
+            matrix[c, c] += prior_count
+        residual, log_precision, _ = eliminate(matrix, self.n_classes)
+        squares[1] = residual[0, 0]
+        # The variance prior is on a single sample's variance, of which a share 1 − ρ is within.
+        squares = np.maximum(squares, 0) / within
+        log_weight[0] = _LOG_MASS[: len(within), None] - 0.5 * (log_det + df * np.log(within))
+        log_weight[1] = log_weight[0] + 0.5 * (self.n_classes * np.log(prior_count) - log_precision)
+        return squares[0, 0] / np.maximum(df, 1), df, comparable, squares, log_weight
+
+    def _at_best_rho(self, X: Floats, centre: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return sums of products by gene, at the ρ of restricted maximum likelihood."""
+        matrix, log_det, df, interval_df = self._adjusted(X, centre)
+        free, log_free, rank = eliminate(matrix.copy(), self.n_classes)
+        deviance = log_det + log_free + (df - rank[0]) * np.log(np.maximum(free[0, 0], 1e-300))
+        best = (deviance - 2 * _LOG_MASS[: len(self.rho), None]).argmin(axis=0)
+        return np.moveaxis(matrix[:, :, best, np.arange(len(best))], -1, 0), df, interval_df
 
 
 def invert(precision: Floats) -> tuple[Floats, Floats, Indices]:
@@ -194,61 +185,3 @@ def invert(precision: Floats) -> tuple[Floats, Floats, Indices]:
 def of_difference(matrix: Floats, a: int, b: int) -> Floats:
     """Return the quadratic form of the contrast between classes a and b."""
     return matrix[..., a, a] + matrix[..., b, b] - 2 * matrix[..., a, b]
-
-
-def _eliminate(matrix: Floats, n: int) -> tuple[Floats, Floats, Floats]:
-    """Regress out the first n variables; return the rest, and their log determinant and rank."""
-    log_det, rank = np.zeros((2, *matrix.shape[2:]))
-    for _ in range(n):
-        known = matrix[0, 0] > NO_INFORMATION
-        pivot = np.where(known, matrix[0, 0], 1.0)
-        matrix = matrix[1:, 1:] - matrix[1:, :1] * (matrix[:1, 1:] * (known / pivot))
-        log_det += np.log(pivot)
-        rank += known
-    return matrix, log_det, rank
-
-
-@compiled
-def _sums_of_products(
-    values: Floats, groups: Indices, classes: Indices, batches: Indices, width: int, largest: int
-) -> tuple[Floats, Floats]:
-    """Return, by gene, products within groups [0] and of the means of groups with m units [m].
-
-    A unit is the mean of its observed samples' rows (batch indicators, class indicators, value).
-    Samples are sorted by group and class. The second result counts the groups of each size.
-    """
-    products = np.zeros((len(values), largest + 1, width, width))
-    n_groups = np.zeros((len(values), largest))
-    unit, centre, n = np.zeros(width), np.zeros(width), len(groups)
-    for g in range(len(values)):
-        origin, seen, m = np.nan, 0, 0
-        for i in range(n):
-            if values[g, i] == values[g, i]:
-                origin = origin if origin == origin else values[g, i]
-                unit[batches[i]] += 1.0
-                unit[classes[i]] += 1.0
-                unit[width - 1] += values[g, i] - origin
-                seen += 1
-            group_ends = i == n - 1 or groups[i + 1] != groups[i]
-            if seen and (group_ends or classes[i + 1] != classes[i]):
-                m += 1
-                for j in range(width):
-                    unit[j] = unit[j] / seen - centre[j]
-                    centre[j] += unit[j] / m
-                _add_and_clear(products, g, 0, unit, (m - 1) / m)
-                seen = 0
-            if group_ends and m:
-                _add_and_clear(products, g, m, centre, float(m))
-                n_groups[g, m - 1] += 1
-                m = 0
-    return products, n_groups
-
-
-@compiled
-def _add_and_clear(products: Floats, g: int, slot: int, row: Floats, weight: float) -> None:
-    for j in range(len(row) if weight else 0):
-        if row[j] != 0:
-            for k in range(len(row)):
-                products[g, slot, j, k] += weight * row[j] * row[k]
-    for j in range(len(row)):
-        row[j] = 0.0

@@ -100,8 +100,7 @@ def score_genes(
         log_bf, usable = fit.log_bf, training.moments.comparable()
         effects = effects_of(training, model, fit)
     else:
-        blocked = design.fit(training, model)
-        log_bf, usable, effects = blocked.log_bf, blocked.comparable, blocked.effects(training)
+        (log_bf, usable), effects = design.fit(training, model), design.effects(training)
 
     columns = {}
     if log_bf is None or not isinstance(settings.scoring, Evidence):
@@ -146,7 +145,7 @@ def score_genes(
     index = data.genes.take(order).rename(data.genes.name or "gene")
     table = pd.DataFrame({name: v[order] for name, v in columns.items()}, index, copy=False)
     table.attrs = {
-        "settings": {key: name for key, name in settings.names().items() if key != "search"},
+        "settings": settings.names(search=False),
         "classes": data.classes.tolist(),
         **learnt,
         "notes": notes,

@@ -17,6 +17,7 @@ from bayesgenes.scores import require, scoring_for
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.g_score import GScore
 from bayesgenes.scores.problem import Problem
+from bayesgenes.scores.with_prior import WithPrior
 from bayesgenes.search import SEARCHES
 from bayesgenes.search.protocol import Found, run_checked
 from bayesgenes.search.top_k import TopK
@@ -43,9 +44,8 @@ class Settings:
             )
         training = Training(data, self.outliers)
         # Refuse now, not after a long fit, if some step will need all the values in one array.
-        scoring = getattr(self.scoring, "scoring", self.scoring)
         if not (
-            isinstance(scoring, Evidence | GScore)
+            isinstance(self.plain_scoring, Evidence | GScore)
             and isinstance(self.outliers, Thompson | None)
             and getattr(self.model, "genewise", True)
         ):
@@ -63,6 +63,8 @@ class Settings:
         than was asked only if too few genes can be chosen.
         """
         forced = problem.forced
+        if problem.per_gene is None and getattr(self.search, "needs_additive", False):
+            raise _not_additive(self.search, self.scoring)
         if isinstance(self.search, TopK):
             found = self.search(problem, problem.free_sizes(sizes, problem.n_genes), None)
         else:
@@ -94,6 +96,11 @@ class Settings:
             )
 
     @property
+    def plain_scoring(self) -> Any:
+        """The scoring without any prior knowledge that is wrapped round it."""
+        return self.scoring.scoring if isinstance(self.scoring, WithPrior) else self.scoring
+
+    @property
     def n_forced(self) -> int:
         """How many genes every set holds: the least k that makes sense."""
         return len(getattr(self.scoring, "include", ()))
@@ -106,8 +113,10 @@ class Settings:
     def nested(self) -> bool:
         return getattr(self.search, "nested", False)
 
-    def names(self) -> dict[str, str]:
-        return {keyword: name_of(setting) for keyword, setting in vars(self).items()}
+    def names(self, *, search: bool = True) -> dict[str, str]:
+        """Return each keyword's word. Leave out the search where none is run."""
+        used = {key: value for key, value in vars(self).items() if search or key != "search"}
+        return {keyword: name_of(setting) for keyword, setting in used.items()}
 
     def __str__(self) -> str:
         return ", ".join(f"{keyword}={name}" for keyword, name in self.names().items())
@@ -134,9 +143,17 @@ def resolve(
     automatic_search = SEARCHES["top-k" if additive else "floating"]
     search = by_name("search", search, {"auto": automatic_search, **SEARCHES})
     require("search", search, "__call__", "It is called as search(objective, sizes, rng).")
-    if getattr(search, "needs_additive", False) and not additive:
-        raise ValueError(
-            f"search={name_of(search)} needs a score that is a sum over genes, and "
-            f'{name_of(scoring)} is not. Use "greedy", "floating" or "annealing".'
-        )
-    return Settings(model, outliers, scoring, search)
+    settings = Settings(model, outliers, scoring, search)
+    # If a scoring does not say, ``find`` sees whether its objective has ``per_gene``.
+    if getattr(search, "needs_additive", False) and not getattr(
+        settings.plain_scoring, "additive", True
+    ):
+        raise _not_additive(search, scoring)
+    return settings
+
+
+def _not_additive(search: Any, scoring: Any) -> ValueError:
+    return ValueError(
+        f"search={name_of(search)} needs a score that is a sum over genes, and "
+        f'{name_of(scoring)} is not. Use "greedy", "floating" or "annealing".'
+    )

@@ -5,7 +5,6 @@ from scipy import linalg, sparse, stats
 from scipy.special import logsumexp
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
 from bayesgenes.selection import blocks
 
 PRIOR = bg.VariancePrior(3.0, 0.8)
@@ -71,8 +70,6 @@ def test_evidence_equals_the_dense_formula(kind):
     X = draw(y, groups, batches, 3, effect=np.array([0, 2, 1]))
     X[[0, 3, 4, 5, 6, 7, 8, 9], 2] = np.nan
     expected = [dense_log_bf(x, y, groups, batches) for x in X.T]
-    training = bg.Training(check(X, y, groups))
-    assert blocks.block_evidence(training, MODEL, batches) == pytest.approx(expected)
     scores = bg.score_genes(X, y, model=MODEL, outliers=None, groups=groups, batches=batches)
     assert scores["log_bf"].sort_index().tolist() == pytest.approx(expected)
 
@@ -205,3 +202,16 @@ def test_a_gene_that_varies_only_between_blocks_has_no_evidence():
     scores = bg.score_genes(X, y, groups=groups, batches=batches, outliers=None)
     assert scores.index[-4:].tolist() == [0, 1, 2, 3]
     assert not scores["log_bf"].iloc[-4:].any()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("prior", ["learnt", "scale-free"])
+def test_pieces_of_the_matrix_give_the_same_as_the_whole(kind, prior, monkeypatch):
+    y, groups, batches = design(kind)
+    X = draw(y, groups, batches, 90)
+    X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
+    options = {"groups": groups, "batches": batches, "model": bg.Gaussian(variance_prior=prior)}
+    whole = bg.score_genes(X, y, outliers=None, **options)
+    monkeypatch.setattr(blocks, "_CELLS_PER_CHUNK", 1)
+    monkeypatch.setattr("bayesgenes.training.CELLS_PER_BLOCK", 50 * len(y))
+    pd.testing.assert_frame_equal(bg.score_genes(X, y, outliers=None, **options), whole)
