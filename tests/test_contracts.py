@@ -79,7 +79,6 @@ class UnitNormal:
         ({"log_bf": lambda b: -b}, "sign"),
         ({"log_bf": lambda b: b - 1}, "0 for a constant gene"),
         ({"log_bf": lambda b: b[:-1]}, r"shape \(genes,\)"),
-        ({"log_bf": lambda b: None}, "has_evidence"),
         ({"log_density": lambda f: lambda X, g: f(X, g).sum(axis=2)}, "samples, classes, len"),
         ({"log_density": lambda f: lambda X, g: -f(X, g)}, "right class"),
         ({"log_density": lambda f: lambda X, g: f(X, np.sort(g))}, "order of genes"),
@@ -194,6 +193,7 @@ def quartiles(X):
     [
         {"model": UnitNormal()},
         {"model": UnitNormal(), "scoring": bg.Accuracy(n_folds=2)},
+        {"model": UnitNormal(log_bf=lambda b: None)},
         {"model": bg.plug_in(quartiles)},
         {"outliers": lambda X, y: np.abs(X) > 20},
         {"scoring": bg.gene_score(gap)},
@@ -222,3 +222,11 @@ def test_the_examples_are_short_and_run(name, most_lines, capsys):
     assert sum(bool(line) for line in path.read_text().splitlines()) <= most_lines
     runpy.run_path(str(path))
     assert "5 genes" in capsys.readouterr().out
+
+
+def test_a_model_that_promises_evidence_must_give_it():
+    model = UnitNormal(log_bf=lambda b: None)
+    assert check_model(model) is None
+    model.has_evidence = True
+    with pytest.raises(ContractError, match="has_evidence"):
+        check_model(model)

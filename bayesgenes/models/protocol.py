@@ -82,6 +82,12 @@ class UsersPredictive(Predictive):
     def log_density(self, X_new: Floats) -> Floats:
         X_new = np.asarray(X_new)
         density = np.asarray(self.fit.log_density(X_new, self.genes), dtype=float)
+        if density.ndim != 3 or density.shape[::2] != (len(X_new), len(self.genes)):
+            raise ValueError(
+                "The model's log_density(X_new, genes) must have shape (samples, classes, "
+                f"len(genes)), here ({len(X_new)}, classes, {len(self.genes)}); got "
+                f"{density.shape}. Do not sum over the genes."
+            )
         return np.where(np.isnan(X_new[:, None, self.genes]), 0.0, density)
 
 

@@ -68,7 +68,7 @@ class Student(Conjugate):
         nu, kappa, n_samples = float(self.df), self.prior_count, len(training.y)
         variance = self._blind_variance(training)
         worth = 1 + max(round(_QUARTILE_EFFICIENCY * n_samples), 1)
-        prior = learn_variance_prior(self.variance_prior, variance.copy(), worth)
+        prior = learn_variance_prior(self.variance_prior, variance, worth)
         df, prior_ss = float(prior.df), prior.ss() * np.ones(training.n_genes)
 
         integrals = np.empty((2, training.n_genes))

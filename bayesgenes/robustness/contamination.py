@@ -21,6 +21,7 @@ from bayesgenes.data.simulation import add_gross_errors, simulate
 from bayesgenes.models.robust_estimates import MedianMAD
 from bayesgenes.robustness.contamination_results import MEASURES, ContaminationStudy
 from bayesgenes.robustness.contenders import ESTIMATORS, check_contenders, contenders
+from bayesgenes.scores.g_score import location_and_scale
 from bayesgenes.training import Training
 from bayesgenes.validation.splits import Splits, check_count
 
@@ -235,9 +236,8 @@ def _estimate(learner: NaiveLearner, data: Checked) -> Estimates:
     start = time.thread_time()  # this thread's own, so that other workers do not inflate it
     chooser = Chooser(learner.settings, Training(data, learner.settings.outliers))
     predictor = learner.predictor(chooser, 0, 1.0)
-    seconds, fit, moments = time.thread_time() - start, chooser.fit, chooser.training.moments
-    location = getattr(fit, "location", moments.mean)
-    scale = getattr(fit, "scale", moments.floored(np.sqrt(moments.variance())))
+    seconds = time.thread_time() - start
+    location, scale = location_and_scale(chooser.fit, chooser.training.moments)
     return Estimates(predictor.genes[: predictor.n_chosen], location, scale, seconds)
 
 

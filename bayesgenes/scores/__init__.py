@@ -5,7 +5,7 @@ from typing import Any
 
 from bayesgenes._helpers.names import by_name
 from bayesgenes.scores.correlated import Correlated
-from bayesgenes.scores.evidence import Evidence
+from bayesgenes.scores.evidence import Evidence, EvidenceOrGScore
 from bayesgenes.scores.g_score import GScore
 from bayesgenes.scores.held_out import Accuracy, Conditional
 from bayesgenes.scores.protocol import Scoring
@@ -21,7 +21,9 @@ SCORINGS: dict[str, Callable[[], Scoring]] = {
 
 def scoring_for(scoring: Any, model: Any) -> Any:
     """Return the object that ``scoring`` stands for under this model."""
-    automatic = Evidence if getattr(model, "has_evidence", True) else GScore
+    automatic: Callable[[], Scoring] = EvidenceOrGScore
+    if hasattr(model, "has_evidence"):
+        automatic = Evidence if model.has_evidence else GScore
     scoring = by_name("scoring", scoring, {"auto": automatic, **SCORINGS})
     require("scoring", scoring, "bind", "Wrap a function in bg.gene_score or bg.set_score.")
     return scoring.for_model(model) if hasattr(scoring, "for_model") else scoring

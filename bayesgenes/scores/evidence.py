@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from bayesgenes._helpers.names import name_of
+from bayesgenes.scores.g_score import GScore
 from bayesgenes.scores.protocol import Additive, Scoring
 from bayesgenes.training import Training
 
@@ -29,7 +32,23 @@ class Evidence(Scoring):
     def bind(self, training: Training, fit: Any) -> Additive:
         if fit.log_bf is None:
             raise _no_evidence("this model")
-        return Additive(fit.log_bf)
+        log_bf = np.asarray(fit.log_bf, dtype=float)
+        if log_bf.shape != (training.n_genes,):
+            raise ValueError(
+                f"The model's log_bf must have one value for each of the {training.n_genes:,} "
+                f"genes; got shape {log_bf.shape}."
+            )
+        return Additive(log_bf)
+
+
+@dataclass(frozen=True)
+class EvidenceOrGScore(Evidence):
+    """``"auto"`` for a model without ``has_evidence``: only its fit shows if it is a plug-in."""
+
+    name: ClassVar[str] = "evidence-or-g-score"
+
+    def bind(self, training: Training, fit: Any) -> Additive:
+        return GScore().bind(training, fit) if fit.log_bf is None else super().bind(training, fit)
 
 
 def _no_evidence(model: str) -> ValueError:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats
+from bayesgenes.moments import Moments
 from bayesgenes.scores.protocol import Additive, Scoring
 from bayesgenes.training import Training
 
@@ -25,10 +26,7 @@ class GScore(Scoring):
 
     def bind(self, training: Training, fit: Any) -> Additive:
         moments = training.moments
-        if hasattr(fit, "location"):
-            location, scale = fit.location, fit.scale
-        else:
-            location, scale = moments.mean, moments.floored(np.sqrt(moments.variance()))
+        location, scale = location_and_scale(fit, moments)
         total, pairs = np.zeros(training.n_genes), np.zeros(training.n_genes)
         for a, b in combinations(range(training.n_classes), 2):
             weight = moments.count[a] * moments.count[b]
@@ -36,6 +34,13 @@ class GScore(Scoring):
             total += np.where(weight > 0, weight * ratio, 0)
             pairs += weight
         return Additive(total / np.maximum(pairs, 1))
+
+
+def location_and_scale(fit: Any, moments: Moments) -> tuple[Floats, Floats]:
+    """Return the fit's own estimates by class and gene, or else means and standard deviations."""
+    if hasattr(fit, "location") and hasattr(fit, "scale"):
+        return fit.location, fit.scale
+    return moments.mean, moments.floored(np.sqrt(moments.variance()))
 
 
 def own_merit(training: Training, fit: Any) -> Floats:

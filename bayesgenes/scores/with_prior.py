@@ -11,6 +11,7 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.names import name_of
 from bayesgenes._helpers.results import name_some
 from bayesgenes.scores import scoring_for
+from bayesgenes.scores.evidence import Evidence, EvidenceOrGScore
 from bayesgenes.scores.problem import Problem
 from bayesgenes.scores.protocol import Objective
 from bayesgenes.scores.size_priors import size_prior_of
@@ -87,10 +88,13 @@ class WithPrior:
         return getattr(self.scoring, "log_probability", False)
 
     def for_model(self, model: Any) -> "WithPrior":
-        resolved = replace(self, scoring=scoring_for(self.scoring, model))
-        if not (resolved.log_probability or (self.size_prior is None and self.weights is None)):
-            raise not_log_probability("A size prior or weights", resolved.scoring)
-        return resolved
+        scoring = scoring_for(self.scoring, model)
+        if self.size_prior is not None or self.weights is not None:
+            if isinstance(scoring, EvidenceOrGScore):  # no prior can be added to a g-score
+                scoring = Evidence()
+            if not getattr(scoring, "log_probability", False):
+                raise not_log_probability("A size prior or weights", scoring)
+        return replace(self, scoring=scoring)
 
     def bind(self, training: Training, fit: Any) -> Objective:
         inner, data = Problem(self.scoring.bind(training, fit), training), training.data
@@ -123,7 +127,7 @@ def not_log_probability(what: str, scoring: Any) -> ValueError:
     return ValueError(
         f"{what} can only be used with a score that is a log probability, and {name_of(scoring)} "
         'is not. Use "evidence", "correlated" or "conditional", or pass log_probability=True to '
-        "gene_score or set_score if yours is one."
+        "gene_score or set_score if yours is one (in a class of your own, it is an attribute)."
     )
 
 

@@ -17,6 +17,7 @@ from bayesgenes.search.moves import (
     improves,
 )
 from bayesgenes.search.protocol import Found
+from bayesgenes.search.top_k import TopK
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Floating:
         check_budget(self.max_moves, self.max_seconds)
 
     def __call__(self, objective: Problem, sizes: range, rng: Any) -> Found:
+        if objective.per_gene is not None and not objective.incremental:
+            return TopK()(objective, sizes, rng)  # where it would end, after a call for every set
         genes, trace, budget = NO_GENES, Trace(sizes), Budget(self.max_moves, self.max_seconds)
         trace.record("start", genes, objective(genes))
         records: dict[int, float] = {}

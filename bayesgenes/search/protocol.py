@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.names import name_of
@@ -32,7 +33,8 @@ class Found:
     ----------
     genes : positions of its genes
     score : its score
-    trace : columns of equal length that record the search's steps, such as ``{"score": [...]}``
+    trace : columns of equal length that record the search's steps, such as ``{"score": [...]}``.
+        A plain list is taken to be the scores.
     """
 
     genes: Indices
@@ -48,11 +50,11 @@ def run_checked(search: Search, objective: Problem, sizes: range, rng: Any) -> F
     if sizes[-1] == 0:
         return Found(NO_GENES, objective(NO_GENES))
     found, name = search(objective, sizes, rng), name_of(search)
-    if not isinstance(found, Found):
+    if not (hasattr(found, "genes") and hasattr(found, "score")):
         raise ValueError(
             f"The search {name} must return bg.Found(genes, score); got {reprlib.repr(found)}."
         )
-    genes = np.asarray(found.genes)
+    genes, trace = np.asarray(found.genes), _columns(getattr(found, "trace", None))
     if genes.ndim != 1 or (genes.size and genes.dtype.kind not in "iu"):
         fault = f"genes that are not a list of column positions: {reprlib.repr(found.genes)}"
     elif len(set(genes)) < len(genes):
@@ -65,11 +67,17 @@ def run_checked(search: Search, objective: Problem, sizes: range, rng: Any) -> F
         fault = f"{len(genes)} genes, where sizes asks for at least {sizes[0]}"
     elif len(genes) and objective(genes) == -np.inf:
         fault = "a set whose score is NaN or −inf. Too few sets of this size may have a score"
-    elif len({len(column) for column in found.trace.values()}) > 1:
+    elif len({len(column) for column in trace.values()}) > 1:
         fault = "a trace whose columns differ in length"
     else:
-        return Found(genes.astype(np.intp), float(found.score), found.trace)
+        return Found(genes.astype(np.intp), float(found.score), trace)
     raise ValueError(f"The search {name} returned {fault}.")
+
+
+def _columns(trace: Any) -> dict[str, Any]:
+    if trace is None:
+        return {}
+    return dict(trace) if isinstance(trace, Mapping | pd.DataFrame) else {"score": list(trace)}
 
 
 def _can_grow(objective: Problem, genes: Indices) -> bool:

@@ -11,7 +11,7 @@ from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import check
 from bayesgenes.scores.with_prior import Weights
-from bayesgenes.selection.request import sizes_of, with_knowledge
+from bayesgenes.selection.request import sizes_of, training_for, with_knowledge
 from bayesgenes.selection.settings import resolve
 
 # The most genes that k="auto" lets a search choose. Sorting has no such limit.
@@ -106,8 +106,9 @@ def select(
     size_prior, weights, include, exclude : optional
         Prior knowledge: see ``WithPrior``.
     groups : array of shape (n_samples,), optional
-        Samples that ``conditional`` and ``accuracy`` must hold out together. The other built-in
-        scores treat samples as independent.
+        Usually the patient. ``evidence`` and ``correlated`` average a group's samples of one class
+        and count them once, but make no use of pairing. ``conditional`` and ``accuracy`` hold a
+        group out together.
     random_state : int or Generator
         The seed of a random search.
 
@@ -125,7 +126,7 @@ def select(
     settings = with_knowledge(settings, k, **knowledge, exclude=exclude)
     sorts = getattr(settings.search, "needs_additive", False)
     sizes = sizes_of(k, len(data.genes), settings, len(data.genes) if sorts else MOST_AUTO_SEARCHED)
-    training = settings.training(data)
+    training = training_for(settings, data)
     problem = settings.problem(training, settings.model.fit(training))
     found = settings.find(problem, sizes, seed)
 

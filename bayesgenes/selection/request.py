@@ -1,16 +1,27 @@
-"""What ``select`` and ``posterior`` share: the sizes asked for, and the prior knowledge given."""
+"""What ``select`` and ``posterior`` share: the samples, the sizes and the prior knowledge."""
 
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from bayesgenes._helpers.names import name_of
+from bayesgenes.data.matrix import Checked
 from bayesgenes.scores.with_prior import WithPrior
+from bayesgenes.selection.repeats import merge_repeats
 from bayesgenes.selection.settings import Settings
+from bayesgenes.training import Training
 
 
 def is_auto(k: Any) -> bool:
     return isinstance(k, str) and k == "auto"
+
+
+def training_for(settings: Settings, data: Checked) -> Training:
+    """Return the samples to score. Evidence must not count one patient's repeated arrays again."""
+    training = settings.training(data)
+    if not getattr(settings.plain_scoring, "is_evidence", False):
+        return training
+    return merge_repeats(training, add=getattr(settings.model, "expects_counts", False))[0]
 
 
 def with_knowledge(settings: Settings, k: Any, **knowledge: Any) -> Settings:

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from scipy.special import softmax
 
 from bayesgenes._helpers.names import name_of
 from bayesgenes.data.matrix import Checked, check
+from bayesgenes.scores.evidence import Evidence, EvidenceOrGScore
 from bayesgenes.scores.problem import Problem
-from bayesgenes.selection.request import is_auto
+from bayesgenes.selection.request import is_auto, training_for
 from bayesgenes.selection.settings import Settings, resolve
 
 
@@ -23,6 +25,7 @@ def log_evidence(
     model: Any = "gaussian",
     outliers: Any = "auto",
     scoring: Any = "evidence",
+    groups: Any = None,
 ) -> float:
     """Return log p(Data | Model), where the given genes depend on the class and the others do not.
 
@@ -41,6 +44,8 @@ def log_evidence(
         The model must have a marginal likelihood.
     scoring : "evidence" or "correlated"
         Whether genes are independent within a class.
+    groups : array of shape (n_samples,), optional
+        As in ``select``.
 
     Examples
     --------
@@ -49,10 +54,8 @@ def log_evidence(
     >>> bg.log_evidence(data.X, data.y, data.informative) > bg.log_evidence(data.X, data.y, [])
     True
     """
-    data, settings = (
-        check(X, y),
-        resolve(model, outliers, "evidence" if is_auto(scoring) else scoring),
-    )
+    data = check(X, y, groups)
+    settings = resolve(model, outliers, "evidence" if is_auto(scoring) else scoring)
     if not getattr(settings.scoring, "is_evidence", False):
         raise ValueError(
             'log_evidence needs a marginal likelihood, so scoring must be "evidence" or '
@@ -91,7 +94,7 @@ def compare_gene_sets(
     model, outliers, scoring : name or object
         ``scoring="correlated"`` does not count a gene's copies again.
     groups : array of shape (n_samples,), optional
-        Samples that ``conditional`` and ``accuracy`` must hold out together.
+        As in ``select``.
 
     Returns
     -------
@@ -115,6 +118,8 @@ def compare_gene_sets(
             f"one set; got {reprlib.repr(gene_sets)}."
         )
     data, settings = check(X, y, groups), resolve(model, outliers, scoring)
+    if isinstance(settings.scoring, EvidenceOrGScore):  # the columns depend on which it is
+        settings = replace(settings, scoring=Evidence())
     sets = [data.positions(genes, f"gene_sets[{name!r}]") for name, genes in gene_sets.items()]
     problem, log_null = _bound(settings, data)
     scores = np.array([problem(genes) for genes in sets])
@@ -127,13 +132,13 @@ def compare_gene_sets(
     table["difference"] = pd.Series(scores, table.index) - scores.max()
     if evidence:
         table["probability"] = softmax(scores)
-    table.attrs["settings"] = {k: name for k, name in settings.names().items() if k != "search"}
+    table.attrs["settings"] = settings.names(search=False)
     return table.sort_values("difference", ascending=False, kind="stable")
 
 
 def _bound(settings: Settings, data: Checked) -> tuple[Problem, float | None]:
     """Return the objective, and the log evidence of the empty set if there is such a thing."""
-    training = settings.training(data)
+    training = training_for(settings, data)
     fit = settings.model.fit(training)
     problem = settings.problem(training, fit)
     if not getattr(settings.scoring, "is_evidence", False):

@@ -19,7 +19,7 @@ from bayesgenes.search.exact import OverSets, exact_posterior
 from bayesgenes.search.moves import check_count
 from bayesgenes.search.sampling import Draws, sample_sets
 from bayesgenes.search.stand_ins import stand_in_groups
-from bayesgenes.selection.request import sizes_of, with_knowledge
+from bayesgenes.selection.request import sizes_of, training_for, with_knowledge
 from bayesgenes.selection.settings import resolve
 
 # By default, chains grow through these lengths until they meet both aims.
@@ -154,7 +154,7 @@ def posterior(
     weights, include, exclude : optional
         Prior knowledge: see ``WithPrior``.
     groups : array of shape (n_samples,), optional
-        Samples that ``conditional`` must hold out together.
+        As in ``select``.
     n_sets : int
         How many of the likeliest sets to list.
     n_draws, n_chains : int
@@ -183,7 +183,7 @@ def posterior(
     knowledge = {"size_prior": size_prior, "weights": weights, "include": include}
     settings = with_knowledge(settings, "auto", **knowledge, exclude=exclude)
     sizes = sizes_of(k, len(data.genes), settings, len(data.genes))
-    training = settings.training(data)
+    training = training_for(settings, data)
     problem = settings.problem(training, settings.model.fit(training))
     if (available := len(problem.candidates) + len(problem.forced)) < sizes[0]:
         raise ValueError(
@@ -209,7 +209,6 @@ def posterior(
     inclusion = pd.Series(over_sets.inclusion, data.genes.rename("gene"), name="inclusion")
     inclusion.iloc[problem.forced] = 1.0
     top_sets = [(np.concatenate([problem.forced, genes]), p) for genes, p in over_sets.top_sets]
-    names = {keyword: name for keyword, name in settings.names().items() if keyword != "search"}
     found = Posterior(
         inclusion,
         _sizes(over_sets, len(problem.forced), available),
@@ -217,7 +216,7 @@ def posterior(
         _table(stand_ins, data.genes),
         exact,
         diagnostics,
-        names,
+        settings.names(search=False),
     )
     if not found.converged:
         detail = f"R-hat is {found.r_hat:.2f} and the effective sample size {found.ess:.0f}."

@@ -50,7 +50,7 @@ def _check_model(model: Any, case: Case) -> None:
     fit, X, genes = model.fit(case.training()), case.X.to_numpy(), np.arange(N_GENES)
     for needed in ("log_bf", "log_density"):
         expect(hasattr(fit, needed), f"fit(training) must return an object with {needed}.")
-    _check_evidence(fit.log_bf, getattr(model, "has_evidence", True))
+    _check_evidence(fit.log_bf, getattr(model, "has_evidence", fit.log_bf is not None))
 
     shape, found = (len(X), case.y.max() + 1, 2), np.shape(fit.log_density(X, genes[:2]))
     expect(

@@ -57,7 +57,8 @@ def check_scoring(
     for case in cases(getattr(settings.model, "expects_counts", False), several_classes, missing):
         with trying(f"The score {name_of(settings.scoring)}", case.description):
             problem = _problem(settings, case.training())
-            _check_objective(problem, getattr(settings.scoring, "additive", False))
+            additive = getattr(settings.scoring, "additive", problem.per_gene is not None)
+            _check_objective(problem, additive)
             expect_invariant(scores, case)
             if hasattr(problem.objective, "predictive"):
                 _check_predictive(problem.objective, case)

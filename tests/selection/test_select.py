@@ -85,3 +85,17 @@ def test_the_plot_has_a_line_for_each_run_and_for_the_answer(search, n_lines):
 def test_what_makes_no_sense_is_refused(keywords, message):
     with pytest.raises(ValueError, match=message):
         bg.select(X, Y, **keywords)
+
+
+@pytest.mark.parametrize("scoring", ["evidence", "correlated"])
+def test_copies_of_a_patients_array_are_no_new_evidence(scoring):
+    data = bg.simulate(20, 60, n_informative=1, effect=3)
+    X, y, patients = data.X.to_numpy(), data.y.to_numpy(), np.arange(60) % 20
+    for measure in (
+        lambda *data, **options: bg.select(*data, k=range(1, 4), **options).score,
+        lambda *data, **options: bg.log_evidence(*data, [1, 2], **options),
+        lambda *data, **options: bg.compare_gene_sets(*data, {"a": [1]}, **options).iloc[0, 2],
+        lambda *data, **options: bg.posterior(*data, groups=options.get("groups")).inclusion.sum(),
+    ):
+        copied = measure(X[patients], y[patients], scoring=scoring, groups=patients)
+        assert copied == pytest.approx(measure(X, y, scoring=scoring))
