@@ -7,7 +7,8 @@
     python examples/benchmarks/search.py real FOLDER       # annealing against greedy with swaps
     python examples/benchmarks/search.py annealers FOLDER  # annealing against simanneal
 
-FOLDER holds one NAME.npz for each data set, with a log-scale ``X`` and labels ``y``; without it the
+FOLDER is laid out as in docs/data-sets.md. Every set in it is used, unless ``--sets`` names some; a
+``folds.tsv`` there (see panel.py) limits them to the panel's sets and samples. Without FOLDER the
 bundled leukaemia arrays are used. Times are CPU seconds on one core, after compilation. The peers
 come with the ``benchmarks`` extra.
 """
@@ -19,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from panel import informative_columns, read
 from threadpoolctl import threadpool_limits
 
 import bayesgenes as bg
@@ -78,18 +80,24 @@ def greedy_with_swaps(problem, k):
     return trace.score
 
 
-def data_sets(folder):
+def data_sets(options):
+    folder, samples = options.folder, {}
     if folder is None:
         data = bg.datasets.leukemia()
         yield "leukemia", data.X, data.y
-    for path in sorted(folder.glob("*.npz")) if folder else ():
-        with np.load(path) as arrays:
-            yield path.stem, arrays["X"], arrays["y"]
+        return
+    if (folder / "folds.tsv").exists():
+        folds = pd.read_table(folder / "folds.tsv", dtype=str)
+        samples = {name: rows["sample"] for name, rows in folds.groupby("set")}
+    for name in options.sets or samples or sorted(path.name for path in folder.glob("sets/*/")):
+        X, sheet = read(folder, name)
+        labels = sheet.loc[samples.get(name, sheet.index), "class"].dropna()
+        yield name, informative_columns(X.loc[labels.index]), labels.to_numpy()
 
 
 def real(options):
     rows = []
-    for name, X, y in data_sets(options.folder):
+    for name, X, y in data_sets(options):
         problem = problem_of(X, y, "correlated")
         for k in (5, 10):
             baseline = greedy_with_swaps(problem, k)
@@ -120,7 +128,7 @@ def peers(options):
 
 def annealers(options):
     ratios = []
-    for name, X, y in data_sets(options.folder):
+    for name, X, y in data_sets(options):
         problem = problem_of(X, y, "correlated")
         anneal(problem, 5, 0, max_moves=10)
         for k, seed in ((k, seed) for k in (5, 10) for seed in range(options.runs)):
@@ -187,6 +195,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--sets", nargs="+", help="only these sets of the folder")
     parser.add_argument("--runs", type=int, default=3, help="seeds for each problem")
     options = parser.parse_args()
     with threadpool_limits(1):
