@@ -14,7 +14,7 @@ from bayesgenes.data import ids
 from bayesgenes.data.matrix import Checked, Matrix, dense
 from bayesgenes.data.rows import Rows
 from bayesgenes.moments import Cells, Moments
-from bayesgenes.outliers.esd import SortedGenes
+from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.outliers.thompson import OutlierRule, Thompson
 
 # How many cells are made dense at a time.

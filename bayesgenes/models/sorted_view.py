@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
-from bayesgenes.outliers.esd import SortedGenes
+from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.training import Training
 
 # The values, rows and observed counts of SortedGenes, and each row's class: −1 if it is held out.

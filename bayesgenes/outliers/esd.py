@@ -6,14 +6,13 @@ from hiding one another. Only a gene's tails can be removed, so each gene is sor
 fold and permutation walks inwards from the ends of that one order.
 """
 
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
-from bayesgenes.data.matrix import row_major
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes.moments import Cells
+from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.outliers.thresholds import thompson_threshold
 
 # At most one point in this many is an outlier. More than that, tied at an end, is a floor.
@@ -23,7 +22,6 @@ FEWEST_TESTED = 4
 
 # Genes are brought into cache this many at a time, if that makes at most _CACHED_CELLS.
 _FETCHED, _CACHED_CELLS = 512, 2**18
-_CELLS_PER_SORT = 2**17
 # A sum of squares that falls below this share of itself is added up afresh.
 _RELIABLE_SHARE = 1e-5
 
@@ -60,60 +58,43 @@ _LANES = 64
 ) = range(0, 12 * _LANES, _LANES)
 
 
-@dataclass(eq=False)
-class SortedGenes:
-    """The order of each gene's values, ascending, with the missing ones last."""
+def extreme_cells(
+    ordered: SortedGenes,
+    tested: Mask,
+    moments: tuple[Floats, Floats, Floats],
+    alpha: float,
+    repeat: bool,
+) -> Cells:
+    """Test the rows marked in ``tested``, whose count, mean and sum of squares are given.
 
-    X: Floats  # (samples, genes)
-    rows: Indices  # (genes, samples): the row of the smallest value, of the next, and so on
-    observed: Indices  # (genes,)
-    repeats: Indices  # (genes,): how many values equal the one before them
-    # By α, the outliers of all rows together, which are the same for every permutation.
-    of_all_rows: dict[float, Cells] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, X: Floats) -> "SortedGenes":
-        n_samples, n_genes = X.shape
-        rows = np.empty((n_genes, n_samples), np.uint16 if n_samples <= 2**16 else np.uint32)
-        observed, repeats = np.empty((2, n_genes), np.intp)
-        width = max(16, _CELLS_PER_SORT // n_samples)
-        for start in range(0, n_genes, width):
-            block = slice(start, start + width)
-            part = row_major(np.fmin(X[:, block], np.inf).T)  # the vectorised sort takes no NaN
-            _record_order(part, part.argsort(axis=1), rows[block], observed[block], repeats[block])
-        return cls(read_only(X), rows, observed, repeats)
-
-    @cached_property
-    def values(self) -> Floats:
-        """The sorted values, (genes, samples). The test does without them, and so stays in cache."""
-        return row_major(np.take_along_axis(self.X.T, self.rows, axis=1))
-
-    def extreme_cells(
-        self, tested: Mask, moments: tuple[Floats, Floats, Floats], alpha: float, repeat: bool
-    ) -> Cells:
-        """Test the rows marked in ``tested``, whose count, mean and sum of squares are given.
-
-        Without ``repeat`` only each gene's most extreme point is tested.
-        """
-        whole = repeat and tested.all()
-        if whole and alpha in self.of_all_rows:
-            return self.of_all_rows[alpha]
-        n_genes, n_samples = self.rows.shape
-        sorting = self.X, self.rows.ravel(), tested.astype(np.float64)
-        inputs = *sorting, self.observed, self.repeats, *moments, _limits(n_samples, alpha), repeat
-        most = n_samples // ONE_IN + 1
-        width, parts = _MOST_CELLS_AT_ONCE // most + 1, []
-        for start in range(0, n_genes, width):
-            stop = min(start + width, n_genes)
-            room = (stop - start) * most + 1
-            found = Cells(np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room))
-            state = np.zeros(_N_NUMBERS), np.zeros(_N_PLACES, np.intp)
-            n = _test(*inputs, start, stop, *state, *found)
-            parts.append(Cells(*(column[:n].copy() for column in found)))
-        cells = Cells.join(parts)
-        if whole:
-            self.of_all_rows[alpha] = cells
-        return cells
+    Without ``repeat`` only each gene's most extreme point is tested.
+    """
+    whole = repeat and tested.all()
+    if whole and alpha in ordered.of_all_rows:
+        return ordered.of_all_rows[alpha]
+    n_genes, n_samples = ordered.rows.shape
+    sorting = ordered.X, ordered.rows.ravel(), tested.astype(np.float64)
+    inputs = (
+        *sorting,
+        ordered.observed,
+        ordered.repeats,
+        *moments,
+        _limits(n_samples, alpha),
+        repeat,
+    )
+    most = n_samples // ONE_IN + 1
+    width, parts = _MOST_CELLS_AT_ONCE // most + 1, []
+    for start in range(0, n_genes, width):
+        stop = min(start + width, n_genes)
+        room = (stop - start) * most + 1
+        found = Cells(np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room))
+        state = np.zeros(_N_NUMBERS), np.zeros(_N_PLACES, np.intp)
+        n = _test(*inputs, start, stop, *state, *found)
+        parts.append(Cells(*(column[:n].copy() for column in found)))
+    cells = Cells.join(parts)
+    if whole:
+        ordered.of_all_rows[alpha] = cells
+    return cells
 
 
 @lru_cache(maxsize=32)
@@ -121,21 +102,6 @@ def _limits(n_samples: int, alpha: float) -> Floats:
     """By n, the squared distance from the mean, over the sum of squares, that rejects."""
     n = np.maximum(np.arange(n_samples + 2), FEWEST_TESTED)
     return thompson_threshold(n, alpha) ** 2 / (n - 1)
-
-
-@compiled
-def _record_order(
-    part: Floats, order: Indices, rows: Indices, observed: Indices, repeats: Indices
-) -> None:
-    for g in range(len(part)):
-        previous, seen, tied = -np.inf, 0, 0
-        for place in range(part.shape[1]):
-            row = np.uintp(order[g, place])
-            value = part[g, row]
-            rows[g, place] = row
-            seen, tied = seen + (value < np.inf), tied + (value - previous == 0)
-            previous = value
-        observed[g], repeats[g] = seen, tied
 
 
 @compiled

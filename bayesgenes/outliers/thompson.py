@@ -10,7 +10,8 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes.data.matrix import check, dense
 from bayesgenes.moments import Cells, Moments
-from bayesgenes.outliers.esd import SortedGenes
+from bayesgenes.outliers.esd import extreme_cells
+from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.outliers.thresholds import check_rate, new_value_threshold
 
 RULES = ("pooled", "class", "single")
@@ -85,11 +86,11 @@ class Thompson:
     def flag(self, ordered: SortedGenes, y: Indices, kept: Mask, moments: Moments) -> Cells:
         """Return the cells that fail the test among the kept rows, whose moments are given."""
         if self.blind:
-            return ordered.extreme_cells(kept, moments.blind(), self.alpha, repeat=True)
+            return extreme_cells(ordered, kept, moments.blind(), self.alpha, repeat=True)
         by_class = zip(moments.count, moments.mean, moments.ss, strict=True)
         return Cells.join(
             [
-                ordered.extreme_cells(kept & (y == c), sums, self.alpha, self.rule == "class")
+                extreme_cells(ordered, kept & (y == c), sums, self.alpha, self.rule == "class")
                 for c, sums in enumerate(by_class)
             ]
         )

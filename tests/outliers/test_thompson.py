@@ -124,3 +124,12 @@ def test_bad_settings_are_named():
         bg.Thompson(rule="all")
     with pytest.raises(ValueError, match="alpha_new must be above 0 and below 1; got 5"):
         bg.Thompson(alpha_new=5)
+
+
+def test_long_sparse_genes_match_the_plain_implementation():
+    rng = np.random.default_rng(0)
+    X, y = np.exp(rng.normal(size=(1200, 6))) * (rng.random((1200, 6)) < 0.1), np.arange(1200) % 2
+    X[::50, 0] = np.nan
+    mask = bg.Thompson()(X, y)
+    assert mask.any()
+    np.testing.assert_array_equal(mask, expected_mask(X, y, 0.01, "pooled"))
