@@ -1,9 +1,7 @@
 site_name: bayesgenes
 site_description: Find the few genes that tell classes apart, and how far to trust them.
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
 markdown_extensions:
   - tables
   - pymdownx.superfences

@@ -158,3 +158,10 @@ def test_paired_intervals_are_student_s_and_count_a_patient_once():
     for rows in (values, pd.concat([values, values])):
         found = example("paired").against(rows, "a").loc["b", ["low", "high"]]
         assert np.allclose(found, expected)
+
+
+def test_the_accuracy_benchmark_draws_its_own_folds(folder):
+    panel = importlib.import_module("examples.benchmarks.panel")
+    rows = list(panel.on_new_folds(folder, panel.PANEL, ["lapointe"]))
+    assert [row["method"] for row in rows] == ["ModelAverage", "NaiveBayes", "ridge"]
+    assert rows[0]["log_loss"] < np.log(2)

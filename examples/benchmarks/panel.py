@@ -1,14 +1,15 @@
-"""Measure the accuracy of ``bg.ModelAverage`` on public data sets, beside other classifiers.
+"""Measure the accuracy of our classifiers on public data sets, beside other classifiers.
 
     python examples/benchmarks/panel.py FOLDER panel [--sets alon khan]
     python examples/benchmarks/panel.py FOLDER further
     python examples/benchmarks/panel.py FOLDER khan
 
 FOLDER holds ``sets/NAME/expression.tsv.gz`` (genes in rows) and ``sets/NAME/samples.tsv`` (columns
-``sample``, ``class``, ...). ``panel`` also needs ``folds.tsv`` (``set``, ``sample`` and a column of
-fold numbers for each repeat) and ``peers.tsv`` (``set``, ``method``, ``error`` in per cent and
-``log_loss`` on those folds). ``further`` draws its own folds, and runs scikit-learn's logistic
-regression on them. ``khan`` uses that study's own training and test samples.
+``sample``, ``class``, ...). ``panel`` and ``further`` draw their own folds, and run scikit-learn's
+logistic regression on them too. To compare with results from elsewhere, give ``panel`` the files
+``folds.tsv`` (``set``, ``sample`` and a column of fold numbers for each repeat) and ``peers.tsv``
+(``set``, ``method``, ``error`` in per cent and ``log_loss`` on those folds). ``khan`` uses that
+study's own training and test samples.
 """
 
 import argparse
@@ -40,7 +41,27 @@ FLOORS = {
 READ_COUNTS = ("bottomly", "cervical_mirna", "pickrell_sex")
 LEAST_PROBABILITY = 1e-6
 
-# Tasks outside the panel: the set, and its label as a function of the sample sheet.
+OURS = {"ModelAverage": bg.ModelAverage(), "NaiveBayes": bg.NaiveBayes()}
+
+# A task is a set, and its label as a function of the sample sheet; samples without one are unused.
+PANEL = {
+    name: (name, lambda sheet: sheet["class"])
+    for name in (
+        *("alizadeh", "alon", "cervical_mirna", "chiaretti_bcrabl", "golub", "khan"),
+        *(
+            "pickrell_sex",
+            "pomeroy",
+            "shipp_dlbcl_fl",
+            "shipp_outcome",
+            "singh",
+            "tox171",
+            "yagi_aml",
+        ),
+    )
+} | {
+    "lapointe": ("lapointe", lambda sheet: sheet["class"][sheet["class"] != "metastasis"]),
+    "vantveer": ("vantveer", lambda sheet: sheet["class"][sheet["split"] == "train"]),
+}
 FURTHER = {
     "alizadeh DLBCL type": ("alizadeh_dlbcl_missing", lambda sheet: sheet["class"]),
     "bladder": ("bladder", lambda sheet: sheet["class"]),
@@ -86,20 +107,20 @@ def measure(classifier, X, labels, repeats):
     return {"error": 100 * np.mean(errors), "log_loss": np.mean(losses)}
 
 
-def panel(folder, chosen):
+def on_given_folds(folder, chosen):
     folds = pd.read_table(folder / "folds.tsv", dtype={"sample": str}, index_col=["set", "sample"])
     peers = pd.read_table(folder / "peers.tsv")
     for name in chosen or peers["set"].unique():
         X, sheet = read(folder, name)
         used = folds.loc[name]
         task = informative_columns(X.loc[used.index]), sheet.loc[used.index, "class"], used.T.values
-        yield {"set": name, "method": "ModelAverage", **measure(bg.ModelAverage(), *task)}
+        for method, classifier in OURS.items():
+            yield {"set": name, "method": method, **measure(classifier, *task)}
         yield from peers[peers["set"] == name].to_dict("records")
 
 
-def further_task(folder, title):
+def split_task(folder, name, label):
     """Return values, labels and two repeats of five folds that keep a patient's arrays together."""
-    name, label = FURTHER[title]
     X, sheet = read(folder, name)
     labels = label(sheet).dropna().astype(str)
     patients = sheet.get("patient", sheet.index.to_series())[labels.index]
@@ -111,15 +132,15 @@ def further_task(folder, title):
     return informative_columns(X.loc[labels.index]), labels, repeats
 
 
-def further(folder, chosen):
+def on_new_folds(folder, tasks, chosen):
     search = GridSearchCV(
         LogisticRegression(), {"C": np.logspace(-3, 1, 5)}, scoring="neg_log_loss", cv=3
     )
     # A ridge penalty is unchanged by rotation, so keeping every component only saves time.
     ridge = make_pipeline(SimpleImputer(), StandardScaler(), PCA(svd_solver="full"), search)
-    methods = {"ModelAverage": bg.ModelAverage(), "ridge": ridge}
-    for title in chosen or FURTHER:
-        task = further_task(folder, title)
+    methods = OURS | {"ridge": ridge}
+    for title in chosen or tasks:
+        task = split_task(folder, *tasks[title])
         for method, classifier in methods.items():
             yield {"set": title, "method": method, **measure(classifier, *task)}
 
@@ -146,8 +167,12 @@ def main():
     if arguments.study == "khan":
         khan(arguments.folder)
         return
-    study = panel if arguments.study == "panel" else further
-    results = pd.DataFrame(study(arguments.folder, arguments.sets)).set_index(["set", "method"])
+    if arguments.study == "panel" and (arguments.folder / "folds.tsv").exists():
+        rows = on_given_folds(arguments.folder, arguments.sets)
+    else:
+        tasks = PANEL if arguments.study == "panel" else FURTHER
+        rows = on_new_folds(arguments.folder, tasks, arguments.sets)
+    results = pd.DataFrame(rows).set_index(["set", "method"])
     for metric, digits in (("error", 1), ("log_loss", 3)):
         table = results[metric].unstack()
         print(metric, pd.concat([table, table.agg(["mean"])]).round(digits).to_string(), sep="\n")

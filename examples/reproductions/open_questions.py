@@ -8,13 +8,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import bayesgenes as bg
+from examples.benchmarks.panel import PANEL
 from examples.reproductions import command, paired, studies
 
-PANEL = (
-    *("vantveer", "lapointe", "alizadeh", "alon", "cervical_mirna", "chiaretti_bcrabl", "golub"),
-    *("khan", "pickrell_sex", "pomeroy", "shipp_dlbcl_fl", "shipp_outcome", "singh", "tox171"),
-    "yagi_aml",
-)
 K = 50
 TALK_RULE = bg.Thompson(rule="single")
 ESTIMATORS = {name: name for name in bg.robustness.ESTIMATORS} | {
@@ -49,7 +45,8 @@ def measure(X, y, **folds):
 
 def reproduce(folder, quick):
     """Compare outlier removal with robust estimates, and put it in front of other classifiers."""
-    names, folds = (PANEL[:2], {"cv": 2}) if quick else (PANEL, {"cv": 5, "repeats": 2})
+    names = ["vantveer", "lapointe"] if quick else sorted(PANEL)
+    folds = {"cv": 2} if quick else {"cv": 5, "repeats": 2}
     rows = {}
     for name in names:
         X, y, patients = studies.load(folder, name)

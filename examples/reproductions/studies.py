@@ -2,18 +2,16 @@
 
 from sklearn.utils import resample
 
-from examples.benchmarks.panel import read
+from examples.benchmarks.panel import PANEL, read
 
-# The talk's 78 training arrays, and the prostate arrays without the metastases.
-SUBSETS = {"vantveer": "split == 'train'", "lapointe": "`class` != 'metastasis'"}
 TITLES = {"shipp_outcome": "shipp_outcome (labels inferred)"}
 
 
 def load(folder, name):
     """Return log-scale values, classes and patients, without constant or mostly missing genes."""
     X, sheet = read(folder, name)
-    if name in SUBSETS:
-        sheet = sheet.query(SUBSETS[name])
+    _, label = PANEL[name]  # vantveer's 78 training arrays; lapointe without the metastases
+    sheet = sheet.loc[label(sheet).index]
     X = X.loc[sheet.index]
     X = X.loc[:, (X.count() > len(X) / 2) & (X.max() > X.min())]
     return X, sheet["class"], sheet.get("patient", sheet.index.to_series())
