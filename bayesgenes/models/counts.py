@@ -157,6 +157,16 @@ class CountsFit(Fit):
     log_null: Floats
     log_bf: Floats  # type: ignore[misc]
 
+    @property
+    def location(self) -> Floats:
+        """The typical count, for the g-score. Plain means would follow the library sizes."""
+        return np.exp(self.log_mean)
+
+    @property
+    def scale(self) -> Floats:
+        mean = self.location
+        return np.sqrt(mean * (1 + self.dispersion * mean))
+
     def predictive(self, genes: Indices) -> NegativeBinomial:
         # This has the mean and variance of a count whose log mean is normally distributed.
         uncertainty = self.uncertainty[:, genes]

@@ -16,9 +16,10 @@ from bayesgenes.training import Training
 class GScore(Scoring):
     """|m₀ − m₁| / (s₀ + s₁) for each gene, summed over the set.
 
-    The locations m and scales s are the model's own if it is a plug-in estimate, and otherwise
-    means and standard deviations. With more classes, the score is the mean over pairs of classes,
-    weighted by the product of their sizes so that the noise of a tiny class cannot decide it.
+    The locations m and scales s are the model's own if it has them (plug-in estimates, ``student``
+    and ``counts``), and otherwise means and standard deviations. With more classes, the score is
+    the mean over pairs of classes, weighted by the product of their sizes so that the noise of a
+    tiny class cannot decide it.
     """
 
     name: ClassVar[str] = "g-score"

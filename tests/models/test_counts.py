@@ -152,3 +152,10 @@ def test_intervals_cover_and_discoveries_are_true(sizes):
     found = scores.index[scores["q_value"] <= 0.1]
     assert len(found) > 30
     assert np.mean(found >= 90) < 0.2
+
+
+def test_the_g_score_allows_for_depth_that_follows_the_class():
+    rng, y = np.random.default_rng(0), np.arange(20) % 2
+    means = rng.uniform(20, 200, 100) * np.where(y == 1, 4, 1)[:, None]
+    means[y == 0, 7] *= 4  # which makes its raw counts the only ones that do not differ
+    assert list(bg.select(rng.poisson(means), y, 1, model="counts", scoring="g-score").genes) == [7]
