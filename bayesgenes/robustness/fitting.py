@@ -157,7 +157,7 @@ def _psis(
     """Return elpd, Pareto k and the posterior variance of the log likelihood, by group and gene."""
     elpd, variance = np.zeros((2, *wanted.shape))
     pareto_k = np.full(wanted.shape, np.nan)
-    for gene in wanted.any(axis=0).nonzero()[0]:
+    for gene in np.flatnonzero(wanted.any(axis=0)):
         groups = wanted[:, gene]
         joint = np.concatenate(log_likelihood[..., gene]) @ members[groups].T
         efficiency = float(np.fmin(ess[gene] / len(joint), 1))

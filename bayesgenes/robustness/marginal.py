@@ -18,8 +18,8 @@ from bayesgenes.robustness.columns import Columns
 from bayesgenes.robustness.fitting import CONJUGATE, Fitted, in_processes, rng_of
 from bayesgenes.robustness.graph import CENTRE_DF, build, graph_of, load, without_blas_warning
 from bayesgenes.robustness.likelihoods import Likelihood
-from bayesgenes.robustness.sampling import check_count
 from bayesgenes.robustness.study import Study
+from bayesgenes.search.moves import check_count
 
 # In nats for one gene. Sound runs of SMC differ from the exact value by about a tenth of this.
 MOST_DISAGREEMENT = 1.0

@@ -1,7 +1,6 @@
 """Run PyMC's NUTS on a compiled model. ``pm.sample`` would compile again for each data set."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes.robustness.columns import Columns
 from bayesgenes.robustness.graph import CENTRE, FIRST_OFFSET, LOG_VARIANCE, Graph
+from bayesgenes.search.moves import check_count
 
 SD_PER_MAD = 1.4826
 # Chains start about this many posterior SDs apart, so that R-hat has something to detect.
@@ -58,11 +58,6 @@ class Draws(NamedTuple):
     def of(self, column: int) -> Floats:
         """Return one column's draws from all chains: (draw, parameter)."""
         return np.concatenate(self.theta[:, :, column])
-
-
-def check_count(name: str, value: int, least: int) -> None:
-    if not isinstance(value, Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
 
 
 def sample(graph: Graph, columns: Columns, sampler: Sampler, rng: np.random.Generator) -> Draws:

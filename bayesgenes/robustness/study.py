@@ -69,8 +69,8 @@ class Study:
     def with_model(self, model: Gaussian) -> "Study":
         """Return the same study under another prior."""
         df, variance = _variance_prior(self.data, self.positions, self.unit, model)
-        prior = {"effect_scale": model.effect_scale, "df": df, "variance": variance}
-        return replace(self, columns=replace(self.columns, **prior))
+        columns = replace(self.columns, effect_scale=model.effect_scale, df=df, variance=variance)
+        return replace(self, columns=columns)
 
     def masks(self) -> tuple[Mask, Mask]:
         """Return the cells that the rule drops, and those it drops without each group in turn."""
@@ -160,7 +160,7 @@ def _variance_prior(
         )
     # Learnt without gross errors, which would otherwise reach the robust fits through their prior.
     prior = model.fit(Training(data, Thompson())).prior
-    return float(_rounded(np.float64(prior.df))), _rounded(prior.ss(positions) / prior.df / unit**2)
+    return float(_rounded(np.array(prior.df))), _rounded(prior.ss(positions) / prior.df / unit**2)
 
 
 def _rounded(values: Floats) -> Floats:
