@@ -39,25 +39,23 @@ def permuted(
 ) -> Indices:
     """Return labels shuffled in the way that the design makes exchangeable.
 
-    A group that holds several classes (a tumour with its normal tissue) has its labels shuffled
-    among its own samples. Groups of one class (repeated arrays of a patient) swap labels as wholes,
-    with groups whose first sample is in the same batch.
+    The samples of one class in one group (repeated arrays of a tissue) always share a label. In a
+    group that holds several classes (a tumour with its normal tissue) they swap labels among
+    themselves, and otherwise with other groups. Either way, both must span the same batches.
     """
     order = np.argsort(ranks)
-    unit = _by_appearance(ranks if groups is None else groups, order)
-    batch = np.zeros(len(y), np.intp) if batches is None else _by_appearance(batches, order)
+    unit = _by_appearance(ranks if groups is None else groups * (y.max() + 1) + y, order)
     first = order[np.unique(unit[order], return_index=True)[1]]
-    mixed = np.bincount(unit, y != y[first][unit]) > 0
-
-    def shuffle(rows: Indices, block: Indices) -> None:
-        slots = rows[np.argsort(block[rows], kind="stable")]
-        labels[slots] = y[rows[np.lexsort((rng.random(len(rows)), block[rows]))]]
-
-    labels = y.copy()
-    shuffle(first[~mixed], batch)
-    labels = labels[first][unit]
-    shuffle(order[mixed[unit[order]]], unit * (batch.max() + 1) + batch)
-    return labels
+    batch = np.zeros(len(y), np.intp) if batches is None else _by_appearance(batches, order)
+    block = batch[first]
+    if groups is not None:
+        if batches is not None:
+            block = _kinds(unit, batch)
+        group = _by_appearance(groups, order)[first]
+        block = block + (block.max() + 1) * (group + 1) * (np.bincount(group)[group] > 1)
+    labels = np.empty(len(first), y.dtype)
+    labels[np.argsort(block, kind="stable")] = y[first[np.lexsort((rng.random(len(first)), block))]]
+    return labels[unit]
 
 
 def _shuffled_units(
@@ -66,11 +64,15 @@ def _shuffled_units(
     """Number the groups in a random order; return each sample's, and each group's class mix."""
     order = np.argsort(ranks)[rng.permutation(len(y))]
     unit = _by_appearance(ranks if groups is None else groups, order)
-    holds = np.zeros((unit.max() + 1, y.max() + 1), bool)
-    holds[unit, _by_appearance(y, order)] = True
-    if groups is None:
-        return unit, holds.argmax(axis=1)
-    return unit, np.unique(holds, axis=0, return_inverse=True)[1].ravel()
+    classes = _by_appearance(y, order)
+    return unit, classes[order] if groups is None else _kinds(unit, classes)
+
+
+def _kinds(unit: Indices, levels: Indices) -> Indices:
+    """Give units the same code if their samples cover the same levels (classes, or batches)."""
+    holds = np.zeros((unit.max() + 1, levels.max() + 1), bool)
+    holds[unit, levels] = True
+    return np.unique(holds, axis=0, return_inverse=True)[1].ravel()
 
 
 def _by_appearance(codes: Indices, order: Indices) -> Indices:

@@ -68,3 +68,17 @@ def test_best_equals_a_full_sort(seed, n, k):
 @given(st.floats(1e-300, 1e300))
 def test_logarithm_is_exact_to_rounding(x):
     assert abs(log(x) - np.log(x)) <= 1e-15 * abs(np.log(x))
+
+
+def test_repeats_within_a_pair_keep_a_common_label():
+    y, groups = np.tile([0, 0, 0, 1, 1], 2), np.repeat([0, 1], 5)
+    seen = {tuple(folds.permuted(y, groups, None, np.arange(10), rng(s))) for s in range(40)}
+    orders = [(0, 0, 0, 1, 1), (1, 1, 1, 0, 0)]
+    assert seen == {first + second for first in orders for second in orders}
+
+
+def test_groups_swap_labels_only_if_they_span_the_same_batches():
+    y, groups = np.repeat([0, 1, 1], 2), np.repeat([0, 1, 2], 2)
+    batches = np.array([0, 1, 0, 0, 1, 0])
+    seen = {tuple(folds.permuted(y, groups, batches, np.arange(6), rng(s))[::2]) for s in range(30)}
+    assert seen == {(0, 1, 1), (1, 1, 0)}
