@@ -13,6 +13,10 @@ def as_seed(random_state: RandomState) -> int:
         return int(random_state)
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
+    if not isinstance(random_state, np.random.Generator | None):
+        raise ValueError(
+            f"random_state must be a whole number, a NumPy Generator or None; got {random_state!r}."
+        )
     return int(np.random.default_rng(random_state).integers(2**31))
 
 

@@ -6,7 +6,7 @@ or a fold, into a frozen ``Predictor``. So ``fit`` and cross-validation run the 
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -78,6 +78,9 @@ class Learner(ABC):
 
 class Classifier(ClassifierMixin, GeneEstimator, ABC):
     """Base of ``NaiveBayes`` and ``ModelAverage``."""
+
+    # With scikit-learn's metadata routing on, groups reach the inner folds without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     @abstractmethod
     def learner(self, data: Checked) -> Learner:
@@ -179,7 +182,7 @@ class Classifier(ClassifierMixin, GeneEstimator, ABC):
                 "against": self.classes_[second].repeat(len(predictor.genes)),
             }
             parts.append(pd.DataFrame(columns))
-        levels = [new.samples, self.all_genes_[predictor.genes]]
+        levels = [new.samples.to_flat_index(), self.all_genes_[predictor.genes]]
         return pd.concat(parts).set_axis(
             pd.MultiIndex.from_product(levels, names=["sample", "gene"])
         )

@@ -1,6 +1,6 @@
 """Gene selection as a step of a scikit-learn pipeline."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,8 @@ class GeneSelector(SelectorMixin, GeneEstimator):
     >>> bg.GeneSelector(k=50).fit_transform(data.X, data.y).shape
     (79, 50)
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}  # as in Classifier
 
     def __init__(
         self,

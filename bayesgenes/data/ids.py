@@ -35,9 +35,11 @@ def tell_apart(ids: Iterable[Hashable]) -> pd.Index:
 
 def ranks(ids: pd.Index) -> Indices:
     """Return each id's place in sorted order, which does not depend on the order of the table."""
-    comparable = ids.astype(str) if ids.inferred_type.startswith("mixed") else ids
+    ids = ids.to_flat_index()
+    unordered = ids.inferred_type.startswith("mixed") or ids.hasnans
+    comparable = np.array([str(id_) for id_ in ids], object) if unordered else ids.to_numpy()
     places = np.empty(len(ids), dtype=np.intp)
-    places[np.argsort(comparable.to_numpy(), kind="stable")] = np.arange(len(ids))
+    places[np.argsort(comparable, kind="stable")] = np.arange(len(ids))
     return places
 
 

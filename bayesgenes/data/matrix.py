@@ -63,6 +63,8 @@ def check(X: Any, y: Any, groups: Any = None) -> Checked:
 def check_matrix(X: Any) -> tuple[Matrix, pd.Index, pd.Index]:
     """Return the values, gene ids and sample ids of a DataFrame, array or sparse matrix."""
     given = _numbers_of(X) if isinstance(X, pd.DataFrame) else X
+    if isinstance(given, np.ma.MaskedArray):
+        given = np.where(given.mask, np.nan, given.data)
     if isinstance(given, np.ndarray) and given.dtype not in (np.float64, np.float32):
         require_memory(8 * given.size, "Converting X to floating point")
     values = check_array(
@@ -158,7 +160,13 @@ def _per_sample(X: Any, values: Any, samples: pd.Index, argument: str) -> np.nda
         values = _align(values, samples, argument)
     if isinstance(values, list | tuple) and pd.isna(np.array(values, dtype=object)).any():
         values = np.array(values, dtype=object)  # or NaN among strings would become "nan"
-    array = column_or_1d(np.asarray(values), warn=True)
+    array = np.asarray(values)
+    if array.shape[1:] not in ((), (1,)) or not array.ndim:
+        got = f"shape {array.shape}" if array.ndim else repr(values)
+        raise ValueError(
+            f"{argument} should be a 1d array or Series, with a value for each sample; got {got}."
+        )
+    array = column_or_1d(array, warn=True)
     if len(array) != len(samples):
         turned = X.shape[1:] == (len(array),) if hasattr(X, "shape") else False
         raise ValueError(
@@ -211,6 +219,8 @@ def _check_labels(X: Any, y: Any, samples: pd.Index) -> tuple[np.ndarray, Indice
             )
     elif kind.startswith("mixed"):
         raise ValueError(f"y mixes text and numbers: {name_some(pd.unique(labels))}. Use one type.")
+    if labels.dtype == object and kind in ("integer", "boolean", "floating"):
+        labels = np.array(labels.tolist())  # scikit-learn takes objects for text
     classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {name_some(classes)}; at least two are needed.")
