@@ -60,6 +60,8 @@ def compare(
     """
     if not isinstance(classifiers, Mapping) or not classifiers:
         raise ValueError(f"classifiers must map names to classifiers; got {classifiers!r}.")
+    if tuples := [name for name in classifiers if isinstance(name, tuple)]:
+        raise ValueError(f"Names in classifiers must be text or numbers; got {name_some(tuples)}.")
     if metric != "auto":
         check_metric(metric)
     data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
@@ -139,17 +141,16 @@ class Comparison(Result):
 
     def summary(self) -> str:
         own, close = float(self._losses(self.winner).mean()), self.indistinguishable
-        expected = "{:.3f} (95% interval {:.3f} to {:.3f})".format(*self.corrected)
         lines = [
             f"{len(self.runs)} classifier(s); {self.method}.",
             f"Lowest {self.metric}: {self.winner!r}, {own:.3f}. Allowing for that choice, "
-            f"expect {expected}.",
+            f"expect {self.corrected:.3f}.",
         ]
         if close:
             lines.append(f"These data cannot tell it from {name_some(close, most=10)}.")
         elif len(self.runs) > 1:
             lines.append("It is clearly ahead of all the others.")
-        return "\n".join(lines)
+        return "\n".join(lines + self.runs[self.winner].out_of_fold.doubts())
 
     def to_frame(self) -> pd.DataFrame:
         return self.table

@@ -180,8 +180,7 @@ class GeneConfidence(Result):
         settings = ", ".join(f"{keyword}={name}" for keyword, name in self.settings.items())
         lines = [
             f"RSN({self.k}); {self.method}; {settings}.",
-            "Error {:.1%} (95% interval {:.1%} to {:.1%}).".format(*self.error_interval)
-            + f" Stability {self.stability:.2f}.",
+            f"Error {self.error_interval:.1%}. Stability {self.stability:.2f}.",
         ]
         if self.search_share:
             lines.append(f"{self.search_share:.0%} of the variation is between runs of the search.")
@@ -191,7 +190,13 @@ class GeneConfidence(Result):
                 f"{passing:,} gene(s) have p_adjusted < 0.05 ({len(self.null_evidence):,} "
                 "permutations). For the others, a high confidence may be luck."
             )
-        return "\n".join(lines)
+            unchanged = np.isclose(self.null_evidence, self.genes["evidence"].max(), 1e-9, 0).sum()
+            if (1 + unchanged) / (1 + len(self.null_evidence)) >= 0.05:
+                lines.append(
+                    "No gene could pass: there are too few permutations, or too few ways to "
+                    "shuffle these samples (as when batches are confounded with class)."
+                )
+        return "\n".join(lines + self.out_of_fold.doubts())
 
     def to_frame(self) -> pd.DataFrame:
         return self.genes
@@ -205,8 +210,8 @@ class GeneConfidence(Result):
 
         top = self.genes[self.genes["confidence"] > 0].head(min(n_genes, BAND_RANKS))
         null = self._null_confidence.get()[:, : len(top)]
-        passing = (top["p_adjusted"] < 0.05).to_numpy()
-        return draw_confidence(top.index, top["confidence"].to_numpy(), passing, null, ax)
+        p_adjusted = top["p_adjusted"].to_numpy()
+        return draw_confidence(top.index, top["confidence"].to_numpy(), p_adjusted, null, ax)
 
 
 @dataclass(frozen=True)
@@ -225,10 +230,8 @@ class _Procedure:
 
     def ranked(self, training: Training) -> Floats:
         """Return the highest confidences, in descending order."""
-        confidence = _frequencies(self.run(training, 1)[0], self.runs, training.n_genes)[
-            "confidence"
-        ]
-        return np.sort(confidence)[::-1][:BAND_RANKS]
+        table = _frequencies(self.run(training, 1)[0], self.runs, training.n_genes)
+        return np.sort(table["confidence"])[::-1][:BAND_RANKS]
 
     def _fold(self, training: Training, task: tuple[int, Fold]) -> list[tuple[Indices, Outcome]]:
         index, fold = task

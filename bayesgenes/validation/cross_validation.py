@@ -1,19 +1,18 @@
 """Cross-validation in which everything is learnt inside the fold."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import check
-from bayesgenes.training import Training
-from bayesgenes.validation import ranking
+from bayesgenes.validation import roc
 from bayesgenes.validation.intervals import Estimate, interval, rate_interval
+from bayesgenes.validation.pairing import with_pairs
 from bayesgenes.validation.predictions import LOSSES, OutOfFold
 from bayesgenes.validation.runners import Runner, bind
 from bayesgenes.validation.splits import Fold, Splits
@@ -21,7 +20,7 @@ from bayesgenes.validation.splits import Fold, Splits
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# With fewer samples than this in a class, its rate says next to nothing.
+# With fewer samples (or groups) than this in a class, its rate says next to nothing.
 SMALL_CLASS = 5
 
 
@@ -81,35 +80,11 @@ def validate(
     runner: Runner, splits: Splits, folds: list[Fold], n_jobs: int | None, positive: Any = None
 ) -> "CrossValidation":
     training, run = runner.training, runner.run(folds, n_jobs)
-    if ranking.has_pairs(folds, training):
-        pairs: Deferred[OutOfFold] = Deferred(value=run)
-    else:
-        pairs = Deferred(partial(_pair_out, runner, _fingerprint(training), splits.seed, n_jobs))
+    pairs = with_pairs(run, runner, splits, folds, n_jobs)
     classes = training.data.classes
     positive = classes[1] if positive is None and len(classes) == 2 else positive
     method = splits.describe(training)
     return CrossValidation(runner.description, method, classes, positive, run, pairs)
-
-
-def _pair_out(runner: Runner, fingerprint: bytes, seed: int, n_jobs: int | None) -> OutOfFold:
-    if _fingerprint(runner.training) != fingerprint:
-        raise RuntimeError(
-            "X was changed in place after cross-validation, and the AUC still has to read it. "
-            "Read .auc before changing X, or pass a copy."
-        )
-    return runner.run(ranking.pairing_folds(runner.training, seed), n_jobs)
-
-
-def _fingerprint(training: Training) -> bytes:
-    """Sum each sample's bits. Keeping a copy instead would add a third to the time of all folds."""
-    X = training.data.X
-    if not training.data.borrowed:
-        return b""
-    values = X.data[None] if sparse.issparse(X) else X
-    bits = values.view(f"u{values.itemsize}")
-    return (
-        bits.sum(axis=1, dtype=bits.dtype).tobytes() + values[:, :: 1 + X.shape[1] // 16].tobytes()
-    )
 
 
 @result
@@ -152,7 +127,7 @@ class CrossValidation(Result):
 
     @property
     def auc(self) -> float:
-        return ranking.auc(self._pairs.get()).estimate
+        return roc.auc(self._pairs.get()).estimate
 
     @property
     def sensitivity(self) -> float:
@@ -173,7 +148,7 @@ class CrossValidation(Result):
         """Each metric's ``estimate``, with ``low`` and ``high`` ends of its 95% interval."""
         rows = {metric: interval(self.out_of_fold.losses(metric), metric) for metric in LOSSES}
         rows |= {metric: self._detection(metric) for metric in ("sensitivity", "specificity")}
-        rows["auc"] = ranking.auc(self._pairs.get())
+        rows["auc"] = roc.auc(self._pairs.get())
         return pd.DataFrame(list(rows.values()), index=pd.Index(rows, name="metric"))
 
     @property
@@ -233,8 +208,7 @@ class CrossValidation(Result):
         error = rate_interval(self.out_of_fold.losses("error"))
         lines = [
             f"{self.classifier}; {self.method}; {len(self._labels):,} samples.",
-            f"Error {error.estimate:.1%} (95% interval {error.low:.1%} to {error.high:.1%}); "
-            f"always predicting the largest class gives {self.baseline:.1%}.",
+            f"Error {error:.1%}; always predicting the largest class gives {self.baseline:.1%}.",
         ]
         if error.high >= self.baseline:
             lines.append("That is not clearly better than the baseline.")
@@ -242,10 +216,12 @@ class CrossValidation(Result):
             lines.append(f"Sensitivity is for {name_some([self.positive])}.")
         if len(self.always_missed):
             lines.append(f"Always missed: {name_some(self.always_missed)}.")
-        small = self.classes[np.bincount(self._labels, minlength=len(self.classes)) < SMALL_CLASS]
-        if len(small):
-            lines.append(f"Too few samples to judge the classes {name_some(small)}.")
-        return "\n".join(lines)
+        units = self.out_of_fold.losses("error").units
+        sizes = np.array([len(set(units[self._labels == c])) for c in range(len(self.classes))])
+        if len(small := self.classes[sizes < SMALL_CLASS]):
+            what = "samples" if self.out_of_fold.groups is None else "groups"
+            lines.append(f"Too few {what} to judge the classes {name_some(small)}.")
+        return "\n".join(lines + self.out_of_fold.doubts())
 
     def to_frame(self) -> pd.DataFrame:
         return self.metrics
@@ -255,12 +231,15 @@ class CrossValidation(Result):
         from bayesgenes._helpers.drawing.performance import draw_roc
 
         pairs, names = self._pairs.get(), self.classes
+        tested = np.unique(pairs.truth)
         curves = {
-            f"{names[b]} against {names[a]}": ranking.roc(pairs, a, b)
-            for b in range(len(names))
-            for a in range(len(names))
+            f"{names[b]} against {names[a]}": roc.curve(pairs, a, b)
+            for b in tested
+            for a in tested
             if (a < b if self.positive is None else names[b] == self.positive != names[a])
         }
+        if not curves:
+            raise ValueError(f"No ROC curve: the folds tested only {name_some(names[tested])}.")
         return draw_roc(curves, self.auc, ax)
 
     def plot_calibration(self, ax: "Axes | None" = None) -> "Axes":

@@ -139,10 +139,9 @@ class ErrorCurve(Result):
         if self.leaky:
             doubt = "LEAKY: the genes were chosen on the test samples too. Do not report this."
         else:
-            doubt = (
-                "Allowing for that choice, expect {:.1%} (95% interval {:.1%} to {:.1%})."
-            ).format(*self.corrected)
-        return f"{self.classifier}; {self.method}.\n{lowest} {doubt}"
+            doubt = f"Allowing for that choice, expect {self.corrected:.1%}."
+        lines = [f"{self.classifier}; {self.method}.", f"{lowest} {doubt}"]
+        return "\n".join(lines + self.out_of_fold.doubts())
 
     def to_frame(self) -> pd.DataFrame:
         return self.table

@@ -24,6 +24,10 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def __format__(self, spec: str) -> str:
+        estimate, low, high = (format(value, spec) for value in self)
+        return f"{estimate} (95% interval {low} to {high})" if spec else str(self)
+
 
 UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
@@ -44,7 +48,8 @@ def rate_interval(losses: Losses) -> Estimate:
     # Samples of a group lie between independent and identical; if no one errs, assume the worst.
     identical = np.sum(np.bincount(losses.units, losses.weights) ** 2)
     alone = np.sum((losses.weights * (losses.values - rate)) ** 2)
-    seen = independent * _variance(losses) / alone if alone > 1e-20 else identical
+    measurable = alone > 1e-20 and losses.units.any()
+    seen = independent * _variance(losses) / alone if measurable else identical
     n = 1 / (RATE_INFLATION * losses.dependence * np.clip(seen, independent, identical))
     half = Z * np.sqrt(max(rate * (1 - rate), 0) / n + Z**2 / (4 * n * n))
     low, high = (rate + Z**2 / (2 * n) + np.array([-half, half])) / (1 + Z**2 / n)
@@ -60,6 +65,8 @@ def loss_interval(losses: Losses, surprise: float) -> Estimate:
     mean = float(losses.mean())
     if np.isnan(mean):
         return UNKNOWN
+    if not losses.units.any():  # one unit has no spread
+        return Estimate(mean, 0.0, np.inf)
     variance = INFLATION * losses.dependence * _variance(losses) + 1e-300
     extra = max(surprise, losses.values.max()) * losses.weights.max()
 
@@ -73,7 +80,9 @@ def loss_interval(losses: Losses, surprise: float) -> Estimate:
 def paired_difference(first: Losses, second: Losses) -> tuple[Estimate, float]:
     """Return the first mean less the second, on the same samples, with a two-sided p-value."""
     differences = first._replace(values=first.values - second.values)
-    mean, df = float(differences.mean()), max(differences.units.max(), 1)
+    mean, df = float(differences.mean()), differences.units.max()
+    if not df:
+        return Estimate(mean, -np.inf, np.inf), 1.0
     standard_error = np.sqrt(INFLATION * first.dependence * _variance(differences) * (df + 1) / df)
     half = -stdtrit(df, TAIL) * standard_error
     p_value = 2 * stdtr(df, -abs(mean) / standard_error) if standard_error else float(mean == 0)

@@ -20,6 +20,8 @@ def corrected_minimum(losses: Losses, ranks: Indices, metric: str, seed: int) ->
     missed. Each sample thus gets the mean loss of winners that were picked without it, and the
     interval is that of any cross-validated mean. ``ranks`` orders the samples by id.
     """
+    if not losses.units.any():  # nothing is left to score a choice on, so it is a blind one
+        return interval(losses._replace(values=losses.values.mean(axis=0)), metric)
     first = np.full(losses.units.max() + 1, ranks.max())
     np.minimum.at(first, losses.units, ranks)
     units, n_units = np.argsort(np.argsort(first))[losses.units], len(first)
@@ -31,8 +33,7 @@ def corrected_minimum(losses: Losses, ranks: Indices, metric: str, seed: int) ->
         in_sample = drawn @ weighted.T
         winners = in_sample <= in_sample.min(axis=1, keepdims=True) + 1e-12
         missed = drawn == 0
-        total += (missed * ((winners / winners.sum(axis=1, keepdims=True)) @ losses.values)).sum(
-            axis=0
-        )
+        shares = winners / winners.sum(axis=1, keepdims=True)
+        total += (missed * (shares @ losses.values)).sum(axis=0)
         times += missed.sum(axis=0)
     return interval(losses._replace(values=total / np.maximum(times, 1)), metric)

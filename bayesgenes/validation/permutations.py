@@ -49,7 +49,7 @@ def permutation_test(
     metric : "balanced_error", "error", "log_loss" or "brier"
     groups : one id for each sample, optional
         Labels are shuffled within a group that holds several classes, and between whole groups
-        that hold one.
+        that hold one. A group's samples of one class keep a common label.
     batches : one id for each sample, optional
         Labels are shuffled within batches, so that telling batches apart does not count.
 
@@ -108,10 +108,12 @@ class PermutationTest(Result):
 
     def summary(self) -> str:
         limit = " (the least possible)" if self.p_value == 1 / (len(self.null) + 1) else ""
+        stuck = (self.null == self.observed).all()
+        doubt = "\nNo shuffle changed the result: are batches confounded with class?" * int(stuck)
         return (
             f"{self.classifier}; {self.method}.\n{self.metric} {self.observed:.3f}, against "
             f"{self.null.mean():.3f} on average under {len(self.null):,} permutations: "
-            f"p = {self.p_value:.3g}{limit}."
+            f"p = {self.p_value:.3g}{limit}.{doubt}"
         )
 
     def to_frame(self) -> pd.DataFrame:

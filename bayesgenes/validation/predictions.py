@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.results import name_some
 from bayesgenes.data.matrix import Checked
 
 LOSSES = ("error", "balanced_error", "log_loss", "brier")
 # As in scikit-learn, a probability of 0 costs 36 nats instead of making the mean infinite.
 LOG_FLOOR = float(np.log(np.finfo(float).eps))
+# The spread between fewer groups than this is itself too uncertain to vouch for an interval.
+FEW_GROUPS = 10
 
 
 class Outcome(NamedTuple):
@@ -88,6 +91,15 @@ class OutOfFold:
     def probabilities(self) -> Floats:
         score = self.outcome.score
         return np.exp(score) if self.outcome.has_probabilities else np.full(score.shape, np.nan)
+
+    def doubts(self) -> list[str]:
+        """Return what any summary should add about the independence of the samples."""
+        if self.groups is not None:
+            n = len(np.unique(self.groups[self.rows]))
+            return [f"Only {n} group(s) were tested: distrust the intervals."] * (n < FEW_GROUPS)
+        repeated = self.samples[self.samples.duplicated()].unique()
+        doubt = f"Sample ids repeat: {name_some(repeated)}. If each is one patient, pass groups."
+        return [doubt] if len(repeated) else []
 
     def by_sample(self, values: Floats) -> Floats:
         """Average (..., predictions) values over the repeats of each tested sample."""

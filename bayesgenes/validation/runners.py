@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.model_selection import (
     GroupKFold,
@@ -16,10 +17,12 @@ from sklearn.model_selection import (
     StratifiedGroupKFold,
 )
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.parallel import run_tasks
+from bayesgenes._helpers.results import name_some
 from bayesgenes.classifiers.base import Classifier, Learner
 from bayesgenes.data.matrix import Checked
 from bayesgenes.training import Training
@@ -46,8 +49,29 @@ class Runner(ABC):
     ) -> OutOfFold:
         """Predict every fold of the bound data, or of a relabelled view of it."""
         training = training or self.training
-        outcomes = run_tasks(self.predict, training, folds, n_jobs, "folds")
+        try:
+            outcomes = run_tasks(self.predict, training, folds, n_jobs, "folds")
+        except ValueError as error:
+            if shortage := _shortage(training, folds):
+                error.add_note(shortage)
+            raise
         return OutOfFold.join([fold.test for fold in folds], outcomes, training.data)
+
+
+def _shortage(training: Training, folds: Sequence[Fold]) -> str | None:
+    """Say what a fold lacks, since an error about its samples would read as one about them all."""
+    for fold in folds:
+        left = training.without(fold.left_out)
+        if left.groups is not None and not np.ptp(left.groups):
+            return (
+                "A fold of the cross-validation trains on one group, so nothing can be tuned in "
+                "it. Use NaiveBayes with a fixed k and calibrate=False, or smaller groups."
+            )
+        if len(scarce := training.data.classes[left.class_counts < 2]):
+            return (
+                f"A fold of the cross-validation trains on under 2 samples of {name_some(scarce)}."
+            )
+    return None
 
 
 def bind(classifier: Any, data: Checked, X: Any, seed: int, like: Training | None = None) -> Runner:
@@ -89,8 +113,13 @@ class ForeignRunner(Runner):
         unseeded = [p for p, v in parameters.items() if p.endswith("random_state") and v is None]
         self.classifier.set_params(**dict.fromkeys(unseeded, seed))
         self.training, self.description = Training(data), " ".join(repr(classifier).split())
+        self.config = get_config()  # which scikit-learn keeps by thread, so workers lack it
 
     def predict(self, training: Training, fold: Fold) -> Outcome:
+        with config_context(**self.config):
+            return self._predict(training, fold)
+
+    def _predict(self, training: Training, fold: Fold) -> Outcome:
         data, train = training.data, training.without(fold.left_out).rows
         fitted = clone(self.classifier)
         keywords = (
@@ -124,7 +153,10 @@ class ForeignRunner(Runner):
 
 def _group_routes(estimator: Any) -> list[str]:
     """Return the keywords of ``fit`` through which groups reach an estimator's inner folds."""
-    if isinstance(estimator, Pipeline):
+    routing = get_config()["enable_metadata_routing"]
+    if routing and get_routing_for_object(estimator).consumes("fit", ["groups"]):
+        return ["groups"]
+    if isinstance(estimator, Pipeline) and not routing:
         return [
             f"{name}__{route}" for name, step in estimator.steps for route in _group_routes(step)
         ]

@@ -1,5 +1,6 @@
 """From the ``cv`` argument to folds."""
 
+import reprlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -29,7 +30,8 @@ class Splits:
         if isinstance(cv, str) and cv == "halves":
             cv, repeats = 2, repeats * HALVINGS
         if isinstance(cv, int | np.integer) and cv >= 2:
-            self.name = f"stratified {cv}-fold" + (f", {repeats} repeats" if repeats > 1 else "")
+            # ``describe`` fills in the number, as there are never more folds than groups.
+            self.name = "stratified {}-fold" + (f", {repeats} repeats" if repeats > 1 else "")
         elif isinstance(cv, str) and cv == "loo":
             self.name = "leave-one-out"
         elif not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
@@ -45,7 +47,17 @@ class Splits:
         self.cv, self.repeats, self.seed = cv, repeats, seed
 
     def describe(self, training: Training) -> str:
-        return self.name + ("" if training.groups is None else ", groups kept whole")
+        name, groups = self.name, training.groups
+        if isinstance(self.cv, int | np.integer):
+            name = name.format(
+                min(self.cv, len(training.y) if groups is None else groups.max() + 1)
+            )
+        return name + ("" if groups is None else ", groups kept whole")
+
+    @property
+    def given(self) -> bool:
+        """Whether the folds are the user's own, which may keep apart more than ``groups`` says."""
+        return not isinstance(self.cv, str | int | np.integer)
 
     def folds(self, training: Training) -> list[Fold]:
         y, groups, ranks = training.y, training.groups, training.sample_ranks
@@ -63,7 +75,7 @@ class Splits:
         pairs = (
             self.cv if isinstance(self.cv, list) else self.cv.split(data.X, data.classes[y], groups)
         )
-        given = [_given_fold(training, train, test) for train, test in pairs]
+        given = [_given_fold(training, pair) for pair in pairs]
         if not given:
             raise ValueError("cv gave no folds. A generator can be used only once.")
         return given
@@ -74,8 +86,15 @@ def check_count(value: Any, argument: str, least: int = 1) -> None:
         raise ValueError(f"{argument} must be a whole number of at least {least}; got {value!r}.")
 
 
-def _given_fold(training: Training, train: Any, test: Any) -> Fold:
+def _given_fold(training: Training, pair: Any) -> Fold:
     everyone, samples = np.arange(len(training.y)), training.data.samples
+    try:
+        train, test = pair
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"Each fold in cv must be a (train, test) pair; got {reprlib.repr(pair)}. For a fold "
+            "number by sample, pass scikit-learn's PredefinedSplit(numbers)."
+        ) from None
     try:
         train, test = everyone[np.asarray(train)], everyone[np.asarray(test)]
     except IndexError as error:

@@ -85,3 +85,15 @@ def test_telling_batches_apart_does_not_count():
     X, y = rng.normal(size=(60, 50)) + 2 * batch[:, None], np.repeat([0, 1, 0, 1], [26, 4, 4, 26])
     assert bg.permutation_test(PLAIN, X, y, n_permutations=39, cv=3).p_value < 0.05
     assert bg.permutation_test(PLAIN, X, y, n_permutations=39, cv=3, batches=batch).p_value > 0.2
+
+
+def test_tuples_are_refused_as_names_before_any_work(data):
+    with pytest.raises(ValueError, match=r"text or numbers; got \('k', 10\)"):
+        bg.compare({("k", 10): PLAIN}, data.X, data.y)
+
+
+def test_adjusted_p_values_are_holm_s(data):
+    found = bg.compare({k: bg.NaiveBayes(k) for k in (1, 3, 10, 20)}, data.X, data.y, cv=3)
+    p = found.differences["p_value"].to_numpy()
+    expected = [min(1, max(q * np.sum(p >= q) for q in p[p <= own])) for own in p]
+    np.testing.assert_allclose(found.differences["p_adjusted"], expected)

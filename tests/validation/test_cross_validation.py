@@ -82,12 +82,32 @@ def test_metrics_match_scikit_learn(data):
 
 
 @pytest.mark.parametrize("sizes", [(20, 59), (13, 13)])
+def test_class_priors_do_not_give_away_the_held_out_label(sizes):
+    """With blank genes only the priors speak, so their bias would show in full, without noise."""
+    y = np.repeat([0, 1], sizes)
+    run = bg.cross_validate(bg.NaiveBayes(), np.zeros((len(y), 2)), y, cv="loo", n_jobs=1)
+    assert (run.balanced_error, run.auc) == pytest.approx((0.5, 0.5))
+
+
+@pytest.mark.parametrize("sizes", [(20, 59), (13, 13)])
 def test_noise_is_at_chance_under_leave_one_out(sizes):
     rng, y = np.random.default_rng(0), np.repeat([0, 1], sizes)
+    plain = bg.NaiveBayes(10, calibrate=False)
     draws = (rng.normal(size=(len(y), 200)) for _ in range(2400 // len(y)))
-    runs = [bg.cross_validate(bg.NaiveBayes(), X, y, cv="loo", n_jobs=1) for X in draws]
+    runs = [bg.cross_validate(plain, X, y, cv="loo", n_jobs=1) for X in draws]
     assert 0.45 < np.mean([run.balanced_error for run in runs]) < 0.55
     assert 0.45 < np.mean([run.auc for run in runs]) < 0.55
+
+
+@pytest.mark.parametrize("sizes", [(20, 59), (13, 13)])
+def test_noise_is_at_chance_in_a_tuned_fold_that_is_one_sample_short(sizes):
+    """Tuning is slow, so each leave-one-out fold predicts 60 draws of its held-out sample."""
+    rng, errors = np.random.default_rng(0), []
+    for short in [0, 1] * 60:
+        y = np.repeat([0, 1, short], [sizes[0] - 1 + short, sizes[1] - short, 60])
+        X, test = rng.normal(size=(len(y), 200)), np.arange(len(y)) >= len(y) - 60
+        errors.append(bg.cross_validate(bg.NaiveBayes(), X, y, cv=[(~test, test)]).error)
+    assert 0.45 < np.mean(errors) < 0.55
 
 
 @pytest.mark.filterwarnings("ignore:Over a quarter")
@@ -151,6 +171,7 @@ def test_a_splitter_may_leave_samples_out_of_both_sides(data):
     np.testing.assert_allclose(found, fitted.predict_proba(data.X.iloc[np.sort(test)]), atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_results_ignore_row_order_workers_and_backend(data):
     def probabilities(X=data.X, **keywords):
         run = bg.cross_validate(bg.NaiveBayes(), X, data.y, cv=5, repeats=2, **keywords)
@@ -158,7 +179,8 @@ def test_results_ignore_row_order_workers_and_backend(data):
 
     expected = probabilities(n_jobs=1)
     pd.testing.assert_frame_equal(probabilities(n_jobs=3), expected, check_exact=True)
-    with joblib.parallel_config(backend="loky", n_jobs=2):
+    # Like loky, it pickles batches for other processes, but forked ones need no imports.
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
         pd.testing.assert_frame_equal(probabilities(), expected, check_exact=True)
     pd.testing.assert_frame_equal(probabilities(data.X.iloc[::-1]), expected)
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.drawing import GREY, axes, colour, literal, literals
 
 CALIBRATION_BINS = 5
@@ -68,15 +68,20 @@ def draw_null(null: Floats, observed: float, metric: str, ax: Axes | None) -> Ax
 
 
 def draw_confidence(
-    genes: Iterable[Any], confidence: Floats, passing: Mask, null: Floats, ax: Axes | None
+    genes: Iterable[Any], confidence: Floats, p_adjusted: Floats, null: Floats, ax: Axes | None
 ) -> Axes:
     ax = axes(ax, (6.4, 1.6 + 0.22 * len(confidence)))
     place = np.arange(len(confidence))
     low, high = null.min(axis=0), null.max(axis=0)
     ax.barh(place, high - low, 0.8, low, color=GREY, alpha=0.3, label="shuffled labels, same rank")
-    for chosen, face, label in ((passing, colour(0), "< 0.05"), (~passing, "white", "≥ 0.05")):
+    for chosen, face, label in (
+        (p_adjusted < 0.05, colour(0), "adjusted p < 0.05"),
+        (p_adjusted >= 0.05, "white", "adjusted p ≥ 0.05"),
+        (np.isnan(p_adjusted), GREY, "not tested"),
+    ):
         style: dict[str, Any] = {"color": colour(0), "markerfacecolor": face, "clip_on": False}
-        ax.plot(confidence[chosen], place[chosen], "o", label=f"adjusted p {label}", **style)
+        if chosen.any():
+            ax.plot(confidence[chosen], place[chosen], "o", label=label, **style)
     ax.set_yticks(place, literals(genes))
     ax.set(xlabel="confidence: share of runs that chose the gene", xlim=(0, 1))
     ax.set_ylim(len(place) - 0.4, -0.6)

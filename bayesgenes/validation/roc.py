@@ -11,29 +11,10 @@ from scipy.optimize import brentq
 from sklearn.metrics import roc_curve
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.training import Training
 from bayesgenes.validation.intervals import INFLATION, UNKNOWN, Estimate, Z
 from bayesgenes.validation.predictions import OutOfFold
-from bayesgenes.validation.splits import Fold, Splits
 
-# Leave-one-out has no pairs, so it is followed by this many rounds of the smallest mixed folds.
-PAIRING_ROUNDS = 4
 _SMALLEST = -745.0  # below this a probability is 0, and two of them tie
-
-
-def has_pairs(folds: list[Fold], training: Training) -> bool:
-    """Whether most folds test samples of different classes and groups together."""
-    mixed = sum(_is_mixed(fold.test, training) for fold in folds)
-    return 2 * mixed >= min(len(folds), training.class_counts.min())
-
-
-def pairing_folds(training: Training, seed: int) -> list[Fold]:
-    """Return the smallest stratified folds that hold out every class together."""
-    y, groups = training.y, training.groups
-    units = np.arange(len(y)) if groups is None else groups
-    fewest = min(len(np.unique(units[y == c])) for c in range(training.n_classes))
-    n_folds = max(2, min(fewest, (units.max() + 1) // 2))
-    return Splits(int(n_folds), PAIRING_ROUNDS, seed).folds(training)
 
 
 def auc(run: OutOfFold) -> Estimate:
@@ -44,7 +25,7 @@ def auc(run: OutOfFold) -> Estimate:
     """
     areas, singles, overlaps = [], [], []
     for a, b in combinations(range(run.outcome.score.shape[-1]), 2):
-        beaten, met = placements(run, a, b)
+        beaten, met = _placements(run, a, b)
         if pairs := met[run.truth == b].sum():
             areas.append(beaten[run.truth == b].sum() / pairs)
             involved = np.bincount(run.rows if run.groups is None else run.groups[run.rows], met)
@@ -66,7 +47,7 @@ def auc(run: OutOfFold) -> Estimate:
     return Estimate(area, low, brentq(excess, inside, 1) if area < 1 else 1.0)
 
 
-def placements(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
+def _placements(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
     """For each prediction of class a or b: how many rivals score lower for b, out of how many.
 
     Its rivals are the other class's samples in its fold and outside its group. A tie counts half.
@@ -90,7 +71,7 @@ def placements(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
     return counts[0], counts[1]
 
 
-def roc(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
+def curve(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
     """Return the false and true positive rates of class b against a, at each threshold.
 
     A fold is too small to have a curve of its own, so each threshold is applied to all folds. That
@@ -105,12 +86,3 @@ def _places(run: OutOfFold, a: int, b: int) -> Indices:
     score = run.outcome.score
     score = np.where(np.isneginf(score), _SMALLEST, score)
     return np.unique(score[:, b] - score[:, a], return_inverse=True)[1]
-
-
-def _is_mixed(rows: Indices, training: Training) -> bool:
-    groups = training.groups
-    return (
-        len(rows) > 1
-        and bool(np.ptp(training.y[rows]) > 0)
-        and (groups is None or bool(np.ptp(groups[rows]) > 0))
-    )
