@@ -151,3 +151,15 @@ def test_only_counts_look_like_counts():
     scores = [rng.integers(0, top + 1, (40, 300)) for top in (2, 10, 100)]
     others = [LOGS.round().clip(0), NOISY.round(), INTENSITIES, LOGS * np.nan, *scores]
     assert not any(looks_like_counts(np.asarray(X)) for X in others)
+
+
+def test_large_symmetric_values_are_not_said_to_be_logged():
+    transform, reason = bg.choose_transform(100 * bg.simulate(20, 100).X)
+    assert transform is None
+    assert "too large for logarithms" in reason
+
+
+def test_values_like_those_of_training_never_seem_logged():
+    X = bg.simulate(20, 2000).X.to_numpy() + 6 * (np.arange(2000) < 3)
+    assert not bg.LogIntensity().fit(X).seems_logged(X)
+    assert not bg.LibrarySize().fit(abs(X)).seems_logged(abs(X))

@@ -1,19 +1,26 @@
 """What the transformers share: checks, ids, and scikit-learn's conventions."""
 
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
 from bayesgenes.data.dataset import as_frame
 from bayesgenes.data.matrix import Matrix, check_matrix
+from bayesgenes.data.scale import LARGEST_LOG
+
+# The highest raw value is tens to thousands of times the mean, and the highest logarithm 2 to 10.
+# Values like those of training can seem up to twice as flat, as only the bright genes have levels.
+_FLATTER = 2.5
 
 
 class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
@@ -33,6 +40,10 @@ class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
     @abstractmethod
     def _apply(self, X: Matrix, genes: Indices) -> Matrix:
         """Transform ``X``, whose columns are the given columns of the training data."""
+
+    def _levels(self) -> Floats:
+        """Return the genes' usual raw values in training, in any unit, with 0 for unknown."""
+        return np.zeros(1)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from training samples, of shape (n_samples, n_genes). ``y`` is ignored."""
@@ -65,8 +76,26 @@ class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
                 f"X has {len(genes)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        if self.seems_logged(values):
+            warnings.warn(
+                "These values look like logarithms, but the model was fitted to values that were "
+                "not logged, and takes logarithms itself. Give it the raw values.",
+                stacklevel=3,
+            )
         values = self._apply(values.astype(np.float64, copy=False), known)
         return as_frame(values, samples, genes) if isinstance(X, pd.DataFrame) else values
+
+    def seems_logged(self, values: Matrix) -> bool:
+        """Tell whether values are small and far flatter than those of training.
+
+        Normalising brings them into the usual range, so no later check would notice.
+        """
+        cells = values.data if sparse.issparse(values) else values
+        top, levels = np.fmax.reduce(cells, axis=None, initial=0), self._levels()
+        if not 0 < top <= LARGEST_LOG:
+            return False
+        mean = np.nansum(np.abs(cells)) / (np.prod(values.shape) - np.isnan(cells).sum())
+        return bool(levels.max() * mean > _FLATTER * top * levels.mean())
 
     def _match(self, genes: pd.Index) -> Indices:
         columns = ids.locate(genes, self.genes_)

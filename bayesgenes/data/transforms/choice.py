@@ -84,6 +84,11 @@ def choose_transform(X: Any) -> tuple[Transform | None, str]:
             f"{high:,.0f}), so they are {'scaled to a common brightness and ' * normalize}put on "
             "a log2 scale that allows for background noise."
         )
+    if max(high, -low) > LARGEST_LOG:
+        return None, (
+            f"The values are too large for logarithms (98% lie between {low:.4g} and {high:.4g}), "
+            "but lack the long upper tail of raw data, so they are used as they are."
+        )
     return None, (
         f"The values look logged or standardised already (98% lie between {low:.3g} and "
         f"{high:.3g}, and they are not counts), so they are used as they are."

@@ -5,6 +5,7 @@ from scipy.special import ndtri
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.data.matrix import Matrix, dense
+from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.data.transforms.base import Transform
 
 # With fewer negative values than this, they are slips rather than a picture of the noise.
@@ -58,6 +59,9 @@ class LogIntensity(Transform):
         if self.normalize:
             medians = np.nan_to_num(_row_medians(X.T))
             self.reference_ = np.where(medians >= np.median(medians), medians, 0).clip(0)
+
+    def _levels(self) -> Floats:
+        return self.reference_ * (self.reference_.max() > LARGEST_LOG)  # or they were not raw
 
     def _apply(self, X: Matrix, genes: Indices) -> Floats:
         X, reference = dense(X), self.reference_[genes]

@@ -49,6 +49,9 @@ class LibrarySize(Transform):
         means = _sums(counts, 0) / np.maximum(observed, 1)
         self.shares_ = means / (means.sum() or 1)
 
+    def _levels(self) -> Floats:
+        return self.shares_
+
     def _apply(self, X: Matrix, genes: Indices) -> Matrix:
         counts, gaps = _counts_and_gaps(X)
         sizes, shares = _sums(counts, 1), self.shares_[genes]
@@ -74,7 +77,8 @@ def _counts_and_gaps(X: Matrix) -> tuple[Matrix, Matrix | None]:
     if (cells < 0).any():
         raise ValueError(
             f"Negative values in data passed to LibrarySize (down to {np.nanmin(cells):g}), so "
-            "these are not counts. Use LogIntensity for intensities, and nothing for logarithms."
+            "these are not counts. Use LogIntensity for intensities, and nothing for logarithms; a "
+            "model that was fitted to counts needs counts."
         )
     gaps = np.isnan(cells)
     if not gaps.any():
