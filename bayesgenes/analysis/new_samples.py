@@ -9,6 +9,12 @@ from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.dataset import Dataset
+from bayesgenes.data.matrix import check_matrix
+from bayesgenes.data.readers.annotation import REPEATED
+from bayesgenes.data.readers.labels import meaning
+
+# The "#2" of "A#2" or "A#2 (ABL1)".
+_COPY_NUMBER = r"#\d+(?= \(|$)"
 
 
 def classifier_of(model: Any) -> Any:
@@ -23,22 +29,40 @@ def classify(model: Any, data: Dataset) -> pd.DataFrame:
     if not classifier.by_id_:
         X = data.X.set_axis(range(X.shape[1]), axis=1)
         warnings.warn("The model has no gene ids, so genes are matched by position.", stacklevel=2)
+    is_logged = False
     for _, transform in getattr(model, "steps", [])[:-1]:
+        is_logged |= transform.seems_logged(check_matrix(X)[0])
         X = transform.transform(X)
+    read = classifier.genes_.append(classifier.reserve_genes_)
+    read = read.intersection(X.columns)
+    if len(unsure := read.intersection(_unsure_copies(data, classifier.all_genes_))):
+        X = X.assign(**dict.fromkeys(unsure, np.nan))
+        warnings.warn(
+            f"Predicting without {name_some(unsure)}: their ids are repeated, and such copies can "
+            "be told apart only if all are there, in a file with the gene order of training.",
+            stacklevel=2,
+        )
 
     table = classifier.diagnose(X)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the column off_scale says the same
-        for name, column in zip(classifier.classes_, classifier.predict_proba(X).T, strict=True):
-            table[f"p_{name}"] = column
+        probabilities = classifier.predict_proba(X)
+    names = [f"p_{name}" for name in classifier.classes_]
+    # A class may be called "typical".
+    table = table.rename(columns={name: f"{name}_of_class" for name in names})
+    table[names] = probabilities
     if data.y is not None:
         table.insert(0, "class", data.y)
 
+    table["off_scale"] |= is_logged
     doubts = {
         "Over a quarter of the model's genes fit no class in {}. Are these samples on the scale of "
-        "the file that the model was fitted to?": table["off_scale"],
+        "the file that the model was fitted to?": table["off_scale"] & (not is_logged),
         "Distrust the predictions for {}: they resemble no class.": table["resembles_no_class"]
         & ~table["off_scale"],
+        "None of the model's genes has a value in {}, so only the class priors were used.": (
+            X[read].isna().to_numpy().all(axis=1)
+        ),
     }
     for doubt, samples in doubts.items():
         if samples.any():
@@ -46,13 +70,33 @@ def classify(model: Any, data: Dataset) -> pd.DataFrame:
     return table
 
 
+def _unsure_copies(data: Dataset, trained: pd.Index) -> pd.Index:
+    """Return the genes of a file that may be other copies of their id than they were in training.
+
+    Copies are numbered in order of appearance, so sorting or filtering a file renumbers them.
+    """
+    genes, trained = data.X.columns, trained.astype(str)
+    ours, theirs = (ids.str.replace(_COPY_NUMBER, "", regex=True) for ids in (genes, trained))
+    repeated = np.asarray(data.genes.get(REPEATED, np.zeros(len(genes), bool)))
+    if not repeated.any() and (ours != genes).any():  # the file has the numbers written out
+        return genes[:0]
+    copies = theirs.value_counts().reindex(ours).to_numpy()
+    places = trained.get_indexer(genes)
+    is_reordered = (np.diff(places[places >= 0]) < 0).any()
+    return genes[(places >= 0) & ((ours.value_counts()[ours] != copies) | repeated & is_reordered)]
+
+
 def summary(table: pd.DataFrame, classes: np.ndarray) -> list[str]:
     """Count the predictions, and how many are right."""
     names, predicted = [str(name) for name in classes], table["predicted"].astype(str)
     counts = ", ".join(f"{name} {(predicted == name).sum():,}" for name in names)
-    lines = [f"Predicted {len(table):,} samples: {counts}."]
+    lines = [f"Predicted {len(table):,} sample{'s' * (len(table) > 1)}: {counts}."]
     if "class" in table:
+        # Another file may write TUMOR for the model's Tumor, unless the model tells those apart.
+        spellings = {meaning(name): name for name in names}
         truth = table["class"].astype(str)
+        if len(spellings) == len(names):
+            truth = truth.map(lambda label: spellings.get(meaning(label), label))
         known = truth.isin(names)
         if known.any():
             lines.append(f"{(truth == predicted).sum():,} of {known.sum():,} are right.")

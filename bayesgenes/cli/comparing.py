@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bayesgenes.data.dataset import Dataset
     from bayesgenes.validation.comparison import Comparison
 
-COLUMNS_PRINTED = ["error", "log_loss", "auc", "difference", "low", "high"]
+COLUMNS_PRINTED = ["error", "log_loss", "auc", "difference", "low", "high", "p_adjusted"]
 # With no settings to compare: does a short list, or a long one, do as well as a tuned one?
 DEFAULT_SIZES = (5, 50)
 GENES_FITTED = 5

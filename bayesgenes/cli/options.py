@@ -96,7 +96,8 @@ def outlier_rule(name: str, alpha: float, rule: str) -> Any:
     from bayesgenes.outliers.thompson import Thompson
 
     test = Thompson(alpha, rule=rule)
-    if test == Thompson():
+    source = click.get_current_context().get_parameter_source
+    if source("alpha") == source("rule") == click.core.ParameterSource.DEFAULT:
         return name
     if name == "none":
         raise click.UsageError("--alpha and --rule set Thompson's test, but --outliers is none.")

@@ -106,6 +106,61 @@ def test_predict_takes_a_model_with_numbers_for_ids():
     np.testing.assert_allclose(written[["p_0", "p_1"]], fitted.predict_proba(X), rtol=1e-5)
 
 
+@pytest.mark.parametrize("transform", [bg.LogIntensity(), bg.LibrarySize()])
+def test_predict_flags_logarithms_given_to_a_model_of_raw_values(transform):
+    bg.save_model(make_pipeline(transform, bg.NaiveBayes(5)).fit(INTENSITIES, DATA.y), "raw.json")
+    np.log2(INTENSITIES).to_csv("logs.csv", index_label="id")
+    (INTENSITIES / INTENSITIES.max(axis=None)).to_csv("small.csv", index_label="id")
+    result = run("predict raw.json logs.csv")
+    assert "look like logarithms" in result.stderr
+    assert table(io.StringIO(result.stdout))["off_scale"].all()
+    assert "logarithms" not in run("predict raw.json small.csv").stderr
+
+
+def test_predict_never_takes_one_copy_of_a_repeated_id_for_another():
+    marker, noise = DATA.informative[0], DATA.X.columns.difference(DATA.informative)[0]
+    X = DATA.X[[marker, *DATA.X.columns.drop(marker)]].rename(columns={noise: marker})
+    fitted = bg.NaiveBayes(5).fit(X, DATA.y)
+    bg.save_model(fitted, "copies.json")
+    numbered = X.set_axis(fitted.all_genes_, axis=1)
+    without = numbered.assign(**{marker: np.nan, f"{marker}#2": np.nan})
+    for written, read_as in [
+        (X, numbered),
+        (numbered.iloc[:, ::-1], numbered),
+        (X.iloc[:, ::-1], without),
+        (X.iloc[:, 1:], without),
+    ]:
+        written.T.to_csv("copies.csv", index_label="gene")
+        result = run("predict copies.json copies.csv")
+        found = table(io.StringIO(result.stdout))[["p_A", "p_B"]]
+        np.testing.assert_allclose(found, fitted.predict_proba(read_as), rtol=1e-5)
+        assert ("Predicting without" in result.stderr) == (read_as is without)
+
+
+def test_predict_copes_with_awkward_classes_and_a_blank_sample():
+    y = DATA.y.map({"A": "typical", "B": "atypical"})
+    fitted = bg.NaiveBayes(5).fit(DATA.X, y)
+    bg.save_model(fitted, "typical.json")
+    X = DATA.X.copy()
+    X.iloc[0] = np.nan
+    X.assign(kind=y.str.upper()).to_csv("typical.csv", index_label="id")
+    result = run("predict typical.json typical.csv --label kind")
+    written = table(io.StringIO(result.stdout))
+    assert f"{(written['predicted'] == y).sum()} of 48 are right." in result.stderr
+    assert f"has a value in {X.index[0]!r}" in result.stderr
+    np.testing.assert_allclose(written["p_typical"], fitted.predict_proba(X)[:, 1], rtol=1e-5)
+    expected = fitted.diagnose(X)["p_typical"]
+    np.testing.assert_allclose(written["p_typical_of_class"], expected, rtol=1e-5)
+
+
+def test_a_level_for_thompson_counts_even_if_it_is_the_usual_one():
+    assert run(f"analyze {FILES} --outliers none --alpha 0.01 --out never").exit_code == 2
+
+
+def test_skipping_every_line_is_named_as_the_cause():
+    assert "empty after --skip-lines 500" in run(f"outliers {FILES} --skip-lines 500").stderr
+
+
 def test_outliers_names_the_bad_array():
     data = bg.simulate(n_samples=48, n_genes=400, bad_arrays=1)
     data.X.T.to_csv("spoilt.csv", index_label="gene")

@@ -12,6 +12,8 @@ from bayesgenes.data.readers.contents import Contents, counted
 from bayesgenes.data.readers.table import Table, as_text, find_name
 from bayesgenes.data.symbols import with_symbol
 
+# In a file read for a model, the column that marks genes which only their order tells apart.
+REPEATED = "repeated_id"
 _NO_SYMBOL = frozenset(["", "---", "-", "NA", "nan"])
 
 
@@ -83,6 +85,8 @@ def label_genes(
         ]
     if known:
         labels = [known.get(id_, label) for id_, label in zip(ids, labels, strict=True)]
+        if genes.index.has_duplicates:
+            genes = genes.assign(**{REPEATED: genes.index.duplicated(keep=False)})
     if labels != ids:
         genes = genes.assign(id=ids)
     return genes.set_axis(tell_apart(labels).rename("gene"))

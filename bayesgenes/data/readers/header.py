@@ -27,7 +27,8 @@ def tabulate(
     """Make a table of rows. ``expect`` is a name that its header should have."""
     rows = [row for row in rows if row[0] > dialect.skip_lines and not _is_padding(row[1])]
     if not rows:
-        raise ValueError(f"{name} is empty.")
+        skipped = f" after skip_lines={dialect.skip_lines}" * bool(dialect.skip_lines)
+        raise ValueError(f"{name} is empty{skipped}.")
     body = [text for _, text in rows if not text.startswith("#")] or [rows[0][1]]
     width = commonest([text.count("\t") + 1 for text in body])
     # Spreadsheets leave empty columns on the right.

@@ -44,26 +44,28 @@ def unify(column: pd.Series, notes: list[str]) -> pd.Series:
     counts = Counter(column)
     spellings = defaultdict(list)
     for text in sorted(counts, key=lambda text: (-counts[text], text.isupper(), text)):
-        spellings[_meaning(text)].append(text)
+        spellings[meaning(text)].append(text)
     for kept, *others in spellings.values():
         if others:
             notes.append(f"In {column.name!r}, merged {name_some(others)} into {kept!r}.")
     return column.map({text: same[0] for same in spellings.values() for text in same})
 
 
-def _meaning(text: str) -> str:
+def meaning(text: str) -> str:
+    """Return what is left of a label without its case, spacing and trailing ".0" or "."."""
     words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", words)
 
 
 def matching(column: pd.Series, wanted: Any, argument: str, exact: bool) -> np.ndarray:
     """Mark the samples with one of the wanted values. A value that none has is a typing error."""
-    meaning = str if exact else _meaning
-    present = column.map({text: meaning(text) for text in column.unique()})
-    asked = {meaning(text): text for text in as_list(wanted)}
+    reduce = str if exact else meaning
+    present = column.map({text: reduce(text) for text in column.unique()})
+    asked = {reduce(text): text for text in as_list(wanted)}
     if unknown := [asked[key] for key in sorted(set(asked) - set(present))]:
+        where = "the sample ids" if column.name is None else repr(column.name)
         raise ValueError(
-            f"{argument} names {name_some(unknown)}, which no sample has. In {column.name!r} "
+            f"{argument} names {name_some(unknown)}, which no sample has. In {where} "
             f"there are {name_some(sorted(set(column)), 20)}."
         )
     return present.isin(list(asked)).to_numpy()
@@ -91,7 +93,7 @@ def merge_classes(
 
 def choose_samples(contents: Contents, keep: Any, drop: Any, exact: bool) -> np.ndarray:
     """Mark the samples that meet every condition of ``keep`` and none of ``drop``."""
-    ids = contents.samples.index.to_series(name="the sample ids")
+    ids = contents.samples.index.to_series().rename(None)
     chosen = np.ones(len(ids), dtype=bool)
     for argument, conditions in (("keep", keep), ("drop", drop)):
         if conditions is None:
