@@ -43,10 +43,10 @@ def _prediction(found: Analysis) -> list[Image]:
         ),
     ]
     if found.curves:
-        caption = "Error of plain naive Bayes against its number of genes, with a 95% band."
-        caption += found.curves[-1].leaky * (
-            " The leaky curve let the held-out samples help to choose the genes: it shows the size "
-            "of that mistake, and must not be reported as performance."
+        caption = (
+            "Error of plain naive Bayes against its number of genes, with a 95% band. The leaky "
+            "curve let the held-out samples help to choose the genes: it shows the size of that "
+            "mistake, and must not be reported as performance."
         )
         shown.append(_image(lambda ax: [c.plot(ax) for c in found.curves], caption, 3.4, FULL))
     return shown

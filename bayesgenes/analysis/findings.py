@@ -88,7 +88,14 @@ def _error(found: Analysis) -> tuple[str, str, bool]:
     )
     good = bool(high < run.baseline)
     if not good:
-        detail += " The classifier is not clearly better than that."
+        detail += " The classifier is not clearly better than that"
+        detail += (
+            ", but with the classes weighted equally it is: its balanced error is "
+            f"{run.metrics['estimate']['balanced_error']:.0%}, against "
+            f"{1 - 1 / len(run.classes):.0%} for guessing."
+            if _beats_guessing(found)
+            else "."
+        )
     if batches := found.across_batches:
         detail += f" Predicting from the batch alone gets {batches.baseline:.0%} wrong."
         if batches.error is None:
@@ -103,12 +110,15 @@ def _error(found: Analysis) -> tuple[str, str, bool]:
 
 def _genes(found: Analysis) -> tuple[str, str, bool]:
     genes, confirmed = found.genes, found.confirmed_genes
+    used = genes.index[genes["in_model"]]
+    signature = f"The classifier uses {_count(len(used), 'gene', 'genes')}"
+    signature += "." if found.settings["classifier"] == "ModelAverage" else f": {_list(used)}."
     if not len(confirmed):
         detail = (
             f"The best has an adjusted p of {genes['p_adjusted'].min():.2g}. Some gene always "
             "comes first, so read the table as leads, not findings."
         )
-        return "No single gene holds up.", detail, False
+        return "No single gene holds up.", f"{detail} {signature}", False
     several = len(confirmed) > 1
     detail = (
         f"{'They have' if several else 'It has'} more evidence than shuffled labels give to any "
@@ -117,16 +127,18 @@ def _genes(found: Analysis) -> tuple[str, str, bool]:
     if not found.signal.found:
         detail += " That is too narrow a pass to settle the first question."
     headline = f"{_count(len(confirmed), 'gene holds', 'genes hold')} up."
-    return headline, detail, found.signal.found
+    return headline, f"{detail} {signature}", found.signal.found
 
 
 def _arrays(found: Analysis) -> tuple[str, str, bool]:
     diagnosis = found.outliers
-    bad, batches = diagnosis.bad_samples, diagnosis.bad_batches
+    bad, batches = found.bad_arrays, diagnosis.bad_batches
     parts = []
-    if len(bad):
-        share = diagnosis.by_sample["outliers"][bad].sum() / diagnosis.origins.sum()
-        parts.append(f"{share:.0%} of all outlying values are in {_list(bad)}.")
+    if len(wild := diagnosis.bad_samples):
+        share = diagnosis.by_sample["outliers"][wild].sum() / diagnosis.origins.sum()
+        parts.append(f"{share:.0%} of all outlying values are in {_list(wild)}.")
+    if len(found._blank):
+        parts.append(f"Every value is missing or zero in {_list(found._blank)}.")
     if len(batches):
         parts.append(f"Batches with far more outlying values than the rest: {_list(batches)}.")
     if not parts:

@@ -3,6 +3,13 @@
 from bayesgenes import __version__
 from bayesgenes.analysis import significance
 from bayesgenes.analysis.result import Analysis
+from bayesgenes.outliers.thompson import Thompson
+
+_THOMPSON_RULES = {
+    "pooled": "repeated over all samples of each gene (Rosner's generalised ESD procedure)",
+    "class": "repeated within each class (Rosner's generalised ESD procedure)",
+    "single": "applied once within each class",
+}
 
 
 def methods(found: Analysis) -> str:
@@ -12,6 +19,11 @@ def methods(found: Analysis) -> str:
         sentences.append(f"Values were transformed by {settings['transform']}, blind to class.")
     if settings["outliers"] == "none":
         sentences.append("No values were dropped; Thompson's test served only to find bad arrays.")
+    elif isinstance(test := found._resolved.outliers, Thompson):
+        sentences.append(
+            f"Outlying values were dropped by Thompson's test with Grubbs's threshold "
+            f"(α = {test.alpha:g}), {_THOMPSON_RULES[test.rule]}."
+        )
     else:
         sentences.append(f"Outlying values were dropped by the {settings['outliers']} rule.")
     by_evidence = "score" not in found.genes

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from bayesgenes._helpers.names import by_name, name_of
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.dataset import Dataset, as_frame
+from bayesgenes.data.ids import tell_apart
 from bayesgenes.data.matrix import Checked, check_matrix
 from bayesgenes.data.transforms import (
     LibrarySize,
@@ -27,6 +28,8 @@ TRANSFORMS: dict[str, Any] = {
 }
 # With fewer, the inner folds that tune a classifier have next to nothing left to learn from.
 FEWEST_SAMPLES, FEWEST_GROUPS = 6, 4
+# On a smaller panel, a sound sample may well be zero for every marker.
+GENES_TO_BE_BLANK = 50
 
 
 def labelled(data: Any) -> Dataset:
@@ -46,7 +49,9 @@ def labelled(data: Any) -> Dataset:
             )
         )
     values, genes, samples = check_matrix(data.X)
-    return replace(data, X=as_frame(values, samples, genes), genes=data.genes.set_axis(genes))
+    # The caller may have sorted or filtered the genes since the annotation was read.
+    annotation = data.genes.set_axis(tell_apart(data.genes.index)).reindex(genes)
+    return replace(data, X=as_frame(values, samples, genes), genes=annotation)
 
 
 def require_enough(data: Checked) -> None:
@@ -61,6 +66,14 @@ def require_enough(data: Checked) -> None:
             f"{FEWEST_SAMPLES}{f' in {FEWEST_GROUPS} groups' * grouped}. bg.score_genes can still "
             "rank the genes, in Python."
         )
+
+
+def blank_samples(data: Checked) -> pd.Index:
+    """Return the samples with nothing but NaN and 0, which outlier tests may have no hold on."""
+    if data.X.shape[1] < GENES_TO_BE_BLANK:
+        return data.samples[:0]
+    signs = np.asarray((data.X > 0).sum(axis=1) + (data.X < 0).sum(axis=1))
+    return data.samples[signs.ravel() == 0]
 
 
 def transform_for(X: pd.DataFrame, transform: Any, model: Any = None) -> tuple[Any, str]:

@@ -73,6 +73,7 @@ class Analysis(Result):
     settings: dict[str, str]
     notes: tuple[str, ...]
     _data: Dataset
+    _blank: pd.Index
     _logged: pd.DataFrame
     _resolved: Settings
     # Not public, because its error comes from values that were transformed outside the folds.
@@ -84,10 +85,15 @@ class Analysis(Result):
         return self.genes.index[self.genes["p_adjusted"] < LEVEL]
 
     @property
+    def bad_arrays(self) -> pd.Index:
+        """Ids of the samples with far more outliers than the rest, then of those that are blank."""
+        return self.outliers.bad_samples.append(self._blank).unique()
+
+    @property
     def predictions(self) -> pd.DataFrame:
         """By sample: its class, what was predicted while it was held out, and if it looks bad."""
         table = self.validation.predictions.rename_axis("sample")
-        return table.assign(bad_array=table.index.isin(self.outliers.bad_samples))
+        return table.assign(bad_array=table.index.isin(self.bad_arrays))
 
     def summary(self) -> str:
         answers = findings.answers(self)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.analysis.held_out import HeldOut
 from bayesgenes.analysis.preparation import (
+    blank_samples,
     labelled,
     on_log_scale,
     require_enough,
@@ -122,11 +123,11 @@ def analyze(
         curves: tuple[ErrorCurve, ...] = ()
         if settings.nested:  # or else each point would cost as much as the whole analysis
             plain = clone(naive).set_params(k=k if len(sizes) > 1 else "auto", calibrate=False)
-            curves = (held_out.curve(plain.learner(raw)),)
             folding = {"cv": cv, "repeats": repeats, "groups": groups}
-            # It only illustrates, and refuses a set with a gene that some fold cannot choose.
-            with suppress(ValueError):
-                curves += (leaky_error_curve(plain, X, y, k=plain.k, **folding, **work),)
+            curves = (
+                held_out.curve(plain.learner(raw)),
+                leaky_error_curve(plain, X, y, k=plain.k, **folding, **work),
+            )
 
         # The tests allow for batches by themselves, but the genes that each fold chooses would not.
         tested = X if batches is None else centred(X, batches)
@@ -167,6 +168,7 @@ def analyze(
         },
         notes=tuple(dict.fromkeys(notes)),
         _data=data,
+        _blank=blank_samples(raw),
         _logged=logged,
         _resolved=settings,
         _stability=stability,

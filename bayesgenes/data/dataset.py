@@ -47,6 +47,10 @@ class Dataset(Result):
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        if not isinstance(self.X, pd.DataFrame):
+            raise TypeError(
+                f"X must be a DataFrame, as from pd.DataFrame(X); got {type(self.X).__name__}."
+            )
         for name, ids in (("samples", self.X.index), ("genes", self.X.columns)):
             if getattr(self, name).empty:
                 object.__setattr__(self, name, pd.DataFrame(index=ids))

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import bayesgenes as bg
 from bayesgenes.analysis import significance
+from bayesgenes.analysis.methods import methods
 from bayesgenes.data.dataset import as_frame
 
 STRONG = bg.simulate(n_samples=40, n_genes=60, n_informative=4, effect=2.5)
@@ -35,6 +36,7 @@ def test_a_strong_signal_is_found_with_its_genes():
     assert found.genes.loc[found.confirmed_genes, "in_model"].all()
     assert isinstance(found.model, bg.ModelAverage)
     assert found.validation.error <= 0.1
+    assert "threshold (α = 0.01), repeated over all samples" in methods(found)
 
 
 def test_noise_is_called_noise():
@@ -138,11 +140,38 @@ def test_tuning_options_reach_naive_bayes_and_the_report():
     found = analyze(X, y, k=2, scoring="correlated", search="annealing", outliers=None, cv=2)
     assert found.model.k_ == len(found.selection.genes) == 2
     assert found.model.settings_.items() <= found.settings.items()
-    assert "The search on all samples" in found.to_html()
+    page, used = found.to_html(), found.genes.index[found.genes["in_model"]]
+    assert "The search on all samples" in page
+    assert f"The classifier uses {len(used)} genes: {', '.join(used)}." in page
 
 
 def test_a_gene_seen_in_one_sample_does_not_stop_the_analysis():
-    assert analyze(X.assign(rare=np.eye(40)[0]), y).signal.found
+    found = analyze(X.assign(rare=np.eye(40)[0]), y)
+    assert found.signal.found
+    assert [curve.leaky for curve in found.curves] == [False, True]
+
+
+def test_blank_arrays_look_bad():
+    spoilt = X.copy()
+    spoilt.iloc[0], spoilt.iloc[1] = np.nan, 0
+    found = analyze(spoilt, y)
+    assert "2 arrays look bad. Every value is missing or zero in s01, s02." in found.summary()
+    assert found.predictions["bad_array"].tolist() == [True] * 2 + [False] * 38
+
+
+def test_a_clear_signal_in_a_rare_class_is_explained_by_the_balanced_error():
+    kept = y.index[y == "A"].append(y.index[y == "B"][:4])
+    summary = analyze((NOISE + 3 * IS_B).loc[kept], y[kept]).summary()
+    assert "There is a clear signal." in summary
+    assert "its balanced error is 0%, against 50% for guessing" in summary
+
+
+def test_annotation_follows_genes_that_were_sorted_and_filtered():
+    data = bg.Dataset(X, y, genes=pd.DataFrame({"name": X.columns}, X.columns))
+    genes = bg.analyze(replace(data, X=X.iloc[:, :9:-1]), k=3, cv=2, n_jobs=1).genes
+    assert genes["name"].tolist() == genes.index.tolist()
+    with pytest.raises(TypeError, match="X must be a DataFrame"):
+        bg.Dataset(X.to_numpy(), y)
 
 
 def test_forced_genes_are_in_the_model():
