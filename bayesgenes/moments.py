@@ -279,9 +279,9 @@ def _subtract_cells(
                 first -= 1
             while last < len(rows) and genes[last] == g:
                 last += 1
-            for row in range(len(kept)):
-                staying[row] = kept[row]
+            for j in range(len(kept)):
+                staying[j] = kept[j]
             for j in range(first, last):
                 staying[rows[j]] = False
                 before[j] = 0.0 if y[rows[j]] == c else before[j]
-            mean[c, g], ss[c, g] = _add_afresh(X, y, staying, np.intp(c), np.intp(g))
+            mean[c, g], ss[c, g] = _add_afresh(X, y, staying, y[rows[i]], genes[i])

@@ -225,7 +225,7 @@ def _walk(
             further = low + upper * (places[_HIGH + lane] - low)
             places[_FURTHER + lane] = further
             places[_BEHIND + lane] = further + moves * (1 - 2 * upper)
-            moving += moves
+            moving += int(moves)
         if not moving:
             return
         for lane in range(_LANES):
