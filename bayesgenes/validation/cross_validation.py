@@ -212,6 +212,12 @@ class CrossValidation(Result):
         ]
         if error.high >= self.baseline:
             lines.append("That is not clearly better than the baseline.")
+        chance = 1 - 1 / len(self.classes)
+        if self.method.startswith("leave-one-out") and round(self.balanced_error - chance, 9) > 0:
+            lines.append(
+                "With little signal, leave-one-out can be worse than chance, as each fold is short "
+                "of the class that it tests. Stratified folds (cv=10) suffer much less from that."
+            )
         if self.positive is not None:
             lines.append(f"Sensitivity is for {name_some([self.positive])}.")
         if len(self.always_missed):

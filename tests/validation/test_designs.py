@@ -136,3 +136,9 @@ def test_the_auc_counts_pairs_of_one_fold_and_two_groups():
         pairs = rivals & (held.truth[:, None] == b) & (held.truth == a)
         areas.append(np.mean(np.sign(margin[:, None] - margin)[pairs] + 1) / 2)
     assert run.auc == pytest.approx(np.mean(areas))
+
+
+def test_leave_one_out_that_is_worse_than_chance_is_explained():
+    blank, labels = np.zeros((27, 3)), np.repeat([0, 1], [13, 14])
+    assert "worse than chance" in bg.cross_validate(PLAIN, blank, labels, cv="loo").summary()
+    assert "worse than chance" not in bg.cross_validate(PLAIN, X, y, cv="loo").summary()
