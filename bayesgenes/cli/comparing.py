@@ -104,14 +104,11 @@ def robustness(
     files.reserve(out, ROBUSTNESS_FILES)
     from bayesgenes.analysis.preparation import transform_for, transformed
     from bayesgenes.data import ids
-    from bayesgenes.data.symbols import bare_id
     from bayesgenes.robustness.contenders import ESTIMATORS, contenders
 
     plan = _take_plan(given)
     data, seed, tables = files.read_labelled(given), plan["random_state"], {}
-    known = data.X.columns
-    labels = {bare_id(gene): gene for gene in known} | {gene: gene for gene in known}
-    chosen = known[ids.find(known, [labels.get(gene, gene) for gene in genes], "--gene")]
+    chosen = data.X.columns[ids.find(data.X.columns, genes, "--gene")]
 
     if only != "likelihoods":
         found, lines = _compared(contenders(ESTIMATORS, True, k=k, random_state=seed), data, **plan)
