@@ -172,3 +172,9 @@ def test_a_missing_label_is_an_error_unless_classes_are_chosen(read):
 def test_mistakes_are_named(read, options, message):
     with pytest.raises(ValueError, match=message):
         read(**options)
+
+
+def test_a_sheet_of_nothing_but_ids_is_not_said_to_be_absent():
+    values = pd.DataFrame({"gene": ["ABL1", "BCR"], "a": [9.1, 6.0], "b": [7.2, 6.1]})
+    with pytest.raises(ValueError, match="a sheet with that column"):
+        bg.read(values, pd.DataFrame({"sample": ["a", "b"]}), "class")

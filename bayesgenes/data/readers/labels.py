@@ -29,7 +29,7 @@ def column_of(contents: Contents, name: str, argument: str) -> pd.Series:
         choices = (
             f"The samples have {name_some(names, 30)}."
             if names
-            else "Nothing is known of the samples: pass a sample sheet as samples=."
+            else "Only the ids of the samples are known: pass a sheet with that column as samples=."
         )
         raise ValueError(f"{argument} names the column {name!r}, which was not found. {choices}")
     column = contents.samples.iloc[:, position]
