@@ -68,7 +68,10 @@ class Training:
         """Return the same samples under other labels, as for a permutation."""
         labels = self.data.y.copy()
         labels[self.rows] = y
-        return self._view(self._kept, data=replace(self.data, y=labels), _whole={})
+        other = self._view(self._kept, data=replace(self.data, y=labels), _whole={})
+        if getattr(self.outliers, "blind", False):
+            other._flagged = self._flagged
+        return other
 
     def with_outliers(self, outliers: OutlierRule | None) -> "Training":
         """Return the same samples under another outlier rule."""

@@ -40,14 +40,20 @@ def class_priors(training: Training, priors: Floats | None, calibrated: bool = T
 
     A calibrated classifier leans on its priors when the genes say little. In a balanced study,
     leave-one-out would then always bet against the held-out sample, whose class is one short. So
-    it treats classes that differ by at most one sample as equally common.
+    it treats classes that differ by at most one sample, or one group, as equally common.
     """
     counts = training.class_counts
     if priors is not None:
         counts = priors * (counts > 0)
-    elif calibrated and counts.max() - counts.min() <= 1:
+    elif calibrated and np.ptp(counts) <= _largest_unit(training):
         counts = np.sign(counts)
     return counts / counts.sum()
+
+
+def _largest_unit(training: Training) -> int:
+    if training.groups is None:
+        return 1
+    return int(min(np.bincount(training.groups).max(), training.class_counts.min()))
 
 
 def log_posterior(log_likelihood: Floats, priors: Floats) -> Floats:

@@ -56,7 +56,8 @@ class NaiveBayes(Classifier):
         scores allow for redundancy while choosing.
     priors : None, "equal", mapping or sequence
         Class probabilities where the classifier will be used. None means the training
-        frequencies; when calibrating, classes within one sample of each other count as equal.
+        frequencies; when calibrating, classes within one sample or group of each
+        other count as equal.
     random_state : int, Generator or None
         Seeds the inner folds and the search.
     n_jobs : int or None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.results import result
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
@@ -124,12 +125,12 @@ def simulate(
     >>> data.X.shape, len(data.informative)
     ((40, 200), 5)
     """
-    _check_count("n_genes", n_genes, 1)
+    check_count("n_genes", n_genes, 1)
     n_informative = min(30, n_genes) if n_informative is None else n_informative
-    _check_count("n_informative", n_informative, 0, n_genes)
-    _check_count("block_size", block_size, 1)
+    check_count("n_informative", n_informative, 0, n_genes)
+    check_count("block_size", block_size, 1)
     sizes = _class_sizes(n_samples, n_classes, class_shares)
-    _check_count("bad_arrays", bad_arrays, 0, n_samples)
+    check_count("bad_arrays", bad_arrays, 0, n_samples)
     _check_shares(
         correlation=correlation, gross_errors=gross_errors, bad_share=bad_share, missing=missing
     )
@@ -238,8 +239,8 @@ def _noise(
 def _class_sizes(n_samples: int, n_classes: int | None, shares: Sequence[float] | None) -> Indices:
     if n_classes is None:
         n_classes = 2 if shares is None else len(shares)
-    _check_count("n_classes", n_classes, 2)
-    _check_count("n_samples", n_samples, n_classes)
+    check_count("n_classes", n_classes, 2)
+    check_count("n_samples", n_samples, n_classes)
     weights = np.ones(n_classes) if shares is None else np.asarray(shares, dtype=float)
     if weights.shape != (n_classes,) or not (np.isfinite(weights) & (weights > 0)).all():
         raise ValueError(f"class_shares must be {n_classes} positive numbers; got {shares!r}.")
@@ -262,12 +263,6 @@ def _ids(name: str, n: int) -> pd.Index:
     """Pad the numbers, so that sorting by id keeps the order."""
     width = len(str(n))
     return pd.Index([f"{name[0]}{i:0{width}}" for i in range(1, n + 1)], name=name)
-
-
-def _check_count(name: str, value: int, least: int, most: float = np.inf) -> None:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
-        allowed = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be a whole number {allowed}; got {value!r}.")
 
 
 def _check_shares(**shares: float) -> None:

@@ -30,7 +30,7 @@ _LOG_VARIANCE = polygamma(1, _DF / 2)
 class VariancePrior:
     """σ² ~ scaled inverse-χ²(df, variance): as if df earlier points had shown that variance.
 
-    ``variance`` is one number, or one for each gene.
+    ``variance`` is one number, or an array with one for each column of X.
     """
 
     df: float
@@ -38,6 +38,11 @@ class VariancePrior:
 
     def __post_init__(self) -> None:
         variance = self.variance
+        if not isinstance(variance, int | float | np.number | np.ndarray):
+            raise ValueError(
+                f"variance must be a number or a NumPy array; got a {type(variance).__name__}. "
+                "Put a Series in the order of X's columns, and pass its .to_numpy()."
+            )
         least = variance if isinstance(variance, float) else np.min(variance, initial=1)
         if not (self.df > 0 and least > 0):
             raise ValueError(f"df and variance must be positive; got {self!r}.")
@@ -64,6 +69,11 @@ def learn_variance_prior(prior: str | VariancePrior, variance: Floats, n: int) -
     averages 1 under the null.
     """
     if isinstance(prior, VariancePrior):
+        if np.shape(prior.variance) not in ((), variance.shape):
+            raise ValueError(
+                f"The VariancePrior has variances of shape {np.shape(prior.variance)}, but there "
+                f"are {len(variance):,} genes. Give one number, or one for each gene."
+            )
         return prior
     logs = np.empty(len(variance))
     varying, centre, spread = _log_moments(variance, logs) if prior == "learnt" else (0, 0, 0)

@@ -69,9 +69,6 @@ def extreme_cells(
 
     Without ``repeat`` only each gene's most extreme point is tested.
     """
-    whole = repeat and tested.all()
-    if whole and alpha in ordered.of_all_rows:
-        return ordered.of_all_rows[alpha]
     n_genes, n_samples = ordered.rows.shape
     sorting = ordered.X, ordered.rows.ravel(), tested.astype(np.float64)
     inputs = (
@@ -91,10 +88,7 @@ def extreme_cells(
         state = np.zeros(_N_NUMBERS), np.zeros(_N_PLACES, np.intp)
         n = _test(*inputs, start, stop, *state, *found)
         parts.append(Cells(*(column[:n].copy() for column in found)))
-    cells = Cells.join(parts)
-    if whole:
-        ordered.of_all_rows[alpha] = cells
-    return cells
+    return Cells.join(parts)
 
 
 @lru_cache(maxsize=32)

@@ -1,13 +1,12 @@
 """Each gene sorted once, for all the folds and permutations that need its order."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled, read_only
 from bayesgenes.data.matrix import row_major
-from bayesgenes.moments import Cells
 
 _CELLS_PER_SORT = 2**17
 _LONG = 1000  # samples, from which a call for each gene costs less than it saves
@@ -21,8 +20,6 @@ class SortedGenes:
     rows: Indices  # (genes, samples): the row of the smallest value, of the next, and so on
     observed: Indices  # (genes,)
     repeats: Indices  # (genes,): how many values equal the one before them
-    # By α, the outliers of all rows together, which are the same for every permutation.
-    of_all_rows: dict[float, Cells] = field(default_factory=dict)
 
     @classmethod
     def of(cls, X: Floats) -> "SortedGenes":

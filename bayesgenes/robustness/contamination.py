@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats, Indices, read_only
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
@@ -23,7 +24,7 @@ from bayesgenes.robustness.contamination_results import MEASURES, ContaminationS
 from bayesgenes.robustness.contenders import ESTIMATORS, check_contenders, contenders
 from bayesgenes.scores.g_score import location_and_scale
 from bayesgenes.training import Training
-from bayesgenes.validation.splits import Splits, check_count
+from bayesgenes.validation.splits import Splits
 
 RATES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
 REPEATS, FOLDS, ERROR_SCALE = 5, 5, 10.0
@@ -175,9 +176,9 @@ class Study:
         if rates.dtype.kind not in "iuf" or not rates.size or not (0 <= rates[0] <= rates[-1] <= 1):
             raise ValueError(f"rates must be shares from 0 to 1 (0.05 for 5%); got {self.rates!r}.")
         object.__setattr__(self, "rates", rates.astype(float))
-        check_count(self.repeats, "repeats")
+        check_count("repeats", self.repeats)
         if self.k is not None:
-            check_count(self.k, "k")
+            check_count("k", self.k)
         if not 0 < self.error_scale < np.inf:
             raise ValueError(f"error_scale must be positive; got {self.error_scale!r}.")
 

@@ -11,6 +11,7 @@ import pymc as pm
 from scipy import stats
 from scipy.special import logsumexp
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes.robustness import importance
@@ -19,7 +20,6 @@ from bayesgenes.robustness.fitting import CONJUGATE, Fitted, in_processes, rng_o
 from bayesgenes.robustness.graph import CENTRE_DF, build, graph_of, load, without_blas_warning
 from bayesgenes.robustness.likelihoods import Likelihood
 from bayesgenes.robustness.study import Study
-from bayesgenes.search.moves import check_count
 
 # In nats for one gene. Sound runs of SMC differ from the exact value by about a tenth of this.
 MOST_DISAGREEMENT = 1.0

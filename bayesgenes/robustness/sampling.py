@@ -8,10 +8,10 @@ import pandas as pd
 import pymc as pm
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes.robustness.columns import Columns
 from bayesgenes.robustness.graph import CENTRE, FIRST_OFFSET, LOG_VARIANCE, Graph
-from bayesgenes.search.moves import check_count
 
 SD_PER_MAD = 1.4826
 # Chains start about this many posterior SDs apart, so that R-hat has something to detect.

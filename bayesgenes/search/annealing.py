@@ -8,10 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.parallel import progress
 from bayesgenes.scores.problem import Problem
-from bayesgenes.search.moves import Budget, Trace, check_budget, check_count, climb
+from bayesgenes.search.moves import Budget, Trace, check_budget, climb
 from bayesgenes.search.protocol import Found
 from bayesgenes.search.walk import Proposal, Walk
 

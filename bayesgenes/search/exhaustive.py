@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.parallel import progress
 from bayesgenes.scores.problem import NO_GENES, Problem
-from bayesgenes.search.moves import Trace, check_budget, check_count, first_best, improves
+from bayesgenes.search.moves import Trace, check_budget, first_best, improves
 from bayesgenes.search.protocol import Found
 
 # The pace of the score is judged after this long.

@@ -2,10 +2,11 @@
 
 import math
 import time
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import TIE
 from bayesgenes.scores.problem import NO_GENES, Problem
@@ -65,11 +66,6 @@ class Trace:
         names = dict.fromkeys(name for row in self._rows for name in row)
         columns = {name: [row.get(name, math.nan) for row in self._rows] for name in names}
         return Found(self.genes, objective(self.genes), columns)
-
-
-def check_count(argument: str, value: object, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{argument} must be a whole number, at least {least}; got {value!r}.")
 
 
 def check_budget(max_moves: int | None, max_seconds: float | None) -> None:

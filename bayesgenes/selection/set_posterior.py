@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.arviz_versions import convergence
 from bayesgenes._helpers.results import Result, name_some, result
@@ -16,7 +17,6 @@ from bayesgenes.data.matrix import check
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.scores.with_prior import Weights, not_log_probability
 from bayesgenes.search.exact import OverSets, exact_posterior
-from bayesgenes.search.moves import check_count
 from bayesgenes.search.sampling import Draws, sample_sets
 from bayesgenes.search.stand_ins import stand_in_groups
 from bayesgenes.selection.request import sizes_of, training_for, with_knowledge

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.parallel import run_tasks
@@ -24,7 +25,7 @@ from bayesgenes.training import Training
 from bayesgenes.validation.intervals import Estimate, rate_interval
 from bayesgenes.validation.permutations import p_values, under_permutations
 from bayesgenes.validation.predictions import Outcome, OutOfFold
-from bayesgenes.validation.splits import Fold, Splits, check_count
+from bayesgenes.validation.splits import Fold, Splits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,9 +85,9 @@ def rsn(
     >>> found.genes.loc["1636_g_at", ["confidence", "p_adjusted"]].tolist()
     [1.0, 0.01]
     """
-    check_count(k, "k")
-    check_count(repeats, "repeats")
-    check_count(n_permutations, "n_permutations", least=0)
+    check_count("k", k)
+    check_count("repeats", repeats)
+    check_count("n_permutations", n_permutations, least=0)
     data, splits = check(X, y, groups), Splits(cv, 1, as_seed(random_state))
     strata = None if batches is None else check_factor(X, batches, data.samples, "batches")[0]
     keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}

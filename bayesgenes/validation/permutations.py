@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers import folds
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import Result, result
@@ -16,7 +17,7 @@ from bayesgenes.data.matrix import check, check_factor
 from bayesgenes.training import Training
 from bayesgenes.validation.predictions import check_metric
 from bayesgenes.validation.runners import Runner, bind
-from bayesgenes.validation.splits import Splits, check_count
+from bayesgenes.validation.splits import Splits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +63,7 @@ def permutation_test(
     >>> bg.permutation_test(bg.NaiveBayes(k=10), data.X, data.y, n_permutations=19, cv=3).p_value
     0.05
     """
-    check_count(n_permutations, "n_permutations")
+    check_count("n_permutations", n_permutations)
     check_metric(metric)
     data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
     strata = None if batches is None else check_factor(X, batches, data.samples, "batches")[0]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesgenes._helpers import folds
+from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
@@ -26,7 +27,7 @@ class Splits:
     """A way of splitting samples, which can be applied again under permuted labels."""
 
     def __init__(self, cv: Any, repeats: int, seed: int) -> None:
-        check_count(repeats, "repeats")
+        check_count("repeats", repeats)
         if isinstance(cv, str) and cv == "halves":
             cv, repeats = 2, repeats * HALVINGS
         if isinstance(cv, int | np.integer) and cv >= 2:
@@ -79,11 +80,6 @@ class Splits:
         if not given:
             raise ValueError("cv gave no folds. A generator can be used only once.")
         return given
-
-
-def check_count(value: Any, argument: str, least: int = 1) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{argument} must be a whole number of at least {least}; got {value!r}.")
 
 
 def _given_fold(training: Training, pair: Any) -> Fold:

@@ -177,3 +177,24 @@ def test_inner_folds_keep_groups_whole():
     assert len(seen) == 6
     assert all(set(counts) <= {0, 2} for counts in seen)
     assert grouped.temperature_ > 2 * bg.NaiveBayes(k=50).fit(X, y).temperature_
+
+
+def test_leaving_out_one_patient_does_not_tip_the_priors():
+    patient = np.repeat(np.arange(19), 3)
+    X, y = np.random.default_rng(0).normal(size=(57, 5)), patient % 2
+    assert bg.NaiveBayes().fit(X, y, groups=patient).class_prior_.tolist() == [0.5, 0.5]
+    assert bg.NaiveBayes().fit(X, y).class_prior_ == pytest.approx([30 / 57, 27 / 57])
+
+
+def test_a_variance_for_each_gene_must_fit_the_matrix(split):
+    X, y, new, _ = split
+
+    def fit(variance):
+        model = bg.Gaussian(variance_prior=bg.VariancePrior(3, variance))
+        return bg.ModelAverage(model=model).fit(X, y).predict_proba(new)
+
+    np.testing.assert_allclose(fit(np.ones(500)), fit(1.0))
+    with pytest.raises(ValueError, match=r"shape \(5,\), but there are 500 genes"):
+        fit(np.ones(5))
+    with pytest.raises(ValueError, match="got a Series"):
+        fit(X.var())

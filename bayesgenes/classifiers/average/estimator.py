@@ -47,7 +47,7 @@ class ModelAverage(Classifier):
         evidence, or by the g-score if it has none.
     priors : None, "equal", mapping or sequence
         Class probabilities where the classifier will be used. None means the training
-        frequencies, with classes within one sample of each other counted as equal.
+        frequencies, with classes within one sample or group of each other counted as equal.
     random_state : int, Generator or None
         Seeds the inner folds.
     n_jobs : int or None

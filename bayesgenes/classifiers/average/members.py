@@ -11,6 +11,7 @@ from bayesgenes.classifiers.average.factors import Factors, learn_factors
 from bayesgenes.classifiers.average.sparse import CANDIDATES, sparse_rules, winsorise
 from bayesgenes.classifiers.signature import accepted_values, set_aside
 from bayesgenes.models.protocol import Predictive, predictive_of
+from bayesgenes.models.variance_prior import VariancePrior
 from bayesgenes.moments import Moments
 from bayesgenes.selection.settings import Settings
 from bayesgenes.training import CELLS_PER_BLOCK, Training
@@ -111,6 +112,9 @@ class Members:
         self.slopes, self.intercepts = sparse_rules(scores, training.y, training.n_classes)
 
         variance_prior = getattr(settings.model, "variance_prior", "learnt")
+        if isinstance(variance_prior, VariancePrior):  # it may have a variance for every gene
+            df = variance_prior.df
+            variance_prior = VariancePrior(df, variance_prior.ss(self.genes) / df)
         self._factors, adjusted = learn_factors(values, training.y, moments, variance_prior)
         self.coefficients = discriminants(adjusted, training.class_counts, sizes)
         self._accepted = self._accepted_values(training)
