@@ -76,7 +76,7 @@ class Gaussian(Conjugate):
         classes = tuple(range(n_classes))
         _decompose(moments.count, moments.mean, moments.ss, classes, kappa, work)
         prior = learn_variance_prior(self.variance_prior, work[_VARIANCE], n_samples)
-        log_bf = work[_VARIANCE]  # that row has served, and is still in cache
+        log_bf = np.empty(n_genes)
         _log_bayes_factors(work, float(prior.df), np.atleast_1d(prior.ss()), log_bf)
         return GaussianFit(moments, prior, kappa, log_bf)
 
@@ -110,7 +110,7 @@ def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> 
 
 
 # Rows of the work array.
-_COUNT, _TOTAL, _LOG_OCCAM, _RESIDUAL, _VARIANCE = range(5)
+_COUNT, _TOTAL, _OCCAM, _RESIDUAL, _VARIANCE = range(5)
 
 
 @compiled
@@ -124,21 +124,26 @@ def _decompose(
     (n/Σw) Π w_c/n_c. The length of a tuple is known when compiling, so the loop is vectorised.
     """
     for g in range(count.shape[1]):
-        n = centre = total = weight = shrunk_centre = residual = 0.0
+        n = weight = within = origin = first = second = shrunk_first = shrunk_second = 0.0
         occam = 1.0
         for c in range(len(classes)):
-            pull = kappa / (count[c, g] + kappa)
-            n, centre, between = merged(n, centre, count[c, g], mean[c, g])
-            weight, shrunk_centre, rest = merged(
-                weight, shrunk_centre, count[c, g] * pull, mean[c, g]
-            )
-            total, residual = total + ss[c, g] + between, residual + ss[c, g] + rest
+            size, pull = count[c, g], kappa / (count[c, g] + kappa)
+            origin = origin if n else mean[c, g]  # distances from a class mean lose no precision
+            distance = mean[c, g] - origin
+            n, weight, within = n + size, weight + size * pull, within + ss[c, g]
+            first, shrunk_first = first + size * distance, shrunk_first + size * distance * pull
+            second += size * distance * distance
+            shrunk_second += size * distance * distance * pull
             occam *= pull
-        occam *= n / weight
+        df = max(n - 1, 1.0)
+        inverse = 1 / max(n * weight * df, 1e-300)  # one division serves for all three
+        total = within + second - first * first * (inverse * weight * df)
+        residual = within + shrunk_second - shrunk_first * shrunk_first * (inverse * n * df)
+        occam *= n * n * df * inverse
         # In one class alone the factor is 1 but for rounding, and it must be exactly 1.
-        work[_LOG_OCCAM, g] = log(max(occam, 1e-300)) if (total > 0) & (occam < 1 - 1e-12) else 0.0
+        work[_OCCAM, g] = max(occam, 1e-300) if (total > 0) & (occam < 1 - 1e-12) else 1.0
         work[_COUNT, g], work[_TOTAL, g], work[_RESIDUAL, g] = n, total, residual
-        work[_VARIANCE, g] = total / max(n - 1, 1.0)
+        work[_VARIANCE, g] = total * (inverse * n * weight)
 
 
 @compiled
@@ -147,7 +152,7 @@ def _log_bayes_factors(work: Floats, prior_df: float, prior_ss: Floats, log_bf: 
     for g in range(len(log_bf)):
         extra = prior_ss[g] if len(prior_ss) > 1 else shared
         gain = log((extra + work[_TOTAL, g]) / (extra + work[_RESIDUAL, g]))
-        log_bf[g] = 0.5 * ((prior_df + work[_COUNT, g] - 1) * gain + work[_LOG_OCCAM, g])
+        log_bf[g] = 0.5 * ((prior_df + work[_COUNT, g] - 1) * gain + log(work[_OCCAM, g]))
 
 
 @compiled

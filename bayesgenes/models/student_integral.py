@@ -8,10 +8,9 @@ With r = x − m and the locations measured in units of σ = exp(u), the log int
 for k classes and a = ``EFFECT_DF``. The null model is the case k = 1.
 """
 
-import numba
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_sums
 from bayesgenes.models.sorted_view import gather
 
 EFFECT_DF = 4.0
@@ -24,11 +23,6 @@ _MOST_STEPS = 200
 _MOST_NODES, _NEGLIGIBLE = 40, 1e-3
 # Columns of the work array, which has a row for each class that has values.
 _LOCATION, _WEIGHT, _SLOPE, _CURVATURE, _CROSS, _STEP = range(6)
-
-# As `compiled`, but free to reorder sums, so that they fill the processor's vector units.
-_vectorised = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-)
 
 
 @compiled
@@ -202,7 +196,7 @@ def _spread(work: Floats, k: int) -> tuple[float, float]:
     return centre, spread
 
 
-@_vectorised
+@compiled_sums
 def _weighted_sums(
     x: Floats, c: int, n: int, location: float, inverse: float, nu: float
 ) -> tuple[float, float, float, float]:
@@ -218,7 +212,7 @@ def _weighted_sums(
     return t, tt, tz, ttz
 
 
-@_vectorised
+@compiled_sums
 def _misfit(x: Floats, c: int, n: int, location: float, inverse: float, nu: float) -> float:
     """Return Σ log(1 + z²/ν), taking one logarithm for each 256 factors unless they overflow."""
     total, unit = 0.0, inverse * inverse / nu

@@ -127,8 +127,9 @@ def score_genes(
         learnt["informative_share"] = found.share
         if np.isclose(found.share, LARGEST_SHARE):
             notes.append(
-                "Half of the genes or more seem to differ, and the probabilities assume half. "
-                "Check for a batch or normalisation effect that follows the classes."
+                "Half of the genes or more differ at least slightly, and the probabilities assume "
+                "half. That is usual between tissues or tumour types; between similar samples, "
+                "look for a batch effect."
             )
         learnt["effect_scale"] = None if family is None else found.width * model.effect_scale
     columns["effect"] = effects.effect

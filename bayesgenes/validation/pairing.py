@@ -3,9 +3,8 @@
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.deferred import Deferred
 from bayesgenes.training import Training
 from bayesgenes.validation.predictions import OutOfFold
@@ -61,8 +60,8 @@ def _is_mixed(rows: Indices, training: Training) -> bool:
     )
 
 
-def _pair_out(runner: Runner, fingerprint: bytes, seed: int, n_jobs: int | None) -> OutOfFold:
-    if _fingerprint(runner.training) != fingerprint:
+def _pair_out(runner: Runner, fingerprint: Floats, seed: int, n_jobs: int | None) -> OutOfFold:
+    if not np.array_equal(_fingerprint(Training(runner.training.data)), fingerprint):
         raise RuntimeError(
             "X was changed in place after cross-validation, and the AUC still has to read it. "
             "Read .auc before changing X, or pass a copy."
@@ -70,13 +69,6 @@ def _pair_out(runner: Runner, fingerprint: bytes, seed: int, n_jobs: int | None)
     return runner.run(_pairing_folds(runner.training, seed), n_jobs)
 
 
-def _fingerprint(training: Training) -> bytes:
-    """Sum each sample's bits. Keeping a copy instead would add a third to the time of all folds."""
-    X = training.data.X
-    if not training.data.borrowed:
-        return b""
-    values = X.data[None] if sparse.issparse(X) else X
-    bits = values.view(f"u{values.itemsize}")
-    return (
-        bits.sum(axis=1, dtype=bits.dtype).tobytes() + values[:, :: 1 + X.shape[1] // 16].tobytes()
-    )
+def _fingerprint(training: Training) -> Floats:
+    """Return the sums that folds already share. A copy of X would cost a third of all folds."""
+    return training.with_outliers(None).moments.mean

@@ -221,3 +221,8 @@ def test_several_classes_print_and_plot_as_text(messy):
     assert len(run.plot().lines) == 4
     for ax in (run.plot(), run.plot_calibration()):
         ax.figure.canvas.draw()
+
+
+def test_a_class_named_with_an_underscore_keeps_its_legend(data):
+    run = bg.cross_validate(TALK, data.X, "_" + data.y, cv=3)
+    assert len(run.plot().get_legend().get_texts()) == 1

@@ -25,8 +25,9 @@ def colour(index: int) -> str:
 
 
 def literal(text: Any) -> str:
-    """Keep users' text from being typeset as mathematics."""
-    return str(text).replace("$", r"\$")
+    """Keep users' text from being typeset as mathematics, or hidden from a legend by a "_"."""
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
 
 
 def literals(texts: Iterable[Any]) -> list[str]:
