@@ -9,7 +9,7 @@ from bayesgenes._helpers.arrays import Floats, Indices, compiled, read_only
 from bayesgenes.data.matrix import row_major
 
 _CELLS_PER_SORT = 2**17
-_LONG = 1000  # samples, from which a call for each gene costs less than it saves
+_MISSING = 1e300  # sorts last, as NaN would, but the vectorised sort takes no NaN
 
 
 @dataclass(eq=False)
@@ -19,18 +19,24 @@ class SortedGenes:
     X: Floats  # (samples, genes)
     rows: Indices  # (genes, samples): the row of the smallest value, of the next, and so on
     observed: Indices  # (genes,)
-    repeats: Indices  # (genes,): how many values equal the one before them
+    repeats: Indices  # (genes,): at least the number of values that equal the one before them
 
     @classmethod
     def of(cls, X: Floats) -> "SortedGenes":
         n_samples, n_genes = X.shape
         rows = np.empty((n_genes, n_samples), np.uint16 if n_samples <= 2**16 else np.uint32)
         observed, repeats = np.empty((2, n_genes), np.intp)
+        # A sort is thrice as fast as an argsort, so each value carries its row in its last bits.
+        row_bits = 2 ** (n_samples - 1).bit_length() - 1
         width = max(16, _CELLS_PER_SORT // n_samples)
         for start in range(0, n_genes, width):
             block = slice(start, start + width)
-            part = row_major(np.fmin(X[:, block], np.inf).T)  # the vectorised sort takes no NaN
-            _record_order(part, _argsort(part), rows[block], observed[block], repeats[block])
+            part = row_major(X[:, block].T).astype(np.float64, copy=False)
+            keys = np.fmin(part, _MISSING)
+            _tag(keys.view(np.int64), row_bits)
+            keys.sort(axis=1)
+            found = rows[block], observed[block], repeats[block]
+            _record_order(read_only(part), keys.view(np.int64), row_bits, *found)
         return cls(read_only(X), rows, observed, repeats)
 
     @cached_property
@@ -39,27 +45,30 @@ class SortedGenes:
         return row_major(np.take_along_axis(self.X.T, self.rows, axis=1))
 
 
-def _argsort(genes: Floats) -> Indices:
-    """Sort each row. Long rows that are mostly at their minimum, as sparse ones are, skip it."""
-    if genes.shape[1] < _LONG or (above := genes > genes.min(axis=1, keepdims=True)).mean() > 0.5:
-        return genes.argsort(axis=1)
-    order = np.empty(genes.shape, np.intp)
-    for values, is_above, out in zip(genes, above, order, strict=True):
-        rest = is_above.nonzero()[0]
-        np.concatenate([(~is_above).nonzero()[0], rest[values[rest].argsort()]], out=out)
-    return order
+@compiled
+def _tag(keys: Indices, row_bits: int) -> None:
+    for g in range(len(keys)):
+        for row in range(keys.shape[1]):
+            keys[g, row] = keys[g, row] & ~row_bits | row
 
 
 @compiled
 def _record_order(
-    part: Floats, order: Indices, rows: Indices, observed: Indices, repeats: Indices
+    part: Floats, keys: Indices, row_bits: int, rows: Indices, observed: Indices, repeats: Indices
 ) -> None:
     for g in range(len(part)):
-        previous, seen, tied = -np.inf, 0, 0
+        largest, seen, tied = -np.inf, 0, 0
         for place in range(part.shape[1]):
-            row = np.uintp(order[g, place])
-            value = part[g, row]
-            rows[g, place] = row
-            seen, tied = seen + (value < np.inf), tied + (value - previous == 0)
-            previous = value
+            row = np.uintp(keys[g, place] & row_bits)
+            value, slot = part[g, row], place
+            if value < largest:  # it differs from its neighbours only in the bits that were lent
+                while slot and value < part[g, rows[g, slot - 1]]:
+                    rows[g, slot], slot = rows[g, slot - 1], slot - 1
+                tied += 1
+            rows[g, slot] = row
+            seen, tied, largest = (
+                seen + (value == value),
+                tied + (value == largest),
+                max(largest, value),
+            )
         observed[g], repeats[g] = seen, tied

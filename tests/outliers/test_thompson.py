@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesgenes as bg
+from bayesgenes.outliers.order import SortedGenes
 
 
 def rosner(values, alpha, single=False):
@@ -133,3 +134,15 @@ def test_long_sparse_genes_match_the_plain_implementation():
     mask = bg.Thompson()(X, y)
     assert mask.any()
     np.testing.assert_array_equal(mask, expected_mask(X, y, 0.01, "pooled"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_genes_are_sorted_exactly_even_where_they_differ_in_the_last_bit(dtype):
+    rng = np.random.default_rng(0)
+    steps = rng.integers(-40, 40, size=(300, 5)) * np.finfo(dtype).eps
+    X = ((1 + steps) * [1, -1, 1e-30, 0, 1e30]).astype(dtype)
+    X[::7, :2] = np.nan
+    ordered = SortedGenes.of(X)
+    np.testing.assert_array_equal(ordered.values, np.sort(X, axis=0).T)
+    assert (ordered.repeats >= (np.diff(ordered.values) == 0).sum(axis=1)).all()
+    assert ordered.observed.tolist() == [257, 257, 300, 300, 300]
