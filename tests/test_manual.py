@@ -28,7 +28,13 @@ def test_snippets_run_from_top_to_bottom(page, tmp_path, monkeypatch):
 @pytest.mark.examples
 @pytest.mark.parametrize(
     "command",
-    [["new_score.py"], ["new_search.py"], ["benchmarks/honesty.py", "--draws", "1"]],
+    [
+        ["new_score.py"],
+        ["new_search.py"],
+        ["benchmarks/honesty.py", "--draws", "1"],
+        ["benchmarks/search.py", "real", "--runs", "1"],
+        ["benchmarks/likelihoods.py", "ranking", "--repeats", "1"],
+    ],
     ids=str,
 )
 def test_examples_run_and_report(command, tmp_path):

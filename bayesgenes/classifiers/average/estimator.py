@@ -33,7 +33,7 @@ class ModelAverage(Classifier):
     - *sparse*: elastic-net logistic regression on winsorised values.
 
     The inverse temperatures β, weights w and sharpness s come from inner folds, each of which
-    drops outliers, finds factors and ranks genes afresh. A missing value is left out, and so is a
+    ranks genes and finds factors afresh. A missing value is left out, and so is a
     new value that fits no class.
 
     The weights say what predicts, not what is differentially expressed: correlated genes share
