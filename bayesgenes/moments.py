@@ -27,11 +27,17 @@ class Cells(NamedTuple):
 
     @classmethod
     def join(cls, parts: "list[Cells]") -> "Cells":
+        """Put the cells of consecutive blocks of genes end to end."""
         if len(parts) == 1:
             return parts[0]
-        rows, genes, values = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(genes, kind="stable")
-        return cls(rows[order], genes[order], values[order])
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
+    def merge(cls, parts: "list[Cells]") -> "Cells":
+        """Combine cells of the same genes, such as those of several classes."""
+        cells = cls.join(parts)
+        order = np.argsort(cells.genes, kind="stable")
+        return cls(*(column[order] for column in cells))
 
 
 @dataclass(frozen=True, eq=False)

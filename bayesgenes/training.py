@@ -144,6 +144,11 @@ class Training:
         return np.bincount(self.y, minlength=self.n_classes)
 
     @property
+    def units(self) -> Indices:
+        """A code for each sample's independent unit: its group, or else the sample itself."""
+        return np.arange(len(self.y)) if self.groups is None else self.groups
+
+    @property
     def sample_ranks(self) -> Indices:
         """Numbers that sort these samples by id, for work that must not depend on row order."""
         return self._shared.sample_ranks[self.rows]

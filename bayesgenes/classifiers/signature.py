@@ -94,7 +94,7 @@ class Chooser:
     def signature(self, k: int, seed: int) -> Signature:
         """Search for k genes, and add reserves if the outlier rule can set a gene aside."""
         sets_aside = getattr(self.training.outliers, "alpha_new", None) is not None
-        genes, _ = self.settings.ranked(self.problem, k, n_reserves(k) if sets_aside else 0, seed)
+        genes = self.settings.ranked(self.problem, k, n_reserves(k) if sets_aside else 0, seed)
         objective = self.problem.objective
         density = predictive_of(objective if hasattr(objective, "predictive") else self.fit, genes)
         naive = not hasattr(density, "log_joint")

@@ -88,7 +88,7 @@ class Thompson:
         if self.blind:
             return extreme_cells(ordered, kept, moments.blind(), self.alpha, repeat=True)
         by_class = zip(moments.count, moments.mean, moments.ss, strict=True)
-        return Cells.join(
+        return Cells.merge(
             [
                 extreme_cells(ordered, kept & (y == c), sums, self.alpha, self.rule == "class")
                 for c, sums in enumerate(by_class)

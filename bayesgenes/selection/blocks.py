@@ -53,7 +53,7 @@ class Design:
 
     def __init__(self, training: Training, batches: Indices | None) -> None:
         y, self.n_classes = training.y, training.n_classes
-        groups = np.arange(len(y)) if training.groups is None else training.groups
+        groups = training.units
         self.order = np.lexsort((y, groups))
         self.y = y[self.order]
         self.groups = np.unique(groups, return_inverse=True)[1][self.order]

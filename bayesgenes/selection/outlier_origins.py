@@ -102,7 +102,7 @@ class _Flagged:
     def __init__(self, training: Training) -> None:
         self.rows, self.genes, values = training.dropped
         self.high = values > training.moments.blind()[1][self.genes]
-        units = np.arange(len(training.y)) if training.groups is None else training.groups
+        units = training.units
         # One number for each side of a gene in each group.
         self.event = (2 * self.genes + self.high) * len(units) + units[self.rows]
 

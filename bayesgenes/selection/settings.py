@@ -77,16 +77,16 @@ class Settings:
             trace["size"] = np.add(trace["size"], len(forced))
         return Found(np.concatenate([forced, found.genes]), found.score, trace)
 
-    def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> tuple[Indices, int]:
-        """Return the best k genes followed by the next best, and how many are in the set itself."""
+    def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> Indices:
+        """Return the best k genes followed by the next best."""
         self.check_room(k)
         size = k + n_reserves if self.nested else k
         genes = self.find(problem, range(size, size + 1), seed).genes
         if self.nested or not n_reserves or not len(others := problem.others(genes)):
-            return genes, min(k, len(genes))
+            return genes
         scores = np.full(problem.n_genes, -np.inf)
         scores[others] = problem.with_each(genes, others)
-        return np.concatenate([genes, problem.best(scores, n_reserves)]), len(genes)
+        return np.concatenate([genes, problem.best(scores, n_reserves)])
 
     def check_room(self, k: int) -> None:
         """Refuse a set too small for the genes that it must hold."""

@@ -29,12 +29,8 @@ def with_pairs(
 
 
 def _is_leave_one_out(folds: list[Fold], training: Training) -> bool:
-    units = _units(training)
+    units = training.units
     return len(folds) > units.max() and not any(np.ptp(units[fold.left_out]) for fold in folds)
-
-
-def _units(training: Training) -> Indices:
-    return np.arange(len(training.y)) if training.groups is None else training.groups
 
 
 def _has_pairs(folds: list[Fold], training: Training) -> bool:
@@ -45,7 +41,7 @@ def _has_pairs(folds: list[Fold], training: Training) -> bool:
 
 def _pairing_folds(training: Training, seed: int) -> list[Fold]:
     """Return the smallest stratified folds that hold out every class together."""
-    y, units = training.y, _units(training)
+    y, units = training.y, training.units
     fewest = min(len(np.unique(units[y == c])) for c in range(training.n_classes))
     n_folds = max(2, min(fewest, (units.max() + 1) // 2))
     return Splits(int(n_folds), PAIRING_ROUNDS, seed).folds(training)

@@ -67,9 +67,9 @@ class LeakyRunner(SizesRunner):
 @dataclass(frozen=True)
 class _LeakySettings(Settings):
     everything: Training
-    answers: dict[int, tuple[Indices, int]] = field(default_factory=dict)
+    answers: dict[int, Indices] = field(default_factory=dict)
 
-    def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> tuple[Indices, int]:
+    def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> Indices:
         if k not in self.answers:
             whole = self.problem(self.everything, self.model.fit(self.everything))
             self.answers[k] = super().ranked(whole, k, n_reserves, seed)

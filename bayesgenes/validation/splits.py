@@ -99,7 +99,7 @@ def _given_fold(training: Training, pair: Any) -> Fold:
         ) from None
     if len(np.unique(train)) < len(train) or not len(train) or not len(test):
         raise ValueError("A fold in cv has an empty side, or trains on a sample twice.")
-    unit = everyone if training.groups is None else training.groups
+    unit = training.units
     if (shared := np.isin(unit[test], unit[train])).any():
         who = "" if training.groups is None else ", or others of their groups"
         raise ValueError(
