@@ -27,6 +27,7 @@ nav:
   - Quickstart: index.md
   - Your own data:
       - files.md
+      - transforms.md
       - command-line.md
       - results.md
   - Genes:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 
 
 def three_sigma(X, y):
@@ -82,7 +82,7 @@ def test_relabelling_equals_a_fresh_start():
 
 @pytest.mark.parametrize("rule", RULES)
 def test_sparse_blocks_equal_the_dense_matrix(rule, monkeypatch):
-    monkeypatch.setattr("bayesgenes.training.CELLS_PER_BLOCK", 36 * 300)
+    monkeypatch.setattr("bayesgenes.training.view.CELLS_PER_BLOCK", 36 * 300)
     X, y = awkward(3)
     X[X < 0.5] = 0
     views = [bg.Training(check(M, y), rule).without(np.arange(4)) for M in (X, sparse.csr_array(X))]

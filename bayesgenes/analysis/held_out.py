@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.base import clone
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.classifiers.base import Learner
-from bayesgenes.classifiers.naive_bayes import NaiveLearner
-from bayesgenes.data.matrix import Checked, check_matrix
-from bayesgenes.training import Training
+from bayesgenes.data.matrix import check_matrix
+from bayesgenes.design.study import Checked
+from bayesgenes.predictors.base import Learner
+from bayesgenes.predictors.naive_bayes import NaiveLearner
+from bayesgenes.training.view import Training
 from bayesgenes.validation.cross_validation import CrossValidation, validate
 from bayesgenes.validation.curves import ErrorCurve
 from bayesgenes.validation.intervals import Estimate, rate_interval

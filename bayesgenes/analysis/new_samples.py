@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.matrix import check_matrix
-from bayesgenes.data.readers.annotation import REPEATED
-from bayesgenes.data.readers.labels import meaning
+from bayesgenes.io.annotation import REPEATED
+from bayesgenes.io.labels import meaning
 
 # The "#2" of "A#2" or "A#2 (ABL1)".
 _COPY_NUMBER = r"#\d+(?= \(|$)"

@@ -11,7 +11,7 @@ from bayesgenes._helpers.names import by_name, name_of
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.dataset import Dataset, as_frame
 from bayesgenes.data.ids import tell_apart
-from bayesgenes.data.matrix import Checked, check_matrix
+from bayesgenes.data.matrix import check_matrix
 from bayesgenes.data.transforms import (
     LibrarySize,
     LogIntensity,
@@ -19,6 +19,7 @@ from bayesgenes.data.transforms import (
     Transform,
     choose_transform,
 )
+from bayesgenes.design.study import Checked
 
 TRANSFORMS: dict[str, Any] = {
     "none": lambda: None,

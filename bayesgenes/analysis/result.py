@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesgenes._helpers.files import check_destination, write_together
 from bayesgenes._helpers.results import Result, result
 from bayesgenes.analysis import FILES, findings
 from bayesgenes.analysis.held_out import BatchCheck
 from bayesgenes.analysis.significance import LEVEL, Signal
 from bayesgenes.analysis.tables import as_tsv
-from bayesgenes.classifiers.storage import as_json
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.matrix import check_matrix, dense
-from bayesgenes.selection.best_set import Selection
-from bayesgenes.selection.outlier_diagnosis import OutlierDiagnosis
-from bayesgenes.selection.set_posterior import Posterior
-from bayesgenes.selection.settings import Settings
+from bayesgenes.inference.best_set import Selection
+from bayesgenes.inference.outlier_diagnosis import OutlierDiagnosis
+from bayesgenes.inference.set_posterior import Posterior
+from bayesgenes.inference.settings import Settings
+from bayesgenes.io.writes import check_destination, write_together
+from bayesgenes.predictors.storage import as_json
 from bayesgenes.validation.confidence import GeneConfidence
 from bayesgenes.validation.cross_validation import CrossValidation
 from bayesgenes.validation.curves import ErrorCurve
@@ -106,7 +106,7 @@ class Analysis(Result):
 
     def plot(self, ax: "Axes | None" = None, n_genes: int = GENES_SHOWN) -> "Axes":
         """Draw a heat map of the best genes. They were picked to differ: noise looks good too."""
-        from bayesgenes._helpers.drawing.heat_map import draw_heat_map
+        from bayesgenes.plots.heat_map import draw_heat_map
 
         genes = self.genes.index[:n_genes]
         values, run = dense(check_matrix(self._logged[genes])[0]), self.validation

@@ -5,10 +5,10 @@ from typing import Any
 
 from bayesgenes.analysis.held_out import HeldOut
 from bayesgenes.analysis.preparation import require_enough, transform_for
-from bayesgenes.classifiers.base import Classifier
 from bayesgenes.data import ids
 from bayesgenes.data.dataset import Dataset
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
+from bayesgenes.predictors.base import Classifier
 from bayesgenes.validation.comparison import Comparison
 from bayesgenes.validation.splits import Splits
 

@@ -9,13 +9,14 @@ import pandas as pd
 from bayesgenes._helpers import folds
 from bayesgenes._helpers.arrays import Indices, Mask
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.classifiers.naive_bayes import NaiveBayes
 from bayesgenes.data import ids
 from bayesgenes.data.dataset import as_frame
-from bayesgenes.data.matrix import Checked, check_matrix, dense
+from bayesgenes.data.matrix import check_matrix, dense
+from bayesgenes.design.study import Checked
+from bayesgenes.inference.settings import Settings
 from bayesgenes.models.gaussian import Conjugate, Gaussian
 from bayesgenes.models.plug_ins import MeanSD
-from bayesgenes.selection.settings import Settings
+from bayesgenes.predictors.naive_bayes import NaiveBayes
 from bayesgenes.validation.confidence import GeneConfidence
 from bayesgenes.validation.permutations import permutation_test
 

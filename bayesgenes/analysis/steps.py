@@ -22,17 +22,17 @@ from bayesgenes.analysis.preparation import (
 )
 from bayesgenes.analysis.result import Analysis
 from bayesgenes.analysis.significance import centred, gene_permutations, signal_of
-from bayesgenes.classifiers.average.estimator import ModelAverage
-from bayesgenes.classifiers.naive_bayes import NaiveBayes
 from bayesgenes.data.dataset import Dataset
-from bayesgenes.data.matrix import check, check_factor
+from bayesgenes.design.study import check, check_factor
+from bayesgenes.inference.best_set import select
+from bayesgenes.inference.gene_scores import score_genes
+from bayesgenes.inference.outlier_origins import find_outliers
+from bayesgenes.inference.request import is_auto
+from bayesgenes.inference.set_posterior import posterior
+from bayesgenes.inference.settings import resolve
+from bayesgenes.predictors.average.estimator import ModelAverage
+from bayesgenes.predictors.naive_bayes import NaiveBayes
 from bayesgenes.search.top_k import TopK
-from bayesgenes.selection.best_set import select
-from bayesgenes.selection.gene_scores import score_genes
-from bayesgenes.selection.outlier_origins import find_outliers
-from bayesgenes.selection.request import is_auto
-from bayesgenes.selection.set_posterior import posterior
-from bayesgenes.selection.settings import resolve
 from bayesgenes.validation.confidence import rsn
 from bayesgenes.validation.curves import ErrorCurve, leaky_error_curve
 from bayesgenes.validation.splits import Splits

@@ -104,7 +104,7 @@ def robustness(
     files.reserve(out, ROBUSTNESS_FILES)
     from bayesgenes.analysis.preparation import transform_for, transformed
     from bayesgenes.data import ids
-    from bayesgenes.robustness.contenders import ESTIMATORS, contenders
+    from bayesgenes.robustness.estimators.contenders import ESTIMATORS, contenders
 
     plan = _take_plan(given)
     data, seed, tables = files.read_labelled(given), plan["random_state"], {}

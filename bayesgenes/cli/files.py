@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from click import option
 
-from bayesgenes._helpers.files import check_destination, write_together
 from bayesgenes.cli.options import FILE, together
+from bayesgenes.io.writes import check_destination, write_together
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +90,7 @@ layout = together(
 
 def read_data(options: Mapping[str, Any], known_genes: Iterable[str] | None = None) -> Dataset:
     """Read with the options that ``reading`` and ``layout`` add to a command."""
-    from bayesgenes.data.readers.reading import read
+    from bayesgenes.io.reading import read
 
     return read(**{**options, "classes": options["classes"] or None}, known_genes=known_genes)
 

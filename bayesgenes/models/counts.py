@@ -15,7 +15,7 @@ from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
 from bayesgenes.models.dispersion_prior import DispersionPrior
 from bayesgenes.models.library_sizes import FEWEST_GENES, REFERENCE_GENES, library_sizes
 from bayesgenes.models.protocol import Fit, Model, Predictive
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # The dispersion prior has four parameters, and is learnt from this many genes.
 GENES_FOR_PRIOR = 600

@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes.models.protocol import Fit, Model, Predictive
 from bayesgenes.models.sorted_view import gather, sorted_blocks
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 MOST_BINS = 100
 # An edge lies just off the middle of its gap. On a grid of values a new one can hit the middle

@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes._helpers.logarithm import log
+from bayesgenes._helpers.moments import Moments, merged
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.protocol import Fit, Model
 from bayesgenes.models.variance_prior import (
@@ -15,8 +16,7 @@ from bayesgenes.models.variance_prior import (
     check_variance_prior,
     learn_variance_prior,
 )
-from bayesgenes.moments import Moments, merged
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 
 @dataclass(frozen=True)

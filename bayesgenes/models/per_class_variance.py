@@ -6,12 +6,12 @@ from typing import ClassVar
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.moments import Moments
 from bayesgenes.models.gaussian import Conjugate, log_marginal
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.protocol import Fit
 from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
-from bayesgenes.moments import Moments
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 
 @dataclass(frozen=True)

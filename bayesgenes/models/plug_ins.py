@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.names import name_of
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.protocol import Fit, Model
-from bayesgenes.moments import Moments
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # A robust scale this far below the class's SD, or further, can only be the rounding error of ties.
 _ROUNDING = 1e-14

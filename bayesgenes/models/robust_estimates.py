@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.moments import merged
 from bayesgenes.data.matrix import row_major
 from bayesgenes.models.plug_ins import PlugIn
-from bayesgenes.moments import merged
 
 NORMAL_MAD = float(ndtri(0.75))
 

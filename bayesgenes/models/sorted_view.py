@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes.outliers.order import SortedGenes
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # The values, rows and observed counts of SortedGenes, and each row's class: −1 if it is held out.
 View = tuple[Floats, Indices, Indices, Indices]

@@ -14,7 +14,7 @@ from bayesgenes.models.robust_estimates import Huber
 from bayesgenes.models.sorted_view import gather, sorted_blocks
 from bayesgenes.models.student_integral import EFFECT_DF, integrate_genes
 from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # An interquartile range is as precise as an SD from this share of the samples.
 _QUARTILE_EFFICIENCY = 0.37

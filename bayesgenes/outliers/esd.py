@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
-from bayesgenes.moments import Cells
+from bayesgenes._helpers.moments import Cells
 from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.outliers.thresholds import thompson_threshold
 

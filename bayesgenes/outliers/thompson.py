@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
-from bayesgenes.data.matrix import check, dense
-from bayesgenes.moments import Cells, Moments
+from bayesgenes._helpers.moments import Cells, Moments
+from bayesgenes.data.matrix import dense
+from bayesgenes.design.study import check
 from bayesgenes.outliers.esd import extreme_cells
 from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.outliers.thresholds import check_rate, new_value_threshold

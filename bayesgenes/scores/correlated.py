@@ -12,7 +12,7 @@ from bayesgenes._helpers.names import name_of
 from bayesgenes.models.gaussian import Gaussian, GaussianFit
 from bayesgenes.scores.multivariate_t import MultivariateT
 from bayesgenes.scores.protocol import Objective, Scoring
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # Candidates scored at a time: their values then stay in the processor's cache.
 CHUNK = 1024

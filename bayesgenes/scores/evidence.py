@@ -8,7 +8,7 @@ import numpy as np
 from bayesgenes._helpers.names import name_of
 from bayesgenes.scores.g_score import GScore
 from bayesgenes.scores.protocol import Additive, Scoring
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from bayesgenes._helpers.arrays import Floats, Indices, read_only
 from bayesgenes._helpers.names import name_of
 from bayesgenes._helpers.results import name_some
 from bayesgenes.scores.protocol import Additive, Objective
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # Searches come back to the same small sets. This many remembered scores take about 30 MB.
 MOST_REMEMBERED = 200_000

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats
-from bayesgenes.moments import Moments
+from bayesgenes._helpers.moments import Moments
 from bayesgenes.scores.protocol import Additive, Scoring
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 
 @dataclass(frozen=True)

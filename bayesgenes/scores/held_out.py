@@ -19,7 +19,7 @@ from bayesgenes.models.per_class_variance import PerClassVarianceFit
 from bayesgenes.models.protocol import predictive_of
 from bayesgenes.scores.g_score import own_merit
 from bayesgenes.scores.protocol import Objective, Scoring
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # The most that one gene costs in the breaking of ties: far below any difference that matters.
 TIE_BREAK = 1e-7

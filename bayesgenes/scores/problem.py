@@ -9,7 +9,7 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.ranking import best
 from bayesgenes.scores.protocol import Objective
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 NO_GENES = np.empty(0, np.intp)
 

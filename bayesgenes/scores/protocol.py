@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 
 class Objective(ABC):

@@ -15,7 +15,7 @@ from bayesgenes.scores.evidence import Evidence, EvidenceOrGScore
 from bayesgenes.scores.problem import Problem
 from bayesgenes.scores.protocol import Objective
 from bayesgenes.scores.size_priors import size_prior_of
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 Weights: TypeAlias = Mapping[Any, float] | pd.Series
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.search.sampling import Draws
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # Without likeness, two genes that merely compete for a place would be grouped.
 LEAST_CORRELATION = 0.5

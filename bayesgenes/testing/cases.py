@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.data.matrix import check
-from bayesgenes.training import Training
+from bayesgenes.design.study import check
+from bayesgenes.training.view import Training
 
 N_SAMPLES, N_GENES = 30, 12
 MARKER, NOISE, CONSTANT = 3, 5, 8

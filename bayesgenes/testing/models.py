@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.names import name_of
+from bayesgenes.inference.settings import resolve
 from bayesgenes.models.protocol import predictive_of
-from bayesgenes.selection.settings import resolve
 from bayesgenes.testing.cases import (
     CONSTANT,
     MARKER,
@@ -20,7 +20,7 @@ from bayesgenes.testing.cases import (
     expect_same,
     trying,
 )
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 
 def check_model(model: Any, *, several_classes: bool = True, missing: bool = True) -> None:

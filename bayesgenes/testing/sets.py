@@ -6,10 +6,10 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.names import name_of
+from bayesgenes.inference.settings import Settings, resolve
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.scores.with_prior import WithPrior
 from bayesgenes.search.protocol import Found
-from bayesgenes.selection.settings import Settings, resolve
 from bayesgenes.testing.cases import (
     MARKER,
     N_GENES,
@@ -21,7 +21,7 @@ from bayesgenes.testing.cases import (
     expect_same,
     trying,
 )
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 _SETS = [np.array(genes) for genes in ([MARKER], [NOISE], [0, MARKER], [7, 1, NOISE, 2])]
 _CANDIDATES = np.array([9, 4, 6])

@@ -11,8 +11,8 @@ import pandas as pd
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
-from bayesgenes.data.matrix import check
-from bayesgenes.training import Training
+from bayesgenes.design.study import check
+from bayesgenes.training.view import Training
 from bayesgenes.validation.cross_validation import CrossValidation, validate
 from bayesgenes.validation.intervals import Estimate, paired_difference
 from bayesgenes.validation.optimism import corrected_minimum
@@ -157,7 +157,7 @@ class Comparison(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each classifier's paired difference from the winner, with its interval."""
-        from bayesgenes._helpers.drawing.performance import draw_differences
+        from bayesgenes.plots.performance import draw_differences
 
         difference, low, high = self.table[["difference", "low", "high"]].to_numpy().T
         return draw_differences(

@@ -13,15 +13,15 @@ from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
-from bayesgenes.classifiers.naive_bayes import NaiveBayes, NaiveLearner
-from bayesgenes.data.matrix import check, check_factor
+from bayesgenes.design.study import check, check_factor
+from bayesgenes.inference.blocks import design_for
+from bayesgenes.inference.repeats import merge_repeats
+from bayesgenes.inference.settings import Settings
 from bayesgenes.models.gaussian import Gaussian
+from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.g_score import own_merit
-from bayesgenes.selection.blocks import design_for
-from bayesgenes.selection.repeats import merge_repeats
-from bayesgenes.selection.settings import Settings
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 from bayesgenes.validation.intervals import Estimate, rate_interval
 from bayesgenes.validation.permutations import p_values, under_permutations
 from bayesgenes.validation.predictions import Outcome, OutOfFold
@@ -207,7 +207,7 @@ class GeneConfidence(Result):
 
         The first call repeats the procedure on 19 permutations.
         """
-        from bayesgenes._helpers.drawing.performance import draw_confidence
+        from bayesgenes.plots.performance import draw_confidence
 
         top = self.genes[self.genes["confidence"] > 0].head(min(n_genes, BAND_RANKS))
         null = self._null_confidence.get()[:, : len(top)]

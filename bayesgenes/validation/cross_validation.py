@@ -9,7 +9,7 @@ import pandas as pd
 from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 from bayesgenes.validation import roc
 from bayesgenes.validation.intervals import Estimate, interval, rate_interval
 from bayesgenes.validation.pairing import with_pairs
@@ -234,7 +234,7 @@ class CrossValidation(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the ROC curve of each pair of classes, from the same folds as ``auc``."""
-        from bayesgenes._helpers.drawing.performance import draw_roc
+        from bayesgenes.plots.performance import draw_roc
 
         pairs, names = self._pairs.get(), self.classes
         tested = np.unique(pairs.truth)
@@ -250,7 +250,7 @@ class CrossValidation(Result):
 
     def plot_calibration(self, ax: "Axes | None" = None) -> "Axes":
         """Draw how often a class was the true one, against the probability that it was given."""
-        from bayesgenes._helpers.drawing.performance import draw_calibration
+        from bayesgenes.plots.performance import draw_calibration
 
         run = self.out_of_fold
         if not run.outcome.has_probabilities:

@@ -8,8 +8,8 @@ import pandas as pd
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
-from bayesgenes.classifiers.naive_bayes import NaiveBayes
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
+from bayesgenes.predictors.naive_bayes import NaiveBayes
 from bayesgenes.validation.intervals import Estimate, rate_interval
 from bayesgenes.validation.optimism import corrected_minimum
 from bayesgenes.validation.predictions import LOSSES, OutOfFold
@@ -148,7 +148,7 @@ class ErrorCurve(Result):
 
     def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
         """Draw error against k. Pass the same axes to a leaky curve to see the two together."""
-        from bayesgenes._helpers.drawing.performance import draw_error_curve
+        from bayesgenes.plots.performance import draw_error_curve
 
         band = None if self.leaky else self.table[["low", "high"]].to_numpy().T
         default = "leaky: genes chosen on all samples" if self.leaky else "honest"

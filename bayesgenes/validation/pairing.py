@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.deferred import Deferred
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 from bayesgenes.validation.predictions import OutOfFold
 from bayesgenes.validation.runners import Runner
 from bayesgenes.validation.splits import Fold, Splits

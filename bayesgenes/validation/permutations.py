@@ -13,8 +13,8 @@ from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
-from bayesgenes.data.matrix import check, check_factor
-from bayesgenes.training import Training
+from bayesgenes.design.study import check, check_factor
+from bayesgenes.training.view import Training
 from bayesgenes.validation.predictions import check_metric
 from bayesgenes.validation.runners import Runner, bind
 from bayesgenes.validation.splits import Splits
@@ -126,7 +126,7 @@ class PermutationTest(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the observed loss against those of shuffled labels."""
-        from bayesgenes._helpers.drawing.performance import draw_null
+        from bayesgenes.plots.performance import draw_null
 
         return draw_null(self.null, self.observed, self.metric.replace("_", " "), ax)
 

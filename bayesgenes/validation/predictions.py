@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.results import name_some
-from bayesgenes.data.matrix import Checked
+from bayesgenes.design.study import Checked
 
 LOSSES = ("error", "balanced_error", "log_loss", "brier")
 # As in scikit-learn, a probability of 0 costs 36 nats instead of making the mean infinite.

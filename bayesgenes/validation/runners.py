@@ -23,9 +23,9 @@ from sklearn.utils.validation import has_fit_parameter
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import name_some
-from bayesgenes.classifiers.base import Classifier, Learner
-from bayesgenes.data.matrix import Checked
-from bayesgenes.training import Training
+from bayesgenes.design.study import Checked
+from bayesgenes.predictors.base import Classifier, Learner
+from bayesgenes.training.view import Training
 from bayesgenes.validation.predictions import Outcome, OutOfFold
 from bayesgenes.validation.splits import Fold
 

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import clone
 
 from bayesgenes._helpers.arrays import Indices
-from bayesgenes.classifiers.naive_bayes import NaiveBayes, NaiveLearner, check_sizes
-from bayesgenes.data.matrix import Checked
+from bayesgenes.design.study import Checked
+from bayesgenes.inference.settings import Settings, resolve
+from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner, check_sizes
 from bayesgenes.scores.problem import Problem
-from bayesgenes.selection.settings import Settings, resolve
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 from bayesgenes.validation.predictions import Outcome
 from bayesgenes.validation.runners import OurRunner, Runner, bind
 from bayesgenes.validation.splits import Fold

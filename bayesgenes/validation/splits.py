@@ -11,7 +11,7 @@ from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.training import Training
+from bayesgenes.training.view import Training
 
 # cv="halves" trains on this many pairs of complementary half-samples.
 HALVINGS = 25

@@ -24,10 +24,10 @@ from panel import informative_columns, read
 from threadpoolctl import threadpool_limits
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
+from bayesgenes.inference.settings import resolve
 from bayesgenes.scores import SCORINGS
 from bayesgenes.search.moves import Budget, Trace, climb
-from bayesgenes.selection.settings import resolve
 
 
 def timed(function, *arguments, **keywords):

@@ -9,9 +9,9 @@ import pytest
 from matplotlib.figure import Figure
 
 import bayesgenes as bg
-from bayesgenes._helpers.drawing.heat_map import draw_heat_map
-from bayesgenes._helpers.files import write_together
 from bayesgenes.analysis.tables import as_tsv
+from bayesgenes.io.writes import write_together
+from bayesgenes.plots.heat_map import draw_heat_map
 
 SCRIPT = "<script>alert(1)</script>"
 GENES = [SCRIPT, "=1+1", "$x_$", '" onerror="x', "基因"]

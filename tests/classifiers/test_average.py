@@ -11,16 +11,16 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesgenes as bg
-from bayesgenes.classifiers.average.discriminants import SPARE_SAMPLES, solve_shrunken
-from bayesgenes.classifiers.average.factors import Factors, learn_factors
-from bayesgenes.classifiers.average.members import Members, member_sizes
-from bayesgenes.classifiers.average.predictor import AveragePredictor, fold_together
-from bayesgenes.classifiers.average.sparse import PENALTIES, sparse_rules
-from bayesgenes.classifiers.average.weights import weigh
-from bayesgenes.data.matrix import check
+from bayesgenes._helpers.moments import Moments
+from bayesgenes.design.study import check
+from bayesgenes.inference.settings import resolve
 from bayesgenes.models import MODELS
-from bayesgenes.moments import Moments
-from bayesgenes.selection.settings import resolve
+from bayesgenes.predictors.average.discriminants import SPARE_SAMPLES, solve_shrunken
+from bayesgenes.predictors.average.factors import Factors, learn_factors
+from bayesgenes.predictors.average.members import Members, member_sizes
+from bayesgenes.predictors.average.predictor import AveragePredictor, fold_together
+from bayesgenes.predictors.average.sparse import PENALTIES, sparse_rules
+from bayesgenes.predictors.average.weights import weigh
 
 
 def draw(n, n_genes=200, n_informative=10, effect=1.0, n_factors=0, n_classes=2, seed=0):

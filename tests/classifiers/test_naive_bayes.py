@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayesgenes as bg
-from bayesgenes.classifiers.calibration import fit_temperature
+from bayesgenes.predictors.calibration import fit_temperature
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayesgenes as bg
-from bayesgenes.classifiers.encoding import PARTS
 from bayesgenes.models import MODELS
+from bayesgenes.predictors.encoding import PARTS
 from bayesgenes.scores import SCORINGS
 
 VERSION_1 = Path(__file__).parent / "version_1"

@@ -255,7 +255,7 @@ def test_version():
 
 
 def test_the_words_are_those_of_python():
-    from bayesgenes.robustness.likelihoods import BUILT_IN
+    from bayesgenes.robustness.likelihoods.families import BUILT_IN
 
     known = {
         "model": MODELS,

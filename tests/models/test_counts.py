@@ -5,7 +5,7 @@ from scipy import signal, stats
 from scipy.special import gammaln, logsumexp
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 
 
 def fit(X, y, **settings):

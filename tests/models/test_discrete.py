@@ -6,7 +6,7 @@ from scipy import optimize, stats
 from scipy.special import gammaln
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 
 
 def fit(X, y, **settings):

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 from bayesgenes.models import MODELS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -65,7 +65,7 @@ def test_blocks_and_storage_change_nothing(name, monkeypatch):
     X = X.astype(np.float32)
     whole = fit(name, X.astype(float), y)
     assert_same(fit(name, X, y), whole, X.astype(float))
-    monkeypatch.setattr("bayesgenes.training.CELLS_PER_BLOCK", 7 * len(y))
+    monkeypatch.setattr("bayesgenes.training.view.CELLS_PER_BLOCK", 7 * len(y))
     assert_same(fit(name, sparse.csr_array(X.astype(float)), y), whole, X.astype(float))
 
 

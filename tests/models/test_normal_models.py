@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 from bayesgenes.models.variance_prior import learn_variance_prior
 
 PRIOR = bg.VariancePrior(3.0, 0.7)

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 
 ESTIMATORS = [bg.MeanSD(), bg.MedianMAD(), bg.Trimmed(), bg.Huber()]
 

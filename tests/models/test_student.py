@@ -4,7 +4,7 @@ from scipy import signal, stats
 from scipy.special import logsumexp
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 
 PRIOR = bg.VariancePrior(4.0, 1.0)
 KINDS = ("t", "shifted", "far apart", "contaminated", "bimodal", "one class split")

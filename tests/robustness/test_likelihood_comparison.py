@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from pytensor.link.basic import LocalLinker
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
-from bayesgenes.robustness import tables
+from bayesgenes.design.study import check
+from bayesgenes.robustness.likelihoods import tables
 
 FIVE = {"normal", "thompson", "student", "laplace", "mixture"}
 SHORT = {"draws": 60, "tune": 60, "chains": 2}

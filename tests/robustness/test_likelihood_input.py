@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import bayesgenes as bg
-from bayesgenes.robustness.graph import graph_of
+from bayesgenes.robustness.likelihoods.graph import graph_of
 
 
 def test_a_users_likelihood_gets_a_row_like_any_other(clean, compared_clean):

@@ -7,8 +7,8 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
-from bayesgenes.robustness import likelihoods
+from bayesgenes.design.study import check
+from bayesgenes.robustness.likelihoods import families as likelihoods
 
 
 def log_evidence(x, y, model):

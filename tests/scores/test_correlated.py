@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import multigammaln
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 
 DF, VARIANCE, KAPPA = 3.0, 0.7, 2.0
 MODEL = bg.Gaussian(variance_prior=bg.VariancePrior(DF, VARIANCE))

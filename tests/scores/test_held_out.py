@@ -5,7 +5,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 
 GENES = [0, 2, 3]
 FIXED_PRIOR = bg.Gaussian(variance_prior=bg.VariancePrior(3.0, 1.0))

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp, softmax
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
 from bayesgenes.search.walk import Proposal, Walk
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import bayesgenes as bg
-from bayesgenes.data.matrix import check
+from bayesgenes.design.study import check
+from bayesgenes.inference.settings import resolve
 from bayesgenes.scores import SCORINGS
-from bayesgenes.selection.settings import resolve
 
 SEARCHES = ["greedy", "floating", "annealing", "exhaustive"]
 

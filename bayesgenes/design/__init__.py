@@ -1,0 +1,1 @@
+"""The design of a study: outcome, groups, batches and covariates; its folds and permutations."""

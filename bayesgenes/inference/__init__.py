@@ -1,0 +1,1 @@
+"""What one data set says about its genes: the public functions, and their settings."""

@@ -1,0 +1,137 @@
+"""The result of ``find_outliers``."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesgenes._helpers.results import Result, name_some, result
+from bayesgenes.training.view import Training
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@result
+class OutlierDiagnosis(Result):
+    """The outliers of a matrix, traced to samples, batches and genes.
+
+    Attributes
+    ----------
+    by_sample : DataFrame, worst first
+        ``class``, ``observed`` values, ``outliers`` and their ``share``; ``p_adjusted``, the chance
+        that any of these samples would stand out so far from the rest if all were sound; ``bad``.
+        With groups, ``confirmed`` counts the outliers that another sample of the group repeats.
+    by_gene : DataFrame, likeliest subgroup first
+        ``observed`` values and ``outliers``; how many sound samples (or groups) are ``low`` and
+        ``high`` outliers; ``p_value`` and ``q_value`` against scattered errors; ``subgroup``.
+    by_batch : DataFrame or None, worst first
+        ``samples``, ``bad_samples``, ``outliers``, the samples' ``median_share``, ``p_adjusted``
+        from a rank-sum test against the other samples, and ``bad``.
+    origins : Series
+        How many outliers lie in bad samples or batches, in possible subgroups, and elsewhere.
+    settings : mapping
+        The resolved rule.
+    """
+
+    by_sample: pd.DataFrame
+    by_gene: pd.DataFrame
+    by_batch: pd.DataFrame | None
+    origins: pd.Series
+    settings: Mapping[str, str]
+    _training: Training
+    _as_frame: bool
+
+    @cached_property
+    def mask(self) -> Any:
+        """True for each dropped value, as a DataFrame, array or sparse matrix like X."""
+        data, (rows, genes, _) = self._training.data, self._training.dropped
+        cells = sparse.csr_array((np.ones(len(rows), bool), (rows, genes)), data.X.shape)
+        if self._as_frame:
+            return pd.DataFrame(cells.toarray(), data.samples, data.genes)
+        return cells if sparse.issparse(data.X) else cells.toarray()
+
+    @property
+    def bad_samples(self) -> pd.Index:
+        """Ids of the samples with far more outliers than the rest, worst first."""
+        return self.by_sample.index[self.by_sample["bad"]]
+
+    @property
+    def bad_batches(self) -> pd.Index:
+        """Batches whose typical sample has far more outliers than the other samples."""
+        table = self.by_batch
+        return pd.Index([], name="batch") if table is None else table.index[table["bad"]]
+
+    @property
+    def subgroup_genes(self) -> pd.Index:
+        """Ids of the genes whose outliers recur on one side in sound samples, clearest first."""
+        return self.by_gene.index[self.by_gene["subgroup"]]
+
+    @property
+    def verdict(self) -> str:
+        """Where the outliers come from, in plain words."""
+        total, samples = self.origins.sum(), self.by_sample
+        if not total:
+            return "There are no outliers to trace."
+        lines = []
+        if len(bad := self.bad_samples):
+            lines.append(
+                f"Extrinsic: {samples['outliers'][samples['bad']].sum() / total:.0%} of the "
+                f"outliers are in {_count(len(bad), 'sample')}, {name_some(bad)}. That suggests a "
+                "bad array or a sample of another kind: check its records."
+            )
+        if self.by_batch is not None and len(bad := self.bad_batches):
+            lines.append(
+                f"Extrinsic: {self.by_batch['outliers'][bad].sum() / total:.0%} of the outliers "
+                f"are in {'batch' if len(bad) == 1 else 'batches'} {name_some(bad)}, whose samples "
+                "have far more than the others. Check how they were processed and normalised."
+            )
+        if not lines:
+            what = "sample" if self.by_batch is None else "sample or batch"
+            lines.append(f"No {what} has far more outliers than the others.")
+        if len(genes := self.subgroup_genes):
+            lines.append(
+                f"Possibly intrinsic: {self.origins['possible subgroups'] / total:.0%} of the "
+                f"outliers recur on one side of {_count(len(genes), 'gene')} in sound samples "
+                f"({name_some(genes, 3)}). Such a gene may mark a subgroup, or have skewed noise."
+            )
+        else:
+            lines.append("They recur in no gene more than scattered errors would.")
+        return "\n".join(lines)
+
+    def summary(self) -> str:
+        total, observed = self.origins.sum(), self.by_sample["observed"].sum()
+        return (
+            f"{_count(total, 'outlier')} among {observed:,} values ({total / max(observed, 1):.2%})"
+            f", in {_count((self.by_gene['outliers'] > 0).sum(), 'gene')}; "
+            f"outliers={self.settings['outliers']}.\n{self.verdict}"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.by_sample
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each sample's share of outliers by batch (or else by class), naming the bad ones."""
+        from bayesgenes.plots.outliers import draw_samples
+
+        table, by = self.by_sample, "class" if self.by_batch is None else "batch"
+        codes, names = pd.factorize(table[by], sort=True)
+        shares, bad = table["share"].to_numpy(), table["bad"].to_numpy()
+        return draw_samples(table.index, shares, bad, codes, names, by, ax)
+
+    def plot_gene(self, gene: Hashable, ax: "Axes | None" = None) -> "Axes":
+        """Draw a gene's values by class, with a cross for each that is dropped."""
+        from bayesgenes.plots.outliers import draw_gene
+
+        training, data = self._training, self._training.data
+        column = data.positions([gene], "gene")
+        values = training.with_outliers(None).columns(column)[:, 0]
+        dropped = np.isnan(training.columns(column)[:, 0]) & ~np.isnan(values)
+        return draw_gene(gene, values, dropped, training.y, data.classes, data.samples, ax)
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,0 +1,143 @@
+"""The sample sheet: which of its columns has the ids, and how they match those of the matrix."""
+
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+import pandas as pd
+
+from bayesgenes._helpers.results import name_some
+from bayesgenes.io import vocabulary
+from bayesgenes.io.contents import Contents, check_sample_ids, counted
+from bayesgenes.io.counters import sample_of_file
+from bayesgenes.io.table import Table, find_name
+
+
+def match(ids: Sequence[str], known: Iterable[str]) -> dict[str, str]:
+    """Map ids to known ones: exactly; else, where that is unique, by case or by file name."""
+    unclaimed = set(known) - {""}
+    found = {id_: id_ for id_ in ids if id_ in unclaimed}
+    for reduce in (str.casefold, lambda id_: sample_of_file(id_).casefold()):
+        unclaimed -= set(found.values())
+        if not unclaimed:
+            break
+        theirs = _unique_by(reduce, unclaimed)
+        ours = _unique_by(reduce, {id_ for id_ in ids if id_ not in found})
+        found |= {id_: theirs[key] for key, id_ in ours.items() if key in theirs}
+    return found
+
+
+def _unique_by(reduce: Callable[[str], str], ids: set[str]) -> dict[str, str]:
+    keys = {id_: reduce(id_) for id_ in ids}
+    counts = Counter(keys.values())
+    return {key: id_ for id_, key in keys.items() if counts[key] == 1}
+
+
+def _refuse_respellings(name: str, ids: Iterable[str], sheet: str, known: Iterable[str]) -> None:
+    """Stop at unmatched ids that look like one id, changed by R or by a spreadsheet."""
+    theirs = {_loosely(id_): id_ for id_ in known if id_}
+    pairs = [(id_, theirs[key]) for id_ in ids if id_ and (key := _loosely(id_)) in theirs]
+    if pairs:
+        raise ValueError(
+            f"Sample ids are spelt differently: {name} has {pairs[0][0]!r} where {sheet} has "
+            f"{pairs[0][1]!r} ({len(pairs):,} in all). R turns punctuation into dots and puts X "
+            "before digits, unless check.names=FALSE; spreadsheets drop leading zeros. Make the "
+            "two files agree."
+        )
+
+
+def _loosely(id_: str) -> str:
+    id_ = re.sub(r"(?<=\d)\.0$", "", unicodedata.normalize("NFKC", id_))
+    return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", id_.casefold()).strip("."))
+
+
+def is_id_like(cells: Sequence[str]) -> bool:
+    """Tell ids, of which a few may be repeated by mistake, from categories."""
+    return 2 * len(set(cells)) > len(cells)
+
+
+class Sheet:
+    """A table of samples, with the columns that could hold their ids in order of preference."""
+
+    def __init__(self, table: Table, id_column: str | int | None, label: str | None) -> None:
+        self.table = table
+        if id_column is not None:
+            self.candidates = [table.find(id_column, "sample_id")]
+            return
+        keys = [vocabulary.key(name) for name in table.header]
+        named = [c for c, key in enumerate(keys) if key in (*vocabulary.SAMPLE_ID_COLUMNS, "id")]
+        # Other columns of numbers are left out: ages would match numbered genes.
+        others = [0, *(c for c in table.text_columns if is_id_like(table.text(c)))]
+        labels = find_name(table.header, label) if label else None
+        self.candidates = [c for c in dict.fromkeys([*named, *others]) if c != labels] or [0]
+
+    def best(self, ids: Sequence[str]) -> tuple[int, dict[str, str]]:
+        """Return the column that matches most of ``ids``, and the matches."""
+        best: tuple[int, dict[str, str]] = self.candidates[0], {}
+        for column in self.candidates:
+            known = self.table.text(column)
+            found = match(ids, known)
+            if len(found) > len(best[1]):
+                best = column, found
+            if len(found) >= min(len(ids), len(known)):
+                break
+        return best
+
+    def has_copy(self, name: str, cells: Sequence[str]) -> bool:
+        """Tell a copy of one of the sheet's columns from a gene of the same name.
+
+        A gene such as ESR1 has more distinct values than the sheet's ESR1 status.
+        """
+        column = find_name(self.table.header, name) if name else None
+        return column is not None and len(set(cells)) <= len(set(self.table.text(column)))
+
+    def refuse_respellings(self, name: str, ids: Sequence[str]) -> None:
+        """Stop if ids that are not in the sheet would be, but for their spelling."""
+        for column in self.candidates:
+            _refuse_respellings(name, ids, self.table.name, self.table.text(column))
+
+    def no_match(self, name: str, *axes: Sequence[str]) -> ValueError:
+        """Explain why none of a matrix's ids is in the sheet."""
+        for ids in axes:
+            self.refuse_respellings(name, ids)
+        column = self.candidates[0]
+        return ValueError(
+            f"No sample id of {self.table.name} is in {name}. Its column "
+            f"{self.table.title(column)!r} has {name_some(self.table.text(column), 3)}; {name} has "
+            f"{' and '.join(name_some(ids, 3) for ids in axes)}. Make them agree, or name the "
+            "sheet's column of ids with sample_id=."
+        )
+
+    def join(self, contents: Contents, group: str | None) -> None:
+        """Add the sheet's columns to the samples, by id, and keep the samples that are in both."""
+        table, ids = self.table, list(contents.samples.index)
+        column, found = self.best(ids)
+        if not found:
+            raise self.no_match(contents.name, ids)
+        known, taken = table.text(column), set(found.values())
+        rows = [row for row, id_ in enumerate(known) if id_ in taken]
+        check_sample_ids(table.name, [known[row] for row in rows], lambda i: table.place(rows[i]))
+        unlisted = [id_ for id_ in ids if id_ not in found]
+        absent = [id_ for id_ in known if id_ and id_ not in taken]
+        _refuse_respellings(contents.name, unlisted, table.name, absent)
+
+        if absent:
+            contents.notes.append(
+                f"Left out {counted(absent, 'sample')} of {table.name}: not in {contents.name}."
+            )
+        if unlisted:
+            note = (
+                f"Left out {counted(unlisted, 'sample')} of {contents.name}: not in {table.name}."
+            )
+            contents.notes.append(note)
+            warnings.warn(note, stacklevel=3)
+        if renamed := [f"{id_} = {found[id_]}" for id_ in ids if found.get(id_, id_) != id_]:
+            contents.notes.append(f"Matched {counted(renamed, 'id')} by letter case or file name.")
+        contents.take(contents.samples.index.isin(list(found)))
+        own = contents.samples.rename(index=found)
+        is_group = group is not None and find_name(table.header, group) == column
+        others = [c for c in range(len(table.header)) if c != column or is_group]
+        listed = table.frame(others, rows).set_axis([known[row] for row in rows]).loc[own.index]
+        contents.samples = pd.concat([listed, own.drop(columns=listed, errors="ignore")], axis=1)

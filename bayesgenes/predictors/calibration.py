@@ -1,0 +1,173 @@
+"""Class priors, inner folds, and the temperature that cures overconfidence."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesgenes._helpers import folds
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.parallel import run_tasks
+from bayesgenes._helpers.results import name_some
+from bayesgenes._helpers.seeds import stream
+from bayesgenes.training.view import Training
+
+INNER_FOLDS = 5
+_INNER_STREAM = 1
+
+
+def check_priors(priors: Any, classes: np.ndarray) -> Floats | None:
+    """Return the user's class priors in the order of ``classes``, or None for the frequencies."""
+    if priors is None:
+        return None
+    if isinstance(priors, str) and priors == "equal":
+        return np.full(len(classes), 1 / len(classes))
+    given = priors
+    if isinstance(priors, Mapping) or hasattr(priors, "to_dict"):
+        by_class = dict(priors)
+        given = [by_class[label] for label in classes] if set(by_class) == set(classes) else []
+    values = np.asarray([] if isinstance(given, str) else given, dtype=float)
+    if values.shape != classes.shape or not (values > 0).all() or not np.isclose(values.sum(), 1):
+        raise ValueError(
+            'priors must be None, "equal", or positive numbers that sum to 1, one for each of the '
+            f"classes {name_some(classes)}; got {priors!r}."
+        )
+    return values
+
+
+def class_priors(training: Training, priors: Floats | None, calibrated: bool = True) -> Floats:
+    """Return the user's priors, or the class frequencies; 0 for a class that is absent.
+
+    A calibrated classifier leans on its priors when the genes say little. In a balanced study,
+    leave-one-out would then always bet against the held-out sample, whose class is one short. So
+    it treats classes that differ by at most one sample, or one group, as equally common.
+    """
+    counts = training.class_counts
+    if priors is not None:
+        counts = priors * (counts > 0)
+    elif calibrated and np.ptp(counts) <= _largest_unit(training):
+        counts = np.sign(counts)
+    return counts / counts.sum()
+
+
+def _largest_unit(training: Training) -> int:
+    if training.groups is None:
+        return 1
+    return int(min(np.bincount(training.groups).max(), training.class_counts.min()))
+
+
+def log_posterior(log_likelihood: Floats, priors: Floats) -> Floats:
+    """Apply Bayes's rule along the last axis."""
+    flat = np.ascontiguousarray(log_likelihood, dtype=np.float64).reshape(-1, len(priors))
+    return _normalise(flat, priors).reshape(log_likelihood.shape)
+
+
+def out_of_fold(
+    log_likelihoods: Callable[[Training, Floats], Floats],
+    training: Training,
+    seed: int,
+    n_jobs: int | None = None,
+) -> tuple[Floats, Indices]:
+    """Predict every training sample from an inner fold that did not see it or its group.
+
+    ``log_likelihoods(fold, X_new)`` returns an array (..., samples, classes). The result joins
+    those along the samples, with their labels. A sample whose class its fold never saw says
+    nothing about calibration, and is left out.
+    """
+    rng = stream(seed, _INNER_STREAM)
+    held_out = folds.stratified(
+        training.y, training.groups, training.sample_ranks, INNER_FOLDS, rng
+    )
+    if len(held_out) < 2:
+        raise ValueError("Inner folds need at least 2 groups, but all samples are in one.")
+    _ = training.moments  # what the folds share is found now, or every thread would find it
+    parts = run_tasks(_predict_fold, (log_likelihoods, training), held_out, n_jobs, "inner folds")
+    return np.concatenate([p[0] for p in parts], axis=-2), np.concatenate([p[1] for p in parts])
+
+
+def fit_temperature(
+    log_likelihood: Floats, y: Indices, priors: Floats, most: float = 1.0
+) -> tuple[Floats, Floats]:
+    """Return the factor β for each of (members, samples, classes), and the total loss at it.
+
+    Probabilities are prior × likelihood^β, with β (the inverse temperature) at most ``most``. It
+    is the posterior mode of log β under a flat prior on β, so it is never exactly 0. As in Platt's
+    scaling, each label is believed with probability 1 − 1/(n + 2), so that a run of easy samples
+    is not taken for certainty.
+    """
+    present = priors > 0
+    codes = (np.cumsum(present) - 1)[y]
+    values = np.ascontiguousarray(log_likelihood[..., present], dtype=np.float64)
+    beta, loss = _fit_temperature(values, codes, np.log(priors[present]), most)
+    return beta, loss
+
+
+def _predict_fold(shared: tuple[Any, Training], rows: Indices) -> tuple[Floats, Indices]:
+    log_likelihoods, training = shared
+    fold = training.without(rows, retest=False)
+    rows = rows[fold.class_counts[training.y[rows]] > 0]
+    return log_likelihoods(fold, training.raw(rows)), training.y[rows]
+
+
+@compiled
+def _normalise(log_likelihood: Floats, priors: Floats) -> Floats:
+    out = np.empty(log_likelihood.shape)
+    log_priors = np.log(priors)
+    for i in range(len(out)):
+        top, total = -np.inf, 0.0
+        for c in range(len(priors)):
+            out[i, c] = log_likelihood[i, c] + log_priors[c]
+            top = max(top, out[i, c])
+        for c in range(len(priors)):
+            out[i, c] -= top
+            total += np.exp(out[i, c])
+        for c in range(len(priors)):
+            out[i, c] -= np.log(total)
+    return out
+
+
+@compiled
+def _fit_temperature(values: Floats, y: Indices, log_priors: Floats, most: float) -> Floats:
+    out = np.empty((2, len(values)))
+    for member in range(len(values)):
+        # The objective is convex in β, so Newton's method inside a shrinking bracket converges.
+        low, high = 0.0, np.inf
+        beta = out[0, member - 1] if member else most / 4
+        for _ in range(100):
+            loss, slope, curvature = _loss(values[member], y, log_priors, beta)
+            slope, curvature = slope - 1 / beta, curvature + 1 / beta**2
+            low, high = (low, beta) if slope > 0 else (beta, high)
+            proposal = min(beta - slope / curvature, most)
+            if abs(proposal - beta) <= 1e-12 * beta:
+                break
+            beta = proposal if low < proposal < high else max(np.sqrt(low * high), high / 16)
+        out[0, member], out[1, member] = beta, loss
+    return out
+
+
+@compiled
+def _loss(
+    values: Floats, y: Indices, log_priors: Floats, beta: float
+) -> tuple[float, float, float]:
+    """Return the cross-entropy against softened labels, and its two derivatives in β."""
+    n, n_classes = values.shape
+    doubt = 1 / (n + 2) / max(n_classes - 1, 1)
+    loss = slope = curvature = 0.0
+    for i in range(n):
+        best = 0
+        for c in range(1, n_classes):
+            if beta * (values[i, c] - values[i, best]) > log_priors[best] - log_priors[c]:
+                best = c
+        total, first, second = 1.0, 0.0, 0.0
+        for c in range(n_classes):
+            if c != best:
+                value = values[i, c] - values[i, best]
+                logit = beta * value + log_priors[c] - log_priors[best]
+                odds = np.exp(logit)
+                total, first, second = total + odds, first + odds * value, second + odds * value**2
+                target = 1 - doubt * (n_classes - 1) if c == y[i] else doubt
+                loss, slope = loss - target * logit, slope - target * value
+        loss += np.log(total)
+        slope += first / total
+        curvature += second / total - (first / total) ** 2
+    return loss, slope, curvature

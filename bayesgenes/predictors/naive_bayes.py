@@ -1,0 +1,226 @@
+"""Naive Bayes on one gene set, whose size and temperature come from inner folds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.design.study import Checked
+from bayesgenes.inference.settings import Settings, resolve
+from bayesgenes.predictors.base import Classifier, Learner, Predictor
+from bayesgenes.predictors.calibration import (
+    check_priors,
+    class_priors,
+    fit_temperature,
+    log_posterior,
+    out_of_fold,
+)
+from bayesgenes.predictors.signature import Chooser, Signature, set_aside
+from bayesgenes.training.view import Training
+
+# The sizes that k="auto" tries: evenly spaced in log k, as the error changes slowly with k.
+AUTO_SIZES = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700)
+# A search that starts afresh for every size is given the small ones only.
+MOST_AUTO_SEARCHED = 10
+# The same for a nested search on a score that is not additive.
+MOST_AUTO_GREEDY = 20
+
+
+class NaiveBayes(Classifier):
+    """Choose a few genes, and classify by Bayes's rule as if they were independent in each class.
+
+    p(class | x) ∝ prior(class) × Π_g p(x_g | class)^(β·w_g) over the chosen genes g. Genes are not
+    really independent, and were chosen for looking good, so plain naive Bayes (β = w = 1) is far
+    too confident. The weight w_g discounts what better genes have already said. β and k are learnt
+    on inner folds, each of which chooses its genes afresh. With ``scoring="correlated"`` the
+    product is replaced by the set's joint density.
+
+    A missing value is left out. A new value that fits no class is set aside, and the next reserve
+    gene takes its place (see ``Thompson``).
+
+    Parameters
+    ----------
+    k : int, "auto" or sequence of int
+        The number of genes, or the numbers to choose from. ``"auto"`` tries 1 to 700 (fewer for a
+        score that is not additive).
+    model, outliers, scoring, search : name or object
+        How a gene is distributed, which values are dropped, how good a set is, and how the best
+        is found.
+    calibrate : bool
+        Learn β. If false, β = 1.
+    discount : bool or "auto"
+        Learn the weights w. ``"auto"`` does so when calibrating with an additive score; other
+        scores allow for redundancy while choosing.
+    priors : None, "equal", mapping or sequence
+        Class probabilities where the classifier will be used. None means the training
+        frequencies; when calibrating, classes within one sample or group of each
+        other count as equal.
+    random_state : int, Generator or None
+        Seeds the inner folds and the search.
+    n_jobs : int or None
+        Workers for the inner folds; None means all cores.
+
+    Attributes
+    ----------
+    genes_, reserve_genes_ : ids of the chosen genes, best first, and of those that stand behind
+    k_ : the number of chosen genes; below ``k`` if too few genes vary
+    temperature_ : 1/β
+    gene_weights_ : Series of w by chosen gene
+    classes_, class_prior_, settings_
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.datasets.leukemia()
+    >>> sorted(bg.NaiveBayes(k=3).fit(data.X, data.y).genes_)
+    ['1635_at', '1636_g_at', '39730_at']
+    """
+
+    predictor_: "NaivePredictor"
+
+    def __init__(
+        self,
+        k: Any = "auto",
+        *,
+        model: Any = "gaussian",
+        outliers: Any = "auto",
+        scoring: Any = "auto",
+        search: Any = "auto",
+        calibrate: bool = True,
+        discount: bool | str = "auto",
+        priors: Any = None,
+        random_state: RandomState = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.k = k
+        self.model = model
+        self.outliers = outliers
+        self.scoring = scoring
+        self.search = search
+        self.calibrate = calibrate
+        self.discount = discount
+        self.priors = priors
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def learner(self, data: Checked) -> "NaiveLearner":
+        settings = resolve(self.model, self.outliers, self.scoring, self.search)
+        sizes = check_sizes(self.k, len(data.genes), settings)
+        priors = check_priors(self.priors, data.classes)
+        if self.calibrate not in (True, False) or self.discount not in (True, False, "auto"):
+            raise ValueError(
+                'calibrate must be True or False, and discount one of those or "auto"; '
+                f"got {self.calibrate!r} and {self.discount!r}."
+            )
+        calibrate, additive = bool(self.calibrate), getattr(settings.scoring, "additive", False)
+        discount = calibrate and additive if self.discount == "auto" else bool(self.discount)
+        seed = as_seed(self.random_state)
+        return NaiveLearner(settings, sizes, calibrate, discount, priors, seed, self.n_jobs)
+
+    @property
+    def k_(self) -> int:
+        return self.predictor_.n_chosen
+
+    @property
+    def temperature_(self) -> float:
+        return 1 / self.predictor_.beta
+
+    @property
+    def gene_weights_(self) -> pd.Series:
+        weights = self.predictor_.signature.weights
+        return pd.Series(1.0 if weights is None else weights[: self.k_], self.genes_, name="weight")
+
+
+def check_sizes(k: Any, n_genes: int, settings: Settings) -> Indices:
+    """Return the set sizes that ``k`` allows, in ascending order."""
+    if isinstance(k, str) and k == "auto":
+        most = AUTO_SIZES[-1] if getattr(settings.scoring, "additive", False) else MOST_AUTO_GREEDY
+        most = most if settings.nested else MOST_AUTO_SEARCHED
+        free = np.minimum(np.append(AUTO_SIZES, 0) if settings.n_forced else AUTO_SIZES, most)
+        return np.unique(np.minimum(settings.n_forced + free, n_genes))
+    sizes = np.atleast_1d(k)
+    if sizes.dtype.kind not in "iu" or not sizes.size or sizes.min() < 1:
+        raise ValueError(f'k must be "auto", a positive whole number, or several; got {k!r}.')
+    if sizes.max() > n_genes:
+        raise ValueError(
+            f"k={sizes.max()} is above the number of genes: X has {n_genes} feature(s)."
+        )
+    settings.check_room(sizes.min())
+    return np.unique(sizes).astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class NaivePredictor(Predictor):
+    signature: Signature
+    k: int
+    beta: float
+    priors: Floats
+
+    @property
+    def genes(self) -> Indices:
+        return self.signature.genes
+
+    @property
+    def n_chosen(self) -> int:
+        return min(self.k, len(self.genes))
+
+    def log_likelihood(self, X_new: Floats) -> Floats:
+        return self.beta * self.signature.log_likelihood(X_new, np.array([self.k]))[0]
+
+    def contributions(self, X_new: Floats) -> Floats:
+        return self.beta * self.signature.contributions(X_new, self.k)
+
+    def set_aside(self, X_new: Floats) -> Mask:
+        return set_aside(X_new[:, self.genes], self.signature.accepted)
+
+
+@dataclass(frozen=True, eq=False)
+class NaiveLearner(Learner):
+    settings: Settings
+    sizes: Indices
+    calibrate: bool
+    discount: bool
+    priors: Floats | None
+    seed: int
+    n_jobs: int | None = None
+
+    def learn(self, training: Training) -> NaivePredictor:
+        choice, beta = 0, 1.0
+        if self.calibrate or len(self.sizes) > 1:
+            betas, losses = self._tune(training)
+            choice = _typical_size(self.sizes, losses)
+            beta = float(betas[choice]) if self.calibrate else 1.0
+        return self.predictor(self.chooser(training), choice, beta)
+
+    def chooser(self, training: Training) -> Chooser:
+        return Chooser(self.settings, training, self.discount)
+
+    def predictor(self, chooser: Chooser, choice: int, beta: float) -> NaivePredictor:
+        """Return the predictor for one of ``sizes``."""
+        k = int(self.sizes[choice])
+        priors = class_priors(chooser.training, self.priors, self.calibrate)
+        return NaivePredictor(chooser.signature(k, self.seed), k, beta, priors)
+
+    def log_proba_by_size(self, training: Training, X_new: Floats) -> Floats:
+        """Return (sizes, samples, classes): what ``learn`` would predict with each size alone."""
+        log_likelihood = self._log_likelihoods(training, X_new)
+        if self.calibrate:
+            log_likelihood *= self._tune(training)[0][:, None, None]
+        return log_posterior(log_likelihood, class_priors(training, self.priors, self.calibrate))
+
+    def _tune(self, training: Training) -> tuple[Floats, Floats]:
+        values, y = out_of_fold(self._log_likelihoods, training, self.seed, self.n_jobs)
+        return fit_temperature(values, y, class_priors(training, None))
+
+    def _log_likelihoods(self, training: Training, X_new: Floats) -> Floats:
+        return self.chooser(training).log_likelihoods(X_new, self.sizes, self.seed)
+
+
+def _typical_size(sizes: Indices, losses: Floats) -> int:
+    """Return the size nearest the likelihood-weighted mean of log k: steadier than the minimum."""
+    log_sizes = np.log(sizes)
+    centre = np.average(log_sizes, weights=np.exp(losses.min() - losses))
+    return int(np.abs(log_sizes - centre).argmin())

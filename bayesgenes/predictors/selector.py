@@ -1,0 +1,80 @@
+"""Gene selection as a step of a scikit-learn pipeline."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bayesgenes._helpers.arrays import Mask
+from bayesgenes._helpers.seeds import RandomState
+from bayesgenes.design.study import check
+from bayesgenes.predictors.matching import GeneEstimator
+from bayesgenes.predictors.naive_bayes import NaiveBayes
+
+
+class GeneSelector(SelectorMixin, GeneEstimator):
+    """Keep the genes that ``NaiveBayes`` with the same parameters would choose.
+
+    Outliers are dropped while choosing, but the values pass through unchanged, in the order of the
+    training columns. Put ``OutlierFilter`` in the pipeline to change them too.
+
+    Attributes
+    ----------
+    genes_ : ids of the chosen genes, best first
+    settings_ : the resolved settings
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.datasets.leukemia()
+    >>> bg.GeneSelector(k=50).fit_transform(data.X, data.y).shape
+    (79, 50)
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}  # as in Classifier
+
+    def __init__(
+        self,
+        k: Any = "auto",
+        *,
+        model: Any = "gaussian",
+        outliers: Any = "auto",
+        scoring: Any = "auto",
+        search: Any = "auto",
+        random_state: RandomState = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.k = k
+        self.model = model
+        self.outliers = outliers
+        self.scoring = scoring
+        self.search = search
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Choose genes. Samples that share a group stay together in the folds that choose k."""
+        data = check(X, y, groups)
+        choose_k = not isinstance(self.k, int | np.integer)
+        learner = NaiveBayes(**self.get_params(deep=False), calibrate=choose_k).learner(data)
+        predictor = learner.learn(learner.settings.training(data))
+        self.positions_ = predictor.genes[: predictor.n_chosen]
+        self.genes_, self.settings_ = data.genes[self.positions_], learner.settings.names()
+        self._remember(data.genes, isinstance(X, pd.DataFrame))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the chosen genes, matched by id if X is a DataFrame."""
+        chosen = self.get_support(indices=True)
+        return self._match(X, chosen).columns(chosen)
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), self.positions_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

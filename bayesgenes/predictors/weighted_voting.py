@@ -1,0 +1,135 @@
+"""The weighted voting of Golub and colleagues, with its prediction strength."""
+
+from itertools import combinations
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.ranking import best
+from bayesgenes.data.matrix import dense
+from bayesgenes.design.study import check
+from bayesgenes.inference.settings import resolve
+from bayesgenes.models.plug_ins import PlugInFit
+from bayesgenes.predictors.matching import GeneEstimator
+from bayesgenes.predictors.naive_bayes import check_sizes
+from bayesgenes.training.view import Training
+
+# The size of Golub's own predictor.
+USUAL_SIZE = 50
+
+
+class Ballot(NamedTuple):
+    """The genes that decide between two classes. A positive vote is for the second."""
+
+    first: int
+    second: int
+    genes: Indices
+    weights: Floats
+    boundaries: Floats
+
+
+class WeightedVoting(ClassifierMixin, GeneEstimator):
+    """Let each chosen gene vote, in proportion to its signal-to-noise ratio.
+
+    A gene with class means m₀, m₁ and SDs s₀, s₁ casts the vote a·(x − b), where
+    a = (m₁ − m₀)/(s₀ + s₁) and b = (m₀ + m₁)/2 (Golub et al. 1999, Science 286:531). The
+    prediction strength is (winning votes − losing votes) / all votes. A missing value abstains.
+
+    With more than two classes, every pair holds a ballot on genes of its own, and a class is as
+    strong as its worst result. That extension is ours.
+
+    This is a baseline, with no defence against outliers: one wild value can outvote all the other
+    genes, so put ``OutlierFilter`` in front of it. Votes are in the units of X, which should be the
+    same for all genes. Class sizes are ignored, and a strength is not a probability.
+
+    Parameters
+    ----------
+    k : int or "auto"
+        Genes in a ballot, half of them higher in each class if there are enough. ``"auto"`` is 50,
+        or all genes if there are fewer.
+
+    Attributes
+    ----------
+    genes_ : ids of the genes that vote, weightiest first
+    classes_
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.datasets.leukemia()
+    >>> voting = WeightedVoting(k=10).fit(data.X, data.y)
+    >>> "1636_g_at" in voting.genes_, voting.prediction_strength(data.X).shape
+    (True, (79,))
+    """
+
+    def __init__(self, k: int | str = "auto") -> None:
+        self.k = k
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose and weigh the genes, from samples in rows."""
+        if not (isinstance(self.k, int | np.integer) and self.k > 0) and str(self.k) != "auto":
+            raise ValueError(f'k must be "auto" or a positive whole number; got {self.k!r}.')
+        data, settings = check(X, y), resolve("mean-sd", None)
+        asked = min(USUAL_SIZE, len(data.genes)) if self.k == "auto" else self.k
+        k = int(check_sizes(asked, len(data.genes), settings)[0])
+        training = settings.training(data)
+        fit, pairs = settings.model.fit(training), combinations(range(training.n_classes), 2)
+        self.ballots_ = [_ballot(training, fit, first, second, k) for first, second in pairs]
+
+        weightiest = np.full(training.n_genes, -np.inf)
+        for ballot in self.ballots_:
+            np.maximum.at(weightiest, ballot.genes, np.abs(ballot.weights))
+        self.positions_ = best(weightiest, k * len(self.ballots_), lambda: training.gene_ranks)
+        self.genes_, self.classes_ = data.genes[self.positions_], data.classes
+        self.class_count_ = training.class_counts
+        self._remember(data.genes, isinstance(X, pd.DataFrame))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the strongest class of each sample. A tie goes to the larger class."""
+        strengths = self._strengths(X)
+        tied = strengths == strengths.max(axis=1, keepdims=True)
+        return self.classes_[(tied * self.class_count_).argmax(axis=1)]
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return each class's strength, from −1 to 1; of two classes, only the second's."""
+        strengths = self._strengths(X)
+        return strengths[:, 1] if len(self.classes_) == 2 else strengths
+
+    def prediction_strength(self, X: Any) -> Floats:
+        """Return each sample's margin of victory, from 0 to 1. Golub made no call under 0.3.
+
+        It is 0 if no class wins all its ballots.
+        """
+        return np.maximum(self._strengths(X).max(axis=1), 0)
+
+    def _strengths(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        new = self._match(X, self.positions_)
+        strengths = np.ones((len(new.samples), len(self.classes_)))
+        for first, second, genes, weights, boundaries in self.ballots_:
+            votes = np.nan_to_num(weights * (dense(new.columns(genes)) - boundaries))
+            cast = np.abs(votes).sum(axis=1)
+            margin = votes.sum(axis=1) / np.where(cast > 0, cast, 1)
+            strengths[:, first] = np.minimum(strengths[:, first], -margin)
+            strengths[:, second] = np.minimum(strengths[:, second], margin)
+        return strengths
+
+
+def _ballot(training: Training, fit: PlugInFit, first: int, second: int, k: int) -> Ballot:
+    pair, location = [first, second], fit.location
+    weights = (location[second] - location[first]) / fit.scale[pair].sum(axis=0)
+    usable = (training.moments.count[pair] > 0).all(axis=0) & training.moments.comparable()
+    merit = np.where(usable & (weights != 0), np.abs(weights), -np.inf)
+
+    def top(among: Any, size: int) -> Indices:
+        return best(np.where(among, merit, -np.inf), size, lambda: training.gene_ranks)
+
+    genes = np.concatenate([top(weights > 0, k)[: k // 2], top(weights < 0, k)[: k // 2]])
+    others = top(~np.isin(np.arange(len(merit)), genes), k)
+    genes = np.concatenate([genes, others])[:k]
+    return Ballot(first, second, genes, weights[genes], location[pair][:, genes].mean(axis=0))

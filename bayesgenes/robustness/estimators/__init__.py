@@ -1,0 +1,1 @@
+"""Which robust estimator classifies best, and how much contamination each one bears."""

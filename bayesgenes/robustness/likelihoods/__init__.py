@@ -1,0 +1,1 @@
+"""Which likelihood describes the values best, by PyMC and ArviZ."""

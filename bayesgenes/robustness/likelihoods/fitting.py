@@ -1,0 +1,196 @@
+"""Fit one likelihood, and score each held-out sample or group under it."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.arviz_versions import convergence, leave_out_weights
+from bayesgenes._helpers.parallel import run_tasks
+from bayesgenes._helpers.seeds import stream
+from bayesgenes.robustness.likelihoods import importance
+from bayesgenes.robustness.likelihoods.columns import Columns
+from bayesgenes.robustness.likelihoods.families import Likelihood
+from bayesgenes.robustness.likelihoods.graph import Graph, graph_of
+from bayesgenes.robustness.likelihoods.sampling import Draws, Sampler, sample
+from bayesgenes.robustness.likelihoods.study import Study
+
+CONJUGATE = ("normal", "thompson")
+# A refit only places the proposal for importance sampling, so it can be short.
+REFIT = Sampler(draws=75, tune=60, chains=2, target_accept=0.8)
+# NUTS takes smaller steps as columns are added.
+REFITS_PER_RUN = 64
+# Pareto k is an estimate, and can be low for a point that moves the posterior beyond all its draws.
+# So PSIS is also distrusted where the log likelihood varies by more than this over the posterior:
+# the point at which ArviZ 0.23 distrusts WAIC.
+MOST_INFLUENCE = 0.4
+# In nats: a held-out density whose Monte Carlo error is larger counts as unresolved.
+MOST_ERROR = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """One likelihood's posterior and held-out scores, on the standardised scale.
+
+    Attributes
+    ----------
+    dropped : (samples, genes) cells that were scored but not fitted
+    parameters : each (chain, draw, gene, ...)
+    log_likelihood : (chain, draw, samples, genes) for all cells; 0 where missing
+    r_hat, ess : (genes,) the worst of each gene's parameters
+    elpd, pareto_k, high_k : (groups, genes); k is NaN where PSIS was not tried
+    exact, unresolved : (groups, genes) scores that are not from PSIS, and the imprecise of those
+    """
+
+    likelihood: Likelihood
+    dropped: Mask
+    draws: Draws
+    parameters: dict[str, Floats]
+    log_likelihood: Floats
+    r_hat: Floats
+    ess: Floats
+    elpd: Floats
+    pareto_k: Floats
+    high_k: Mask
+    exact: Mask
+    unresolved: Mask
+
+
+def rng_of(study: Study, name: str, *task: int) -> np.random.Generator:
+    """Seed by name, so that a row does not depend on which others are fitted.
+
+    Where nothing is dropped, the two conjugate rows then agree exactly.
+    """
+    key = "normal" if name in CONJUGATE else name
+    return stream(study.seed, zlib.crc32(key.encode()), *task)
+
+
+def in_processes(
+    function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], n_jobs: int | None
+) -> list[Any]:
+    """Run tasks here, or in processes if asked: PyMC's samplers hold the GIL."""
+    if n_jobs is None or n_jobs == 1:
+        return run_tasks(function, shared, tasks, 1, "Sampling")
+    with joblib.parallel_config(backend="loky"):
+        return run_tasks(function, shared, tasks, n_jobs, "Sampling")
+
+
+def fit_all(
+    study: Study, likelihoods: dict[str, Likelihood], n_jobs: int | None
+) -> dict[str, Fitted]:
+    fits = in_processes(_fit, study, list(likelihoods.items()), n_jobs)
+    return dict(zip(likelihoods, fits, strict=True))
+
+
+def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
+    name, likelihood = named
+    everything, members = study.columns, study.members
+    graph, rng = graph_of(likelihood, everything.n_classes), rng_of(study, name)
+
+    dropped = np.zeros(everything.x.shape, bool)
+    by_fold = np.broadcast_to(dropped, (len(members), *dropped.shape))
+    exact = np.zeros((len(members), everything.width), bool)
+    if name == "thompson":
+        dropped, by_fold = study.masks()
+        # Reweighting can neither reach a dropped point, far out in the tail, nor change the mask.
+        exact = (by_fold != dropped).any(axis=1)
+
+    draws = sample(graph, everything.without(dropped), study.sampler, rng)
+    parameters, log_likelihood = _evaluate(graph, everything, draws)
+    r_hat, ess = _worst_by_gene(parameters)
+
+    smoothed = (members @ everything.fitted) & ~exact
+    elpd, pareto_k, influence = _psis(log_likelihood, members, smoothed, ess)
+    # The limit of Vehtari et al., "Pareto smoothed importance sampling", for this many draws.
+    limit = min(0.7, 1 - 1 / np.log10(study.sampler.draws * study.sampler.chains))
+    high_k = smoothed & ~(pareto_k <= limit)
+    exact |= high_k | (influence > MOST_INFLUENCE)
+
+    # p(held out | rest) is the marginal likelihood of both over that of the rest.
+    # Refits are sorted by score, so that their draws do not depend on the order of the rows.
+    groups, genes = np.argwhere(exact)[np.argsort(elpd[exact], kind="stable")].T
+    both = everything.take(genes).without(by_fold[groups, :, genes].T)
+    rest = both.without(members[groups].T)
+    unresolved = np.zeros_like(high_k)
+    if len(genes) and name in CONJUGATE:
+        elpd[groups, genes] = both.normal_log_evidence() - rest.normal_log_evidence()
+    elif len(genes):
+        refitted, error = _refit(graph, everything, draws, genes, rest, rng)
+        unresolved[groups, genes] = ~(error <= MOST_ERROR)
+        elpd[groups, genes] = np.where(np.isfinite(refitted), refitted, elpd[groups, genes])
+    return Fitted(
+        likelihood, dropped, draws, parameters, log_likelihood, r_hat, ess,
+        elpd, pareto_k, high_k, exact, unresolved,
+    )  # fmt: skip
+
+
+def _evaluate(graph: Graph, columns: Columns, draws: Draws) -> tuple[dict[str, Floats], Floats]:
+    chains, count = draws.theta.shape[:2]
+    log_likelihood = np.empty((chains * count, *columns.x.shape))
+    by_gene = []
+    for gene in range(columns.width):
+        copies = columns.take(np.full(chains * count, gene))
+        log_likelihood[:, :, gene] = graph.pointwise(copies, draws.of(gene)).T
+        by_gene.append(graph.parameters(copies, draws.of(gene)))
+    log_likelihood[:, ~columns.fitted] = 0.0
+
+    def by_chain(values: Floats) -> Floats:
+        return values.reshape(chains, count, *values.shape[1:])
+
+    stacked = {name: np.stack([one[name] for one in by_gene], axis=1) for name in by_gene[0]}
+    return {name: by_chain(values) for name, values in stacked.items()}, by_chain(log_likelihood)
+
+
+def _worst_by_gene(parameters: dict[str, Floats]) -> tuple[Floats, Floats]:
+    r_hat, ess = (np.column_stack(list(each.values())) for each in convergence(parameters))
+    return r_hat.max(axis=1), ess.min(axis=1)
+
+
+def _psis(
+    log_likelihood: Floats, members: Mask, wanted: Mask, ess: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return elpd, Pareto k and the posterior variance of the log likelihood, by group and gene."""
+    elpd, variance = np.zeros((2, *wanted.shape))
+    pareto_k = np.full(wanted.shape, np.nan)
+    for gene in np.flatnonzero(wanted.any(axis=0)):
+        groups = wanted[:, gene]
+        joint = np.concatenate(log_likelihood[..., gene]) @ members[groups].T
+        efficiency = float(np.fmin(ess[gene] / len(joint), 1))
+        log_weights, pareto_k[groups, gene] = leave_out_weights(joint, efficiency)
+        elpd[groups, gene] = logsumexp(log_weights + joint, axis=0)
+        variance[groups, gene] = joint.var(axis=0)
+    return elpd, pareto_k, variance
+
+
+def _refit(
+    graph: Graph,
+    everything: Columns,
+    draws: Draws,
+    genes: Indices,
+    rest: Columns,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """Return log p(held out | rest) and its error, for refits of the given genes.
+
+    The usual average of the held-out likelihood over a refit's draws fails for a gross error, whose
+    density comes from a part of the posterior that no draw visits. A ratio of evidences does not.
+    """
+    whole = {
+        gene: importance.log_evidence(graph, everything.take([gene]), draws.of(gene), rng)
+        for gene in np.unique(genes)
+    }
+    reduced = []
+    for first in range(0, rest.width, REFITS_PER_RUN):
+        batch = rest.take(slice(first, first + REFITS_PER_RUN))
+        refits = sample(graph, batch, REFIT, rng)
+        reduced += [
+            importance.log_evidence(graph, batch.take([i]), refits.of(i), rng)
+            for i in range(batch.width)
+        ]
+    above, below = np.array([whole[gene] for gene in genes]), np.array(reduced)
+    return above[:, 0] - below[:, 0], np.hypot(above[:, 1], below[:, 1])

@@ -1,0 +1,168 @@
+"""Marginal likelihoods by PyMC's sequential Monte Carlo, one gene at a time."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy import stats
+from scipy.special import logsumexp
+
+from bayesgenes._helpers.arguments import check_count
+from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.results import Result, name_some, result
+from bayesgenes.robustness.likelihoods import importance
+from bayesgenes.robustness.likelihoods.columns import Columns
+from bayesgenes.robustness.likelihoods.families import Likelihood
+from bayesgenes.robustness.likelihoods.fitting import CONJUGATE, Fitted, in_processes, rng_of
+from bayesgenes.robustness.likelihoods.graph import (
+    CENTRE_DF,
+    build,
+    graph_of,
+    load,
+    without_blas_warning,
+)
+from bayesgenes.robustness.likelihoods.study import Study
+
+# In nats for one gene. Sound runs of SMC differ from the exact value by about a tenth of this.
+MOST_DISAGREEMENT = 1.0
+
+
+@result
+class MarginalLikelihoods(Result):
+    """log p(X | y) of the chosen genes under each likelihood.
+
+    Unlike held-out scores, these depend strongly on the priors.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The likelihoods that explain every point, best first: ``log_evidence``, its Monte Carlo
+        ``se`` (from the spread of the chains), ``log_bf`` against the best, ``check`` (the same
+        quantity in closed form, or by importance sampling), ``points``, and whether the two
+        methods agree on every gene (``reliable``).
+    masked : DataFrame
+        The same, without ``log_bf``, for a fit that dropped points. It explains other data, so it
+        cannot be ranked with the rest.
+    by_gene : DataFrame
+        ``log_evidence``, ``se``, ``check`` and ``points`` by likelihood and gene.
+    """
+
+    table: pd.DataFrame
+    masked: pd.DataFrame
+    by_gene: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table
+
+    def summary(self) -> str:
+        best = f" Highest: {self.table.index[0]}." if len(self.table) else ""
+        lines = [f"Marginal likelihoods by sequential Monte Carlo.{best}"]
+        lines += [
+            f"{name} is not ranked, because it explains only the {points:,} points that it kept: "
+            "see .masked."
+            for name, points in self.masked["points"].items()
+        ]
+        doubtful = self.by_gene.index[~_agrees(self.by_gene)].to_frame(index=False)
+        lines += [
+            f"Do not trust {name}: SMC misses its check on {name_some(genes)} (raise particles)."
+            for name, genes in doubtful.groupby("likelihood")["gene"]
+        ]
+        return "\n".join(lines)
+
+
+def marginal_likelihoods(
+    study: Study, fits: dict[str, Fitted], particles: int, chains: int, n_jobs: int | None
+) -> MarginalLikelihoods:
+    check_count("particles", particles, 100)
+    check_count("chains", chains, 2)
+    # A gene that loses no point is the same problem for both conjugate rows, and is run once.
+    runs, keys, rows = {}, [], []
+    for name, fit in fits.items():
+        columns = study.columns.without(fit.dropped)
+        for gene in range(columns.width):
+            column, rng = columns.take([gene]), rng_of(study, name, 2, gene)
+            keys.append((fit.likelihood, gene, fit.dropped[:, gene].any()))
+            runs[keys[-1]] = fit.likelihood, column, int(rng.integers(2**31))
+            if name in CONJUGATE:
+                check = column.normal_log_evidence()[0]
+            else:
+                graph = graph_of(fit.likelihood, column.n_classes)
+                check = importance.log_evidence(graph, column, fit.draws.of(gene), rng)[0]
+            rows.append((check, column.fitted.sum(), study.unit[gene]))
+    outcomes = in_processes(_smc, (particles, chains), list(runs.values()), n_jobs)
+    by_run = dict(zip(runs, outcomes, strict=True))
+    by_chain = np.array([by_run[key] for key in keys])
+
+    check, points, unit = map(np.array, zip(*rows, strict=True))
+    to_units = -(points - 1) * np.log(unit)  # the flat prior absorbs one point
+    by_gene = pd.DataFrame(
+        {
+            "log_evidence": logsumexp(by_chain, axis=1) - np.log(chains) + to_units,
+            "se": stats.sem(by_chain, axis=1),
+            "check": check + to_units,
+            "points": points,
+        },
+        pd.MultiIndex.from_product([fits, study.genes], names=["likelihood", "gene"]),
+    )
+    return _tabulate(by_gene, study.columns.fitted.sum())
+
+
+def _tabulate(by_gene: pd.DataFrame, all_points: int) -> MarginalLikelihoods:
+    totals = by_gene.groupby("likelihood", sort=False).sum()
+    totals["se"] = np.sqrt((by_gene["se"] ** 2).groupby("likelihood").sum())
+    totals["reliable"] = _agrees(by_gene).groupby("likelihood").all()
+    complete = totals["points"] == all_points
+    table = totals[complete].sort_values("log_evidence", ascending=False, kind="stable")
+    table.insert(2, "log_bf", table["log_evidence"] - table["log_evidence"].max())
+    return MarginalLikelihoods(table, totals[~complete], by_gene)
+
+
+def _agrees(by_gene: pd.DataFrame) -> pd.Series:
+    return (by_gene["log_evidence"] - by_gene["check"]).abs() <= MOST_DISAGREEMENT
+
+
+def _smc(size: tuple[int, int], run: tuple[Likelihood, Columns, int]) -> Floats:
+    """Return each chain's log evidence of one column, under the flat prior on its centre.
+
+    SMC starts from the prior, which must be proper. If Z is the evidence under a proper prior π,
+    that under the flat one is Z times the posterior mean of 1/π.
+    """
+    (particles, chains), (likelihood, column, seed) = size, run
+    scale = float(np.sqrt(np.nanmean(column.x**2)))
+    model = build(likelihood, column.n_classes, centre_scale=scale)
+    load(model, column)
+    with model, _quietly():
+        fit = pm.sample_smc(
+            particles,
+            chains=chains,
+            cores=1,
+            random_seed=seed,
+            progressbar=False,
+            compute_convergence_checks=False,
+        )
+    # Chains take different numbers of stages, and all but the last are NaN.
+    stages = fit.sample_stats["log_marginal_likelihood"].to_numpy().reshape(chains, -1)
+    proper = np.array(
+        [pd.Series(np.hstack(chain), dtype=float).dropna().iloc[-1] for chain in stages]
+    )
+    centre = fit.posterior["centre"].to_numpy()[..., 0]
+    log_prior = stats.t.logpdf(centre, CENTRE_DF, scale=scale)
+    return proper + logsumexp(-log_prior, axis=1) - np.log(particles)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Keep PyMC from announcing each of many runs."""
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        with without_blas_warning(), np.errstate(all="ignore"):
+            warnings.filterwarnings("ignore", "The effect of Potentials")
+            yield
+    finally:
+        logger.setLevel(level)
