@@ -1,7 +1,9 @@
 """Check users' input once, and turn it into the plain arrays that everything else reads."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -21,8 +23,39 @@ LARGEST_VALUE = 1e100
 _CELLS_PER_COPY = 2**15  # a block that stays in the processor's cache while it is transposed
 
 
+def has_named_columns(X: Any) -> bool:
+    """Tell whether X is a frame of any library: pandas, polars, pyarrow and so on."""
+    return isinstance(X, pd.DataFrame) or isinstance(_wrapped(X), nw.DataFrame | nw.LazyFrame)
+
+
+def as_pandas(data: Any) -> Any:
+    """Return another library's frame or series as that of pandas, and anything else as it is."""
+    # The libraries' own ``to_pandas`` needs pyarrow, and is slow on a wide table.
+    other = _wrapped(data)
+    if isinstance(other, nw.Series):
+        if isinstance(other.dtype, nw.Enum | nw.Categorical):
+            levels = other.dtype.categories if isinstance(other.dtype, nw.Enum) else None
+            return pd.Series(pd.Categorical(other.to_list(), levels), name=other.name)
+        return pd.Series(other.to_numpy(), name=other.name)
+    if isinstance(other, nw.LazyFrame):
+        return as_pandas(other.collect().to_native())
+    if not isinstance(other, nw.DataFrame):
+        return data
+    types = set(other.schema.dtypes())
+    if len(types) == 1 and types.pop().is_numeric():
+        return pd.DataFrame(other.to_numpy(), columns=other.columns, copy=False)
+    return pd.DataFrame({column.name: as_pandas(column) for column in other.iter_columns()})
+
+
+def _wrapped(data: Any) -> Any:
+    if isinstance(data, np.ndarray | pd.DataFrame | pd.Series) or sparse.issparse(data):
+        return data
+    return nw.from_native(data, pass_through=True, allow_series=True)
+
+
 def check_matrix(X: Any) -> tuple[Matrix, pd.Index, pd.Index]:
-    """Return the values, gene ids and sample ids of a DataFrame, array or sparse matrix."""
+    """Return the values, gene ids and sample ids of a frame, array or sparse matrix."""
+    X = as_pandas(X)
     given = _numbers_of(X) if isinstance(X, pd.DataFrame) else X
     if isinstance(given, np.ma.MaskedArray):
         given = np.where(given.mask, np.nan, given.data)
@@ -78,12 +111,14 @@ def _numbers_of(table: pd.DataFrame) -> Matrix:
     try:
         return np.where(pd.isna(values), np.nan, values).astype(np.float64)
     except (TypeError, ValueError):
-        text = table.apply(pd.to_numeric, errors="coerce").isna().to_numpy() & pd.notna(values)
+        # As objects, or dates would pass for numbers.
+        cells = table.loc[:, [dtype.kind not in "fiub" for dtype in table.dtypes]].astype(object)
+        text = (cells.apply(pd.to_numeric, errors="coerce").isna() & cells.notna()).to_numpy()
         row, column = np.unravel_index(text.argmax(), text.shape)
         raise ValueError(
-            f"X must hold numbers, but column {table.columns[column]!r} has "
-            f"{values[row, column]!r} for sample {table.index[row]!r}. Leave out label and "
-            "annotation columns, and use NaN for missing values."
+            f"X must hold numbers, but column {name_some([cells.columns[column]])} has "
+            f"{cells.iat[row, column]!r} for sample {name_some([cells.index[row]])}. Leave out "
+            "label and annotation columns, and use NaN for missing values."
         ) from None
 
 
@@ -110,34 +145,59 @@ def _count_huge(cells: Floats) -> int:
     return n
 
 
-def per_sample(X: Any, values: Any, samples: pd.Index, argument: str) -> np.ndarray:
-    """Return one value for each row of X: by id where both sides have ids, else by position."""
+def aligned(X: Any, values: Any, samples: pd.Index, argument: str) -> Any:
+    """Return a Series or DataFrame in the order of X's rows, and indexed by ``samples``.
+
+    Rows are matched by id where both sides have ids, and else by position. ``values`` is a series
+    or frame of any library, a dict of columns, an array or a list. Types and gaps are kept.
+    """
+    if isinstance(values, Mapping):
+        columns = {k: aligned(X, v, samples, f"{argument}[{k!r}]") for k, v in values.items()}
+        return pd.DataFrame(columns, samples)
     if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
-        values = _align(values, samples, argument)
-    if isinstance(values, list | tuple) and pd.isna(np.array(values, dtype=object)).any():
-        values = np.array(values, dtype=object)  # or NaN among strings would become "nan"
-    array = np.asarray(values)
-    if array.shape[1:] not in ((), (1,)) or not array.ndim:
-        got = f"shape {array.shape}" if array.ndim else repr(values)
-        raise ValueError(
-            f"{argument} should be a 1d array or Series, with a value for each sample; got {got}."
-        )
-    array = column_or_1d(array, warn=True)
-    if len(array) != len(samples):
-        turned = X.shape[1:] == (len(array),) if hasattr(X, "shape") else False
+        return _align(values, samples, argument)
+    table = as_pandas(values)
+    if not isinstance(table, pd.Series | pd.DataFrame):
+        keeps_types = isinstance(table, list | tuple | pd.Index | pd.api.extensions.ExtensionArray)
+        array = np.asanyarray(table, dtype=object if keeps_types else None)
+        if array.ndim not in (1, 2):
+            raise _not_a_column(argument, f"shape {array.shape}" if array.ndim else repr(values))
+        if array.ndim == 2:
+            table = pd.DataFrame(array).infer_objects()
+        else:
+            table = pd.Series(table if keeps_types else array)
+    if len(table) != len(samples):
+        turned = getattr(X, "shape", ())[1:] == (len(table),)
         raise ValueError(
             f"X and {argument} have inconsistent numbers of samples: {len(samples):,} rows and "
-            f"{len(array):,} values." + (" Samples must be rows: pass X.T." if turned else "")
+            f"{len(table):,} values." + (" Samples must be rows: pass X.T." if turned else "")
         )
+    return table.set_axis(samples)
+
+
+def per_sample(X: Any, values: Any, samples: pd.Index, argument: str) -> np.ndarray:
+    """Return one value for each row of X, as ``aligned`` matches them. None may be missing."""
+    array = np.asarray(aligned(X, values, samples, argument))
+    if array.shape[1:] not in ((), (1,)):
+        raise _not_a_column(argument, f"shape {array.shape}")
+    array = column_or_1d(array, warn=True)
     missing = pd.isna(array)
-    if array.dtype.kind in "OU":
+    if array.dtype == object:
         missing |= [isinstance(value, str) and not value.strip() for value in array]
     if missing.any():
         raise ValueError(
             f"{argument} is missing (NaN or empty) for samples {name_some(samples[missing])}. "
             "Fill it in, or leave those samples out."
         )
-    return array
+    # pandas holds NumPy's text as objects.
+    is_text = isinstance(values, list | tuple | np.ndarray) and np.asarray(values).dtype.kind == "U"
+    return array.astype(str) if is_text else array
+
+
+def _not_a_column(argument: str, got: str) -> ValueError:
+    return ValueError(
+        f"{argument} should be a 1d array or Series, with a value for each sample; got {got}."
+    )
 
 
 def _align(values: Any, samples: pd.Index, argument: str) -> Any:
@@ -158,4 +218,12 @@ def _align(values: Any, samples: pd.Index, argument: str) -> Any:
             f"The sample ids of X (its rows) and {argument} differ: {found}. Make them agree, or "
             f"pass {argument}.to_numpy() to match by position."
         )
-    return values.loc[samples]
+    for whose, index in (("X", samples), (argument, values.index)):
+        if index.name is None and index.equals(pd.RangeIndex(len(index))):
+            raise ValueError(
+                f"X and {argument} can be matched in two ways: {whose} is numbered 0, 1, 2, ..., "
+                "as pandas numbers rows that have no ids, and the other has those numbers in "
+                f"another order. Pass {argument}.loc[X.index] to match by id, or "
+                f"{argument}.to_numpy() to match by position."
+            )
+    return values.iloc[values.index.get_indexer(samples)].set_axis(samples)
