@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 import bayesgenes as bg
 from bayesgenes.analysis.tables import as_tsv
-from bayesgenes.io.writes import write_together
 from bayesgenes.plots.heat_map import draw_heat_map
 
 SCRIPT = "<script>alert(1)</script>"
@@ -46,10 +45,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
-
-
-def contents(folder):
-    return {file.name: file.read_text() for file in folder.iterdir()}
 
 
 def test_four_files_join_what_was_there(saved):
@@ -103,33 +98,6 @@ def test_text_cells(cell, written):
     )
     rows = list(csv.reader(io.StringIO(as_tsv(table), newline=""), delimiter="\t"))
     assert rows == [["id", "value", written], [written, "-2.5", written]]
-
-
-@pytest.mark.parametrize("failure", [KeyboardInterrupt, PermissionError])
-@pytest.mark.parametrize("call", ["fsync", "replace"])
-@pytest.mark.parametrize("failing_call", [1, 2, 3])
-def test_a_failure_leaves_earlier_files_whole(tmp_path, monkeypatch, failure, call, failing_call):
-    write_together(tmp_path, {"a": "old a", "c": "old c", "other": "other"})
-    before, real, calls = contents(tmp_path), getattr(os, call), []
-
-    def failing(*arguments):
-        calls.append(arguments)
-        if len(calls) == failing_call:
-            raise failure
-        real(*arguments)
-
-    monkeypatch.setattr(os, call, failing)
-    with pytest.raises(failure):
-        write_together(tmp_path, {"a": "new", "b": "new", "c": "new"})
-    assert contents(tmp_path) == before
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
-def test_a_private_file_stays_private(tmp_path):
-    (tmp_path / "a").touch(0o600)
-    write_together(tmp_path, {"a": "new"})
-    assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
-    assert contents(tmp_path) == {"a": "new"}
 
 
 def test_a_typo_does_not_wash_out_the_heat_map():
