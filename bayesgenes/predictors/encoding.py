@@ -1,4 +1,4 @@
-"""Arrays, ids and the parts of a predictor as strict JSON, and back.
+"""Arrays, ids and parameters as strict JSON, and back.
 
 Whatever is not a JSON literal or list becomes an object with a ``type``. Reading looks that word
 up in a fixed table, so a file can never make the library import or call anything else.
@@ -6,37 +6,13 @@ up in a fixed table, so a file can never make the library import or call anythin
 
 import math
 import re
-from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesgenes.models.counts import NegativeBinomial
-from bayesgenes.models.discrete import Binned
-from bayesgenes.models.location_scale import LocationScale
-from bayesgenes.predictors.average.factors import Factors
-from bayesgenes.predictors.average.members import Pool
-from bayesgenes.predictors.average.predictor import AveragePredictor
-from bayesgenes.predictors.naive_bayes import NaivePredictor
-from bayesgenes.predictors.novelty import Novelty
-from bayesgenes.predictors.signature import Signature
-from bayesgenes.scores.multivariate_t import MultivariateT
-
-# These words, and the fields of their classes, are the file format: saved models depend on them.
-PARTS: dict[str, Any] = {
-    "naive-predictor": NaivePredictor,
-    "signature": Signature,
-    "average-predictor": AveragePredictor,
-    "pool": Pool,
-    "factors": Factors,
-    "novelty": Novelty,
-    "location-scale": LocationScale,
-    "multivariate-t": MultivariateT,
-    "binned": Binned,
-    "negative-binomial": NegativeBinomial,
-}
-_WORDS = {part: word for word, part in PARTS.items()}
+# A few bytes of a damaged file could otherwise ask for any amount of memory, or of stack.
+MOST_ITEMS, MOST_DEPTH = 2**25, 20
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|str|object")
 
 
@@ -66,38 +42,34 @@ def encode(value: Any) -> Any:
         return {"type": "ids", "name": encode(value.name), "values": encode(ids)}
     if isinstance(value, np.ndarray):
         return _encode_array(value)
-    if type(value) not in _WORDS:
-        raise NotStorable(type(value).__name__)
-    if isinstance(value, MultivariateT):
-        # The density needs only A'A. Its triangular root, unlike A, has no row for each sample.
-        value = replace(value, residuals=np.linalg.qr(value.residuals).R)
-    parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
-    return {"type": _WORDS[type(value)], **parts}
+    raise NotStorable(type(value).__name__)
 
 
-def decode(stored: Any) -> Any:
-    """Undo ``encode``. Nonsense raises KeyError, TypeError or ValueError."""
-    if isinstance(stored, list):
-        return [decode(item) for item in stored]
-    if not isinstance(stored, dict):
+def decode(stored: Any, depth: int = 0) -> Any:
+    """Undo ``encode``. Nonsense raises KeyError, TypeError, ValueError or OverflowError."""
+    if not isinstance(stored, list | dict):
         return stored
+    if depth > MOST_DEPTH:
+        raise ValueError("its values are nested too deeply")
+    if isinstance(stored, list):
+        return [decode(item, depth + 1) for item in stored]
     match stored["type"]:
         case "float":
             return float(stored["value"])
         case "tuple":
-            return tuple(decode(stored["values"]))
+            return tuple(decode(stored["values"], depth + 1))
         case "range":
-            return range(*stored["values"])
+            if len(numbers := range(*stored["values"])) > MOST_ITEMS:
+                raise ValueError(f"{numbers} is too long")
+            return numbers
         case "mapping":
-            return dict(decode(stored["values"]))
+            return dict(decode(stored["values"], depth + 1))
         case "ids":
-            return pd.Index(
-                decode(stored["values"]), name=decode(stored["name"]), tupleize_cols=False
-            )
+            ids, name = decode([stored["values"], stored["name"]], depth)
+            return pd.Index(ids, name=name, tupleize_cols=False)
         case "array":
-            return _decode_array(stored["dtype"], stored["shape"], stored["values"])
-        case word:
-            return PARTS[word](**{key: decode(v) for key, v in stored.items() if key != "type"})
+            return _decode_values(stored["dtype"], stored["values"], depth).reshape(stored["shape"])
+    raise KeyError(stored["type"])
 
 
 def _encode_array(array: np.ndarray) -> dict[str, Any]:
@@ -111,8 +83,13 @@ def _encode_array(array: np.ndarray) -> dict[str, Any]:
     return {"type": "array", "dtype": dtype, "shape": list(array.shape), "values": values}
 
 
-def _decode_array(dtype: str, shape: list[int], values: list[Any]) -> np.ndarray:
+def _decode_values(dtype: str, values: list[Any], depth: int) -> np.ndarray:
     if not _DTYPE.fullmatch(dtype):
         raise ValueError(f"unknown dtype {dtype!r}")
-    flat = np.fromiter(decode(values), object) if dtype == "object" else np.array(values, dtype)
-    return flat.reshape(shape)
+    if dtype == "object":
+        return np.fromiter(decode(values, depth + 1), object)
+    if dtype == "str":  # every item takes the room of the longest
+        dtype = f"U{max([1, *map(len, values)])}"
+        if len(values) * int(dtype[1:]) > MOST_ITEMS:
+            raise ValueError("an array of text is too large")
+    return np.fromiter(values, dtype)

@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,14 +13,16 @@ from bayesgenes import __version__
 from bayesgenes._helpers.names import name_of
 from bayesgenes.data import transforms
 from bayesgenes.io.writes import write_together
+from bayesgenes.predictors import schema
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.base import Classifier
 from bayesgenes.predictors.encoding import NotStorable, decode, encode
 from bayesgenes.predictors.naive_bayes import NaiveBayes
 
-FORMAT, VERSION = "bayesgenes model", 1
+FORMAT, VERSION = "bayesgenes model", 2
 
 _CLASSIFIERS: dict[str, type[Classifier]] = {"NaiveBayes": NaiveBayes, "ModelAverage": ModelAverage}
+_DAMAGE = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
 
 
 def save_model(model: Any, path: str | PathLike[str]) -> None:
@@ -40,6 +41,7 @@ def save_model(model: Any, path: str | PathLike[str]) -> None:
     Examples
     --------
     >>> import tempfile
+    >>> import numpy as np
     >>> import bayesgenes as bg
     >>> data = bg.simulate(n_genes=100)
     >>> fitted = bg.NaiveBayes(k=5).fit(data.X, data.y)
@@ -80,12 +82,12 @@ def load_model(path: str | PathLike[str]) -> Any:
             f"but bayesgenes {__version__} reads versions up to {VERSION}. Upgrade bayesgenes."
         )
     try:
-        if version != VERSION:
+        if version not in range(1, VERSION + 1):
             raise ValueError(f"there is no format version {version!r}")
         if document["sha256"] != _digest(document["model"]):
             raise ValueError("it has changed since it was saved")
         return _rebuild(document["model"])
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except _DAMAGE as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}. Copy it again, or fit it again.") from None
 
@@ -111,13 +113,17 @@ def _describe(classifier: Any) -> dict[str, Any]:
         )
     check_is_fitted(classifier)
     try:
-        labels = {"classes": encode(classifier.classes_), "genes": encode(classifier.all_genes_)}
+        # One id of each type says as much as all of them.
+        encode([classifier.classes_, *{type(g): g for g in classifier.all_genes_}.values()])
     except NotStorable as error:
         raise ValueError(
             f"Cannot store classes or gene ids of type {error}. Turn them into text, and fit again."
         ) from None
     try:
-        predictor = encode(classifier.predictor_)
+        fitted = schema.write(classifier, schema.CLASSIFIER)
+        schema.check(classifier, schema.CLASSIFIER, {})
+    except ValueError as error:
+        raise ValueError(f"Cannot store this {kind}: {error}. Pickle it instead.") from None
     except NotStorable as error:
         settings = classifier.settings_
         raise ValueError(
@@ -129,10 +135,7 @@ def _describe(classifier: Any) -> dict[str, Any]:
         "kind": kind,
         "parameters": {key: _parameter(v) for key, v in classifier.get_params(deep=False).items()},
         "settings": classifier.settings_,
-        **labels,
-        "by_id": classifier.by_id_,
-        "predictor": predictor,
-        "novelty": encode(classifier.novelty_),
+        **fitted,
     }
 
 
@@ -145,19 +148,18 @@ def _parameter(value: Any) -> Any:
 
 
 def _rebuild(stored: dict[str, Any]) -> Any:
-    part = stored["classifier"]
-    parameters = {key: decode(value) for key, value in part["parameters"].items()}
-    classifier = _CLASSIFIERS[part["kind"]](**parameters)
-    classifier.predictor_, classifier.novelty_ = decode(part["predictor"]), decode(part["novelty"])
-    classifier.classes_, classifier.settings_ = decode(part["classes"]), part["settings"]
-    classifier._remember(decode(part["genes"]), part["by_id"])
-    blank = np.full((1, classifier.n_features_in_), np.nan)
-    if classifier.predictor_.log_proba(blank).shape != (1, len(classifier.classes_)):
-        raise ValueError("its parameters do not match its classes")
-    if part["step"] is None:
+    part = {**stored["classifier"]}
+    name, kind, parameters, settings = map(part.pop, ["step", "kind", "parameters", "settings"])
+    classifier = _CLASSIFIERS[kind](**{key: decode(value) for key, value in parameters.items()})
+    if not all(isinstance(text, str) for text in [name or "", *settings.values()]):
+        raise ValueError("its step and settings must be text")
+    classifier.__dict__.update(schema.read(part, schema.CLASSIFIER), settings_=settings)
+    schema.check(classifier, schema.CLASSIFIER, {})
+    classifier._remember(classifier.all_genes_, classifier.by_id_)
+    if name is None:
         return classifier
     steps = [(step["step"], transforms.from_dict(step)) for step in stored["transforms"]]
-    return Pipeline([*steps, (part["step"], classifier)])
+    return Pipeline([*steps, (name, classifier)])
 
 
 def _dumps(value: Any, sort_keys: bool = False) -> str:

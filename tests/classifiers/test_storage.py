@@ -2,6 +2,9 @@ import hashlib
 import json
 import pickle
 import sys
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import bayesgenes as bg
 from bayesgenes.models import MODELS
-from bayesgenes.predictors.encoding import PARTS
+from bayesgenes.predictors.schema import PARTS, Key
 from bayesgenes.scores import SCORINGS
 
 VERSION_1 = Path(__file__).parent / "version_1"
@@ -161,7 +164,7 @@ def test_the_file_is_strict_json(path):
     fitted = bg.NaiveBayes(3).fit(one_class_only, y)
     fitted.novelty_.location[0, 0], fitted.novelty_.variance[0, 1] = np.nan, np.inf
     loaded = reloaded(fitted, path)
-    assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 1
+    assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 2
     np.testing.assert_array_equal(loaded.novelty_.location, fitted.novelty_.location)
     np.testing.assert_array_equal(loaded.novelty_.variance, fitted.novelty_.variance)
 
@@ -184,8 +187,8 @@ def test_the_residuals_of_training_samples_are_not_stored(k, path):
         (lambda text: "", "not JSON"),
         (lambda text: "[1, 2]", "not a bayesgenes model"),
         (lambda text: '{"weights": []}', "not a bayesgenes model"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2.*Upgrade"),
-        (lambda text: text.replace('"version":1', '"version":"x"'), "no format version 'x'"),
+        (lambda text: text.replace('"version":2', '"version":3'), "version 3.*Upgrade"),
+        (lambda text: text.replace('"version":2', '"version":"x"'), "no format version 'x'"),
         (lambda text: text.replace('"beta":0.', '"beta":0.1'), "changed since it was saved"),
         (lambda text: text.replace('"model":{', '"other":{'), "'model' is missing"),
     ],
@@ -204,13 +207,110 @@ def test_a_pickle_is_not_opened(path):
         bg.load_model(path)
 
 
+def write_with_checksum(document, path):
+    content = json.dumps(document["model"], separators=(",", ":"), sort_keys=True)
+    digest = hashlib.sha256(content.encode()).hexdigest()
+    path.write_text(json.dumps({**document, "sha256": digest}))
+
+
+def array(values, dtype="float64", shape=None):
+    return {"type": "array", "dtype": dtype, "shape": shape or [len(values)], "values": values}
+
+
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "message"),
+    [
+        ("predictor priors", array([-0.5, 1.5]), "priors must be shares that sum to 1"),
+        ("predictor priors", array([0.5, 0.25, 0.25]), r"priors has shape \(3,\)"),
+        ("predictor later", 1, "'later' is missing or unknown"),
+        ("predictor pool factors loadings", array([0] * 6000, shape=[1000, 6]), "loadings must"),
+        ("parameters priors", nested(600), "nested too deeply"),
+        ("settings model", nested(600), "must be text"),
+        ("genes values", {"type": "range", "values": [0, 10**12, 1]}, "too long"),
+        ("classes", array(["a" * 10**5] + [""] * 10**4, "str"), "too large"),
+    ],
+)
+def test_nonsense_with_a_valid_checksum_is_refused(keys, value, message, path):
+    document = json.loads((VERSION_1 / "average.json").read_text())
+    *owners, last = keys.split()
+    reduce(getitem, owners, document["model"]["classifier"])[last] = value
+    write_with_checksum(document, path)
+    with pytest.raises(ValueError, match=f"is damaged: .*{message}"):
+        bg.load_model(path)
+
+
+def spoilings(part):
+    """Spoil one value of the part at a time, in place, and yield which."""
+    for key, value in list(part.items()):
+        wrong = [None, "x", [1.0]]
+        if isinstance(value, dict) and value["type"] == "array":
+            values, shape = value["values"], value["shape"]
+            wrong += [{**value, "dtype": dtype} for dtype in ("float16", "object")]
+            wrong += [{**value, "shape": other} for other in (shape[::-1], [*shape, 1])]
+            wrong += [array(values * 2, value["dtype"], [2 * shape[0], *shape[1:]])]
+            numbers = [-1, 0, 10**6, 1e-320, 1e110, 1e308, "nan", "inf"]
+            wrong += [{**value, "values": [number] * len(values)} for number in numbers]
+        elif isinstance(value, dict):
+            yield from spoilings(value) if value["type"] in PARTS else ()
+        else:
+            wrong += [-1, 0, 0.5, 10**18, 1e308, {"type": "float", "value": "nan"}]
+        for part[key] in wrong:
+            yield key, part[key]
+        part[key] = value
+
+
+@pytest.mark.parametrize("name", ["average", "correlated", "counts", "discrete"])
+def test_any_spoilt_value_is_refused_or_still_gives_probabilities(name, path):
+    document = json.loads((VERSION_1 / f"{name}.json").read_text())
+    new = pd.DataFrame(
+        json.loads((VERSION_1 / "expected.json").read_text())["samples"], dtype=float
+    )
+    for spoilt in spoilings(document["model"]["classifier"]["predictor"]):
+        write_with_checksum(document, path)
+        try:
+            model = bg.load_model(path)
+        except ValueError as error:
+            assert "is damaged" in str(error), spoilt  # noqa: PT017
+        else:
+            assert np.allclose(model.predict_proba(new).sum(axis=1), 1), spoilt
+
+
+def test_a_renamed_field_and_a_new_optional_one_leave_the_keys_alone(path, monkeypatch):
+    old, keys = PARTS["novelty"]
+
+    class Renamed(old):
+        def __init__(self, *, middle, extra, **others):
+            vars(self).update(others, middle=middle, extra=extra)
+
+    keys = {
+        **keys,
+        "centre": replace(keys["centre"], attribute="middle"),
+        "extra": Key("finite", optional=True),
+    }
+    monkeypatch.setitem(PARTS, "novelty", (Renamed, keys))
+    bg.save_model(bg.load_model(VERSION_1 / "counts.json"), path)
+    before, after = (
+        json.loads(file.read_text())["model"]["classifier"]["novelty"]
+        for file in (VERSION_1 / "counts.json", path)
+    )
+    assert after == {**before, "extra": None}
+
+
+def test_what_could_not_be_loaded_is_not_saved(path):
+    fitted = bg.NaiveBayes(3).fit(X, y)
+    fitted.predictor_.priors[0] = np.nan
+    with pytest.raises(ValueError, match=r"Cannot store this NaiveBayes: .*priors"):
+        bg.save_model(fitted, path)
+
+
 def test_an_unknown_type_is_not_imported(path):
     bg.save_model(bg.NaiveBayes(3).fit(X, y), path)
     document = json.loads(path.read_text().replace('"novelty","genes"', '"this.s","genes"'))
-    content = json.dumps(document["model"], separators=(",", ":"), sort_keys=True)
-    path.write_text(
-        json.dumps({**document, "sha256": hashlib.sha256(content.encode()).hexdigest()})
-    )
+    write_with_checksum(document, path)
     with pytest.raises(ValueError, match=r"'this\.s' is missing or unknown"):
         bg.load_model(path)
     assert "this" not in sys.modules
@@ -232,6 +332,6 @@ def test_version_1_files_give_their_recorded_probabilities(name):
     np.testing.assert_allclose(model.predict_proba(new), recorded[name], rtol=1e-9)
 
 
-def test_version_1_files_hold_every_part():
-    text = "".join(file.read_text() for file in VERSION_1.iterdir())
+def test_recorded_files_hold_every_part():
+    text = "".join(file.read_text() for file in VERSION_1.parent.glob("version_*/*.json"))
     assert [word for word in PARTS if f'"type":"{word}"' not in text] == []
