@@ -62,6 +62,13 @@ reading = together(
     option("--label", metavar="COLUMN", help="The column of classes."),
     option("--group", metavar="COLUMN", help="Samples that belong together, such as a patient's."),
     option("--batch", metavar="COLUMN", help="The column of batches."),
+    option(
+        "--covariate",
+        "covariates",
+        multiple=True,
+        metavar="COLUMN",
+        help="A column to allow for, such as age. Repeatable.",
+    ),
 )
 layout = together(
     _several("--classes", "CLASS", "Keep only this class."),

@@ -29,6 +29,8 @@ class Dataset(Result):
         Gene annotation, indexed like the columns of ``X``. It has no columns if there was none.
     notes : tuple of str
         What was merged, left out or renamed on the way in.
+    covariates : DataFrame or None
+        Numbers or categories to allow for, such as age and sex, by sample id.
 
     Examples
     --------
@@ -45,6 +47,7 @@ class Dataset(Result):
     samples: pd.DataFrame = field(default_factory=pd.DataFrame)
     genes: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: tuple[str, ...] = ()
+    covariates: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.X, pd.DataFrame):
@@ -64,6 +67,8 @@ class Dataset(Result):
         for name, column in (("Groups", self.groups), ("Batches", self.batches)):
             if column is not None:
                 lines.append(f"{name}: {column.nunique():,}")
+        if self.covariates is not None:
+            lines.append("Covariates: " + ", ".join(map(str, self.covariates.columns)))
         return "\n".join([*lines, *self.notes])
 
     def to_frame(self) -> pd.DataFrame:

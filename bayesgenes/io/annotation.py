@@ -1,6 +1,7 @@
 """Gene ids and their annotation."""
 
 import warnings
+from collections.abc import Container
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,24 @@ REPEATED = "repeated_id"
 _NO_SYMBOL = frozenset(["", "---", "-", "NA", "nan"])
 
 
-def tidy_genes(contents: Contents) -> None:
+def tidy_genes(contents: Contents, known: Container[str]) -> None:
     """Drop what is not a gene, and report ids that are empty, repeated or turned into dates."""
-    ids = contents.genes.index.tolist()
+    genes, ids = contents.genes, contents.genes.index.tolist()
     is_summary = np.array([counters.is_summary(id_) for id_ in ids])
-    if is_summary.any():
-        dropped = list(contents.genes.index[is_summary])
-        contents.notes.append(f"Left out {counted(dropped, 'row')} of reads that are in no gene.")
-        contents.values = contents.values[:, np.flatnonzero(~is_summary)]
-        contents.genes = contents.genes.loc[~is_summary]
+    is_flagged = np.array([id_.startswith(("REV__", "CON__")) for id_ in ids])
+    for name, column in genes.items():
+        if vocabulary.key(str(name)) in vocabulary.FLAG_COLUMNS:
+            is_flagged |= column.isin(["+"]).to_numpy()
+    # A model gets every row that it was trained on.
+    is_flagged[is_flagged] = [id_ not in known for id_ in genes.index[is_flagged]]
+    for marked, reason in (
+        (is_summary, "of reads that are in no gene"),
+        (is_flagged, "flagged as decoy, contaminant or only identified by site"),
+    ):
+        if marked.any():
+            contents.notes.append(f"Left out {counted(list(genes.index[marked]), 'row')} {reason}.")
+    if not (kept := ~(is_summary | is_flagged)).all():
+        contents.values, contents.genes = contents.values[:, np.flatnonzero(kept)], genes.loc[kept]
     if dates := [id_ for id_ in ids if vocabulary.DATE.fullmatch(id_)]:
         note = (
             f"A spreadsheet seems to have turned {counted(dates, 'gene name')} into dates, as it "
@@ -94,20 +104,26 @@ def label_genes(
 
 def _symbols(contents: Contents, symbol: str | None, is_annotated: bool) -> list[str] | None:
     names = [str(name) for name in contents.genes.columns]
-    if symbol is not None:
+    if symbol:
         column = find_name(names, symbol)
         if column is None:
             raise ValueError(
                 f"symbol={symbol!r} is not a column of the gene annotation, which has "
                 f"{name_some(names, 20) or 'no columns'}."
             )
-    elif is_annotated:
+    elif symbol is None:
         keys = [vocabulary.key(name) for name in names]
-        column = next((keys.index(key) for key in vocabulary.SYMBOL_COLUMNS if key in keys), None)
-        if column is None:
+        usual = (keys.index(key) for key in vocabulary.SYMBOL_COLUMNS if key in keys)
+        column = next((c for c in usual if is_annotated or _is_terse(contents.genes, c)), None)
+        if column is None and is_annotated:
             contents.notes.append(
                 f"To show symbols, name one of {name_some(names, 20)} in symbol=."
             )
     else:
         column = None
     return None if column is None else [as_text(cell) for cell in contents.genes.iloc[:, column]]
+
+
+def _is_terse(genes: pd.DataFrame, column: int) -> bool:
+    """Tell symbols from full names, such as "tumor protein p53", which go by "gene name" too."""
+    return bool(genes.iloc[:, column].astype(str).str.contains(" ", regex=False).mean() < 0.5)

@@ -31,6 +31,8 @@ def read_labels(name: str, lines: list[str]) -> list[str]:
     if len(labels) != n_samples:
         raise ValueError(f"{name} declares {n_samples:,} samples but has {len(labels):,} labels.")
     used = list(dict.fromkeys(labels))
+    if names is None and len(used) == n_classes:
+        return labels
     names = used if names is None else names
     if len(names) != n_classes or len(used) > n_classes:
         raise ValueError(
@@ -43,7 +45,10 @@ def read_labels(name: str, lines: list[str]) -> list[str]:
 
 def _meaning(name: str, used: list[str], names: list[str]) -> dict[str, str]:
     """Map labels to names: as they are, as codes from 0 or 1, or in order of appearance."""
-    if set(used) <= set(names):
+    # Codes from 0 are what the format specifies, even where the names are the same numbers.
+    codes = [str(code) for code in range(len(names))]
+    is_coded = "0" in used and set(used) <= set(codes) and names != codes
+    if set(used) <= set(names) and not is_coded:
         return {label: label for label in used}
     by_appearance = dict(zip(used, names, strict=False))
     for start in (0, 1):

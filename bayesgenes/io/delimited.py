@@ -3,6 +3,7 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import re
 import zlib
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesgenes.io.header import Row, commonest, tabulate
+from bayesgenes.io.limits import LONGEST_LINE, TooLargeError, check_size
 from bayesgenes.io.options import Dialect
 from bayesgenes.io.table import Table
 
@@ -21,14 +23,26 @@ OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".
 # In order of preference: a file with semicolons often has decimal commas too.
 _SEPARATORS = "\t;,|"
 _LINES_PROBED = 100
+_BLOCK = 2**16
 
 
 def read_lines(path: Path, encoding: str) -> list[str]:
     """Return the lines of a text file, which may be compressed."""
-    lines: list[str] = []
+    check_size(path, path.stat().st_size)
+    # Lines take far more memory than their text, so none is split off until all is within limits.
+    blocks: list[str] = []
+    size, expand = 0, OPENERS.get(path.suffix.lower(), lambda stored: stored)
     try:
-        with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
-            lines.extend(line.rstrip("\n") for line in file)
+        with path.open("rb") as stored, io.TextIOWrapper(expand(stored), encoding) as file:
+            while block := file.read(_BLOCK):
+                if len(rest := file.readline(LONGEST_LINE)) == LONGEST_LINE:
+                    raise TooLargeError(
+                        f"{path.name} has a line longer than the limit of {LONGEST_LINE / 1e6:g} "
+                        "MB. Is it a table of text, with a line for each row?"
+                    )
+                blocks.append(block + rest)
+                size += len(blocks[-1])
+                check_size(path, size, stored.tell() if stored.seekable() else size)
     except UnicodeError as error:
         raise ValueError(
             f"{path.name} is not {encoding} text ({error}). Give its encoding=, such as 'cp1252' "
@@ -39,10 +53,12 @@ def read_lines(path: Path, encoding: str) -> list[str]:
     except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
         if isinstance(error, OSError) and error.errno is not None:
             raise
+        n_lines = sum(block.count("\n") for block in blocks)
         raise ValueError(
-            f"{path.name} is cut off or damaged after line {len(lines):,} ({error}). Copy or "
+            f"{path.name} is cut off or damaged after line {n_lines:,} ({error}). Copy or "
             "download it again."
         ) from None
+    lines = [line for block in blocks for line in block.removesuffix("\n").split("\n")]
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
     return lines

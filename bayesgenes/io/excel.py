@@ -1,5 +1,6 @@
 """Workbooks (xlsx, xls, xlsb, ods), through python-calamine."""
 
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io.extras import library_for
 from bayesgenes.io.header import tabulate
+from bayesgenes.io.limits import check_size
 from bayesgenes.io.numbers import is_number
 from bayesgenes.io.options import Dialect
 from bayesgenes.io.table import Table, as_text, find_name
@@ -19,6 +21,9 @@ _ROWS_PROBED = 50
 def read_table(path: Path, dialect: Dialect, option: str, expect: str = "") -> Table:
     """Read one worksheet. ``option`` is the argument of ``read`` that chooses it."""
     with library_for(path, "python_calamine") as calamine, path.open("rb") as file:
+        if zipfile.is_zipfile(path):  # all but .xls, which is not compressed
+            with zipfile.ZipFile(path) as archive:
+                check_size(path, sum(part.file_size for part in archive.infolist()))
         book = calamine.CalamineWorkbook.from_filelike(file)
         names = [s.name for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         chosen = None if dialect.worksheet is None else find_name(names, dialect.worksheet)
@@ -43,9 +48,11 @@ def read_table(path: Path, dialect: Dialect, option: str, expect: str = "") -> T
     sheet = sheets[filled[0]]
     cells = sheet.to_python(skip_empty_area=False)
     left = sheet.start[1]
-    rows = [(number, "\t".join(map(as_text, row[left:]))) for number, row in enumerate(cells, 1)]
-    # Numbers in a workbook have no decimal mark of their own; as_text writes them with a point.
-    dialect = replace(dialect, separator=None, decimal=None)
+    rows = [
+        (number, "\t".join([as_text(cell, dialect.decimal) for cell in row[left:]]))
+        for number, row in enumerate(cells, 1)
+    ]
+    dialect = replace(dialect, separator=None)
     return tabulate(f"{path.name} ({filled[0]})", rows, dialect, unit="row", expect=expect)
 
 

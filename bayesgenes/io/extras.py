@@ -6,6 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from bayesgenes.io.limits import TooLargeError
+
 
 @contextmanager
 def library_for(path: Path, module: str) -> Iterator[ModuleType]:
@@ -19,7 +21,7 @@ def library_for(path: Path, module: str) -> Iterator[ModuleType]:
         ) from None
     try:
         yield library
-    except (MemoryError, PermissionError):
+    except (MemoryError, PermissionError, TooLargeError):
         raise
     except Exception as error:  # each library has its own types, and h5py raises OSError
         raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgenes.io import cls, delimited, excel, gct, geo, h5ad, parquet
+from bayesgenes.io import cls, counters, delimited, excel, gct, geo, h5ad, parquet
 from bayesgenes.io.contents import Contents
 from bayesgenes.io.matrix import read_matrix
 from bayesgenes.io.options import Dialect, Layout
@@ -30,8 +30,9 @@ def read_contents(
     if layer is not None:
         raise ValueError(f"layer={layer!r} applies to AnnData only.")
     opened = _open(source, "source", dialect, "worksheet")
+    sample = counters.sample_of_output(source) if isinstance(source, Path) else "sample"
     if isinstance(opened, Table):
-        return read_matrix(opened, layout, sheet)
+        return read_matrix(opened, layout, sheet, sample)
     if cls.is_cls(opened):
         cls.read_labels(source.name, opened)  # says so if they are continuous
         raise ValueError(f"{source.name} is a CLS file: labels, not values. Pass it as samples=.")
@@ -41,7 +42,7 @@ def read_contents(
     if geo.is_series_matrix(opened):
         _fixed("A GEO series matrix", "columns", layout)
         return geo.read_lines(source.name, opened, dialect)
-    return read_matrix(delimited.read_table(source.name, opened, dialect), layout, sheet)
+    return read_matrix(delimited.read_table(source.name, opened, dialect), layout, sheet, sample)
 
 
 def read_samples(source: Any, dialect: Dialect, label: str | None) -> Table | list[str]:

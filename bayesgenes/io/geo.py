@@ -1,6 +1,7 @@
 """GEO series matrix files, with a sample sheet made from their characteristics."""
 
 import re
+from itertools import takewhile
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _FIELDS = re.compile(
     r"!Sample_(title|description|platform_id|(source_name|characteristics)_ch\d)\t"
 )
+_COLON = re.compile(r"\([^()]*\)|\[[^][]*\]|:")
 
 
 def is_series_matrix(lines: list[str]) -> bool:
@@ -59,7 +61,7 @@ def read_sheet(name: str, lines: list[str]) -> pd.DataFrame:
     hold different ones for different samples.
     """
     records: dict[int, dict[str, str]] = {}
-    for number, line in enumerate(lines, 1):
+    for number, line in _whole_lines(lines).items():
         if not (_FIELDS.match(line) or line.startswith("!Sample_geo_accession\t")):
             continue
         field, *cells = next(split(name, [line.rstrip()], first=number))[1].split("\t")
@@ -68,8 +70,22 @@ def read_sheet(name: str, lines: list[str]) -> pd.DataFrame:
             record = records.setdefault(sample, {})
             key, value = field, clean(cell)
             if field.startswith("characteristics") and ":" in value:
-                key, value = map(clean, value.split(":", 1))
+                # A key may explain its codes, as in "status (0:alive, 1:dead): 1".
+                colons = [found.start() for found in _COLON.finditer(value) if found[0] == ":"]
+                colon = colons[0] if colons else value.index(":")
+                key, value = clean(value[:colon]), clean(value[colon + 1 :])
                 key += field.removeprefix("characteristics")
             if value:
                 record[key] = f"{record[key]}; {value}" if key in record else value
     return pd.DataFrame(list(records.values()), dtype=str).fillna("")
+
+
+def _whole_lines(lines: list[str]) -> dict[int, str]:
+    """Return the lines above the table by number, mending those that a break in a cell has cut."""
+    whole, start = {0: ""}, 0
+    for number, line in enumerate(takewhile(lambda line: not line.startswith(_BEGIN), lines), 1):
+        if line.startswith("!"):
+            start, whole[number] = number, line
+        else:
+            whole[start] += " " + line
+    return whole

@@ -1,6 +1,7 @@
 """AnnData, as an object or an .h5ad file. Samples (obs) are its rows by definition."""
 
 import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy import sparse
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io.contents import Contents, check_sample_ids
 from bayesgenes.io.extras import library_for
+from bayesgenes.io.limits import check_size
 from bayesgenes.io.table import as_text
 
 
@@ -22,6 +24,10 @@ def is_anndata(source: Any) -> bool:
 def read_file(path: Path, layer: str | None) -> Contents:
     """Read an .h5ad file."""
     with library_for(path, "anndata") as anndata, warnings.catch_warnings():
+        with import_module("h5py").File(path) as file:  # anndata requires it
+            sizes: list[int] = []
+            file.visititems(lambda _, part: sizes.append(getattr(part, "nbytes", 0)))
+        check_size(path, sum(sizes))
         # Old layouts are converted with warnings about parts that are not used here, and repeated
         # ids are dealt with later.
         warnings.simplefilter("ignore")

@@ -1,9 +1,11 @@
-"""Labels, groups and batches from the sample sheet, and the choice of classes and samples."""
+"""Labels, groups, batches and covariates of samples, and the choice of classes and samples."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,12 @@ import pandas as pd
 
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io.contents import Contents, counted
-from bayesgenes.io.numbers import MISSING
+from bayesgenes.io.numbers import MISSING, is_number, parse
+from bayesgenes.io.options import Dialect
 from bayesgenes.io.table import as_text, find_name
+
+# What is missing among names. A treatment may be "None", and a genotype "null".
+NO_NAME = MISSING - {"None", "null", "NULL"}
 
 
 def as_list(values: Any) -> list[str]:
@@ -110,16 +116,46 @@ def choose_samples(contents: Contents, keep: Any, drop: Any, exact: bool) -> np.
     return chosen
 
 
-def require_filled(column: pd.Series, argument: str, notes: list[str]) -> None:
-    """Refuse empty cells. NA is a name like any other here, but users should hear of it."""
+def require_filled(column: pd.Series, argument: str) -> None:
+    """Refuse samples with no label, group or batch, since any guess at one could mislead."""
     if empty := list(column.index[column == ""]):
-        remedy = "list the classes to keep in classes=" if argument == "label" else "use drop="
+        remedy = (
+            "list the classes to keep in classes=. If NA is a real class, list it too"
+            if argument == "label"
+            else "use drop=. If NA is a real name, spell it out"
+        )
         raise ValueError(
-            f"The {argument} ({column.name!r}) is missing for {counted(empty, 'sample')}. Fill it "
-            f"in, or, to leave them out, {remedy}."
+            f"The {argument} ({column.name!r}) is missing for {counted(empty, 'sample')}: empty, "
+            f"or NA. Fill it in, or, to leave them out, {remedy}."
         )
-    for text in sorted(MISSING.intersection(column)):
-        notes.append(
-            f"In {column.name!r}, {text!r} is taken as a name, not as missing, for "
-            f"{counted(list(column.index[column == text]), 'sample')}."
+
+
+def covariate(
+    contents: Contents, name: str, exact: bool, dialect: Dialect, sheet_dialect: Dialect | None
+) -> pd.Series:
+    """Return a column as numbers or as categories, with NaN where it is missing.
+
+    ``sheet_dialect`` is that of the sheet, if the column is from there.
+    """
+    column = column_of(contents, name, "covariates")
+    column = column.mask(column.isin([*NO_NAME, *dialect.missing]), "")
+    filled = set(column) - MISSING
+    words = sorted(text for text in filled if not is_number(text))
+    if 2 * len(words) > len(filled):
+        return (column if exact else unify(column, contents.notes)).where(column != "")
+    if words:
+        raise ValueError(
+            f"The covariate {column.name!r} mixes numbers with {name_some(words)}, for "
+            f"{counted(list(column.index[column.isin(words)]), 'sample')}. Correct that, or list "
+            "it in missing= if it stands for no value. Categories must all be words."
         )
+
+    def numbers(dialect: Dialect) -> pd.Series:
+        values = parse("\n".join(column), dialect, lambda i: f"{name!r} of {column.index[i]!r}")
+        return pd.Series(values, column.index, name=column.name)
+
+    if sheet_dialect is not None:
+        with suppress(ValueError):  # decimal= settles only what the sheet leaves in doubt
+            return numbers(sheet_dialect)
+        dialect = replace(sheet_dialect, decimal=dialect.decimal)
+    return numbers(dialect)

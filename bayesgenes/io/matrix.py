@@ -1,6 +1,7 @@
 """Separate a table into values, ids and annotation."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -16,12 +17,18 @@ from bayesgenes.io.table import Table, TypedTable, find_name
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 
 
-def read_matrix(table: Table, layout: Layout, sheet: Sheet | None) -> Contents:
-    """Read a table whose layout is not fixed by its format."""
+def read_matrix(table: Table, layout: Layout, sheet: Sheet | None, sample: str) -> Contents:
+    """Read a table whose layout is not fixed. ``sample`` is its name if it holds only one."""
+    counts = counters.estimated_counts(table)
+    if counts is not None and counts not in _positions(table.header, layout.metadata):
+        _, id_column = orient(table, replace(layout, samples_in="columns"), None)
+        contents = genes_in_rows(table, id_column, [counts], samples=[sample])
+        contents.notes.append(f"Read {table.header[counts]!r} as one sample, called {sample!r}.")
+        return contents
     if not isinstance(table, TypedTable):
         table = counters.restore_first_row(table)
         if not layout.header_labels:
-            _refuse_values_as_header(table)
+            _refuse_values_as_header(table, layout)
     samples_in, id_column = orient(table, layout, sheet)
     ids = _ids(table, id_column)
     for name in layout.metadata:
@@ -182,13 +189,18 @@ def _require_values(table: Table, rows: Sequence[int], columns: Sequence[int]) -
         )
 
 
-def _refuse_values_as_header(table: Table) -> None:
-    corner, *names = table.header
-    if not corner or not names or vocabulary.key(corner) in vocabulary.ID_COLUMNS:
+def _refuse_values_as_header(table: Table, layout: Layout) -> None:
+    corner = table.header[0]
+    if not corner or vocabulary.key(corner) in vocabulary.ID_COLUMNS:
         return
+    words = {0, *table.text_columns}
+    names = [name for column, name in enumerate(table.header) if column not in words]
     numbers = [name for name in names if is_number(name)]
     is_measured = any("." in name or "," in name or name[0] == "-" for name in numbers)
-    if 2 * len(numbers) > len(names) and (is_measured or vocabulary.GENE_ID.fullmatch(corner)):
+    is_gene = corner in layout.known_genes and not is_number(corner)
+    if 2 * len(numbers) > len(names) and (
+        is_measured or is_gene or vocabulary.GENE_ID.fullmatch(corner)
+    ):
         raise ValueError(
             f"{table.name} seems to have no header: its first row is {name_some(table.header)}. "
             "Add a row of ids. If these are ids, call the first cell 'id'."

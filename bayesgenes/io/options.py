@@ -32,7 +32,7 @@ class Layout:
     header_labels: bool = False
     known_genes: frozenset[str] = frozenset()
     metadata: tuple[str, ...] = ()
-    # The label, group and batch, where the sample sheet does not have them.
+    # The label, group, batch and covariates, where the sample sheet does not have them.
     wanted: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

@@ -85,6 +85,7 @@ def _id_candidates(table: Table, layout: Layout, sheet: Sheet | None) -> list[in
         for column, name in enumerate(table.header)
         if vocabulary.key(name) in vocabulary.ID_COLUMNS
     ]
+    named.sort(key=lambda column: vocabulary.key(table.header[column]) in vocabulary.SYMBOL_COLUMNS)
     asked = {find_name(table.header, name) for name in (*layout.wanted, *layout.metadata)}
     unique = [c for c in table.text_columns if c not in asked and is_id_like(table.text(c))]
     first, corner = table.text(0), table.header[0]
@@ -97,6 +98,8 @@ def _id_candidates(table: Table, layout: Layout, sheet: Sheet | None) -> list[in
         or (isinstance(table, TypedTable) and not table.has_index and table.is_numeric[0])
     )
     is_id = 0 in named or not (holds_values or 0 in asked)
+    if is_id and 0 not in named and not is_id_like(first):  # a category, such as a probe's class
+        return list(dict.fromkeys([*(c for c in named if c in unique), *unique, 0, *named]))
     return list(dict.fromkeys([*[0] * is_id, *named, *unique]))
 
 

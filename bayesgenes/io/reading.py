@@ -27,6 +27,7 @@ def read(
     group: str | None = None,
     batch: str | None = None,
     *,
+    covariates: Names | None = None,
     classes: Names | None = None,
     merge: Mapping[str, str] | None = None,
     keep: Mapping[str, Names] | Names | None = None,
@@ -61,14 +62,16 @@ def read(
     ----------
     source : path, DataFrame or AnnData
         Delimited text (plain, .gz, .bz2 or .xz), a workbook, Parquet, GCT, a GEO series matrix,
-        featureCounts or htseq-count output, or .h5ad.
+        the output of featureCounts, htseq-count, kallisto, Salmon or RSEM, or .h5ad.
     samples : path or DataFrame, optional
         A sample sheet, matched by id, or a CLS file, matched by position.
     label, group, batch : str, optional
         Columns of the sheet, or of what ``source`` itself says of its samples. Samples of one
         group, such as a patient, are never split between folds.
+    covariates : str or list of str, optional
+        Further such columns, such as age and sex: numbers if all their cells are, or else text.
     classes : list of str, optional
-        Keep only these classes (after ``merge``).
+        Keep only these classes (after ``merge``). NA is a missing label unless it is listed here.
     merge : dict, optional
         New names for classes, as in ``{"LumA": "luminal", "LumB": "luminal"}``.
     keep, drop : dict or list, optional
@@ -78,7 +81,8 @@ def read(
     annotation : path or DataFrame, optional
         A table of genes. Its symbols join the ids, as in "1636_g_at (ABL1)".
     symbol : str, optional
-        The column of symbols, in ``annotation`` or beside the values.
+        The column of symbols, in ``annotation`` or beside the values. One with a usual name, such
+        as ``gene_name``, is found without this. Pass "" to keep the ids bare.
     samples_in : {"rows", "columns"}, optional
         Where the samples are, if the ids do not tell.
     known_genes : list of str, optional
@@ -98,7 +102,7 @@ def read(
     separator, decimal : str, optional
         The marks between cells and before decimals in ``source``.
     missing : list of str
-        Further cells that stand for no value, such as "?" or "-999".
+        Further cells that stand for no value, such as "?" or "-999", in values and covariates.
     encoding : str
         The encoding of all text files.
 
@@ -128,11 +132,12 @@ def read(
         listed = formats.read_samples(
             samples, Dialect(encoding, worksheet=samples_worksheet), label
         )
-    sheet = Sheet(listed, sample_id, label) if isinstance(listed, Table) else None
+    adjusted = [] if covariates is None else labels.as_list(covariates)
+    sheet = Sheet(listed, sample_id, label, adjusted) if isinstance(listed, Table) else None
     conditions = [name for choice in (keep, drop) if isinstance(choice, Mapping) for name in choice]
     wanted = tuple(
         name
-        for name in (label, group, batch, *conditions)
+        for name in (label, group, batch, *adjusted, *conditions)
         if name is not None and (sheet is None or find_name(sheet.table.header, name) is None)
     )
     described = tuple(labels.as_list(metadata))
@@ -151,8 +156,18 @@ def read(
         labels.choose_samples(contents, keep, drop, exact_labels),
         exact_labels,
     )
+    columns = [
+        labels.covariate(
+            contents,
+            name,
+            exact_labels,
+            dialect,
+            sheet.table.dialect if sheet and name not in wanted else None,
+        )
+        for name in adjusted
+    ]
 
-    tidy_genes(contents)
+    tidy_genes(contents, known)
     if annotation is not None:
         options = Dialect(encoding, worksheet=annotation_worksheet)
         attach(contents, formats.read_annotation(annotation, options, symbol))
@@ -163,14 +178,18 @@ def read(
         pd.Series(factors[role].tolist(), ids, name=factors[role].name) if role in factors else None
         for role in ("label", "group", "batch")
     )
+    taken = [column.name for column in factors.values()]
+    about = contents.samples.set_axis(ids)
+    about = about.mask(about.isin(labels.NO_NAME) & ~about.columns.isin(taken))
     return Dataset(
         as_frame(contents.values, ids, genes.index),
         y,
         groups,
         batches,
-        _with_numbers(contents.samples.set_axis(ids), [f.name for f in factors.values()]),
+        _with_numbers(about, taken),
         _with_numbers(genes, ["id"]),
         tuple(contents.notes),
+        pd.DataFrame({c.name: c.to_numpy() for c in columns}, ids) if columns else None,
     )
 
 
@@ -195,6 +214,9 @@ def _choose(
     """Leave out the samples not chosen, and return the label, group and batch of the others."""
     notes = contents.notes
     factors = {role: labels.column_of(contents, name, role) for role, name in names.items() if name}
+    named = labels.as_list([] if classes is None else classes) + labels.as_list(merge or [])
+    gaps = {"label": labels.NO_NAME.difference(named), "group": MISSING, "batch": labels.NO_NAME}
+    factors = {role: column.mask(column.isin(gaps[role]), "") for role, column in factors.items()}
     if not exact:
         factors = {role: labels.unify(column, notes) for role, column in factors.items()}
     if "label" not in factors and (merge or classes is not None):
@@ -210,7 +232,7 @@ def _choose(
     contents.take(chosen)
     factors = {role: column[chosen] for role, column in factors.items()}
     for role, column in factors.items():
-        labels.require_filled(column, role, notes)
+        labels.require_filled(column, role)
     return factors
 
 

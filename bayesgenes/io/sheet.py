@@ -61,8 +61,10 @@ def is_id_like(cells: Sequence[str]) -> bool:
 class Sheet:
     """A table of samples, with the columns that could hold their ids in order of preference."""
 
-    def __init__(self, table: Table, id_column: str | int | None, label: str | None) -> None:
-        self.table = table
+    def __init__(
+        self, table: Table, id_column: str | int | None, label: str | None, covariates: list[str]
+    ) -> None:
+        self.table, self.covariates = table, covariates
         if id_column is not None:
             self.candidates = [table.find(id_column, "sample_id")]
             return
@@ -91,7 +93,9 @@ class Sheet:
         A gene such as ESR1 has more distinct values than the sheet's ESR1 status.
         """
         column = find_name(self.table.header, name) if name else None
-        return column is not None and len(set(cells)) <= len(set(self.table.text(column)))
+        return column is not None and (
+            name in self.covariates or len(set(cells)) <= len(set(self.table.text(column)))
+        )
 
     def refuse_respellings(self, name: str, ids: Sequence[str]) -> None:
         """Stop if ids that are not in the sheet would be, but for their spelling."""

@@ -31,12 +31,12 @@ def clean(cell: str) -> str:
     return re.sub(r"[\s\x00-\x1f]", " ", cell).strip()
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any, decimal: str | None = None) -> str:
     """Write a typed cell as a spreadsheet would show it: 7 and not 7.0, and no time at midnight."""
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, float | np.floating):
-        return "" if value != value else str(value).removesuffix(".0")
+        return "" if value != value else str(value).removesuffix(".0").replace(".", decimal or ".")
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, datetime) and value.time() == time():
@@ -176,7 +176,7 @@ class TypedTable(Table):
         super().__init__(name, header, range(len(data)), range(1, len(data) + 1), dialect, "row")
 
     def row(self, row: int) -> list[str]:
-        return [as_text(value) for value in self.data.iloc[row]]
+        return [as_text(value, self.dialect.decimal) for value in self.data.iloc[row]]
 
     def values(self, rows: Sequence[int], columns: Sequence[int]) -> Floats:
         if not self.is_numeric[list(columns)].all() or self.dialect.missing:
@@ -192,7 +192,7 @@ class TypedTable(Table):
         return [c for c in np.flatnonzero(~self.is_numeric).tolist() if is_text(self.text(c))]
 
     def _read_text(self, column: int) -> list[str]:
-        return [as_text(value) for value in self.data.iloc[:, column].tolist()]
+        return [as_text(cell, self.dialect.decimal) for cell in self.data.iloc[:, column].tolist()]
 
     def _cells(self, rows: Sequence[int], columns: Sequence[int]) -> list[str]:
         texts = [self.text(column) for column in columns]

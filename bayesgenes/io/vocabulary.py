@@ -27,6 +27,9 @@ SAMPLE_ID_COLUMNS = _keys(
 )
 ID_COLUMNS = (*GENE_ID_COLUMNS, *SAMPLE_ID_COLUMNS, "id", "name", "index")
 
+# MaxQuant puts "+" in these for decoys, contaminants and proteins seen only by a modified site.
+FLAG_COLUMNS = _keys("reverse decoy contaminant potentialcontaminant onlyidentifiedbysite")
+
 # Columns that may hold numbers (or nothing) and yet are not samples. featureCounts writes the
 # first five, and cluster programs the last.
 GENE_ANNOTATION = GENE_ID_COLUMNS + _keys(
@@ -34,6 +37,7 @@ GENE_ANNOTATION = GENE_ID_COLUMNS + _keys(
     "effectivelength gc gccontent description annotation biotype genetype total sum mean average "
     "basemean logfc log2foldchange pvalue padj fdr gweight"
 )
+GENE_ANNOTATION += FLAG_COLUMNS
 # Columns that may hold numbers (or nothing) and yet are not genes.
 SAMPLE_ANNOTATION = SAMPLE_ID_COLUMNS + _keys(
     "id class label group condition outcome status batch plate lane replicate patient patientid "

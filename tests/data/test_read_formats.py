@@ -204,3 +204,60 @@ def test_damaged_files_and_missing_libraries(write, monkeypatch, name, module, p
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=f"pip install {package}$"):
         bg.read(path)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "expected"),
+    [("# 1 0\n", "0 0 1", "110"), ("# 0 1\n", "1 1 0", "110"), ("", "1 1 0", "110")],
+)
+@pytest.mark.filterwarnings("error")
+def test_cls_codes_count_from_zero_even_if_names_are_numbers(write, names, labels, expected):
+    data = bg.read(write(GCT, "a.gct"), write(f"3 2 1\n{names}{labels}\n", "a.cls"))
+    assert data.y.tolist() == list(expected)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_series_matrix_with_breaks_and_colons_in_its_cells(write, ending):
+    key = "status (0:alive, 1:dead)"
+    text = SERIES.format(SERIES_VALUES).replace("type", key).replace("Basal", "1\r")
+    text = text.replace("age: 40", "note: seen\rat 10:30").replace("\n", ending)
+    data = bg.read(write(text, "series.txt"), label=key)
+    assert data.y.tolist() == ["1", "LumA", "Her2"]
+    assert data.samples.loc["GSM2", "note"] == "seen at 10:30"
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [
+        ("liver/abundance.tsv", "target_id length eff_length est_counts tpm", "{} 90 70.5 {} 3.5"),
+        ("liver/quant.sf", "Name Length EffectiveLength TPM NumReads", "{} 90 70.5 3.5 {}"),
+        ("liver.genes.results", "gene_id length expected_count TPM FPKM", "{} 90 {} 3.5 2.5"),
+    ],
+)
+def test_a_quantifier_writes_one_sample(write, tmp_path, name, header, row):
+    (tmp_path / "liver").mkdir()
+    text = "\n".join([header, row.format("A", 10.5), row.format("B", 0)]).replace(" ", "\t")
+    assert bg.read(write(text, name)).X.to_dict("index") == {"liver": {"A": 10.5, "B": 0}}
+
+
+@pytest.mark.parametrize("attribute", ["ABL1", "", "25"])
+def test_htseq_with_an_additional_attribute(write, attribute):
+    text = f"A\t{attribute}\t1\t1\nB\t{attribute}\t2\t3\n__no_feature\t\t90\t80\n"
+    data = bg.read(write(text, "liver.txt"))
+    assert data.X.to_dict("index") == {"liver_1": {"A": 1, "B": 2}, "liver_2": {"A": 1, "B": 3}}
+
+
+@pytest.mark.parametrize(("first", "known"), [("ENSG00000000003", None), ("A", ["A", "B", "C"])])
+def test_htseq_without_its_closing_rows_is_refused(write, first, known):
+    with pytest.raises(ValueError, match="seems to have no header"):
+        bg.read(write(f"{first}\tABL1\t1\nB\tBCR\t2\nC\tMYB\t3\n"), known_genes=known)
+
+
+@pytest.mark.parametrize(("decimal", "text_value"), [(",", 1.25), (".", 1250)])
+def test_decimal_applies_to_text_cells_and_never_to_numbers(tmp_path, decimal, text_value):
+    header, rows = ["gene", "S1", "S2"], [["A", "1,250", 2.125], ["B", 3, 4.5]]
+    for source in (
+        workbook(tmp_path / "a.xlsx", values=[header, *rows]),
+        pd.DataFrame(rows, columns=header),
+    ):
+        assert bg.read(source, decimal=decimal).X["A"].tolist() == [text_value, 2.125]

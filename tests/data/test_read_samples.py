@@ -1,9 +1,14 @@
 """Orientation, the sample sheet, labels, and the choice of samples."""
 
+import warnings
+
+import click
+import numpy as np
 import pandas as pd
 import pytest
 
 import bayesgenes as bg
+from bayesgenes.cli import files
 
 VALUES = "gene,S1,S2,S3,S4\nA,1,2,3,4\nB,5,6,7,8\n"
 SHEET = "sample,class,patient,run_day,age\nS4,c,P2,2,61\nS1,a,P1,1,NA\nS3,a,P2,1,61\nS2,b,P1,2,40\n"
@@ -48,10 +53,81 @@ def test_sheets_as_people_save_them(read, sheet):
 
 
 def test_ids_and_labels_stay_text(read):
-    data = read("gene,001,1e5\nNA,1,2\nNone,3,4\n", "sample,class\n1e5,None\n001,NA\n")
-    assert data.y.to_dict() == {"001": "NA", "1e5": "None"}
+    data = read(
+        "gene,001,1e5,NA\nNA,1,2,3\nNone,3,4,5\n", "sample,class\n1e5,None\n001,null\nNA,01\n"
+    )
+    assert data.y.to_dict() == {"001": "null", "1e5": "None", "NA": "01"}
     assert list(data.X.columns) == ["NA", "None"]
-    assert "'NA' is taken as a name" in data.summary()
+
+
+@pytest.mark.parametrize("gap", ["NA", "N/A", "#N/A", "NaN"])
+def test_na_is_a_missing_label_unless_it_is_asked_for(read, gap):
+    sheet = "#Its id\tType\n#1\t1\nSAMPLE_ID\tclass\nS1\tNA\nS2\ta\nS3\tb\nS4\tNA\n"
+    sheet = sheet.replace("NA", gap)
+    with pytest.raises(ValueError, match=r"missing for 2 samples \('S1', 'S4'\).*classes="):
+        read(sheet=sheet)
+    assert read(sheet=sheet, classes=["a", "b"]).y.to_dict() == {"S2": "a", "S3": "b"}
+    assert read(sheet=sheet, classes=["a", "b", gap]).y.tolist() == [gap, "a", "b", gap]
+    assert read(sheet=sheet, merge={gap: "north"}).y.tolist() == ["north", "a", "b", "north"]
+
+
+@pytest.mark.parametrize("role", ["group", "batch"])
+def test_na_is_never_a_patient_or_a_batch(read, role):
+    sheet = SHEET.replace("P2", "NA")
+    with pytest.raises(ValueError, match=rf"{role} .* missing for 2 samples \('S3', 'S4'\).*drop="):
+        read(sheet=sheet, exact_labels=True, **{role: "patient"})
+    assert len(read(sheet=sheet, drop={"patient": "NA"}, **{role: "patient"}).y) == 2
+    assert read(sheet=sheet).samples["patient"].isna().tolist() == [False, False, True, True]
+
+
+def test_covariates_are_numbers_or_categories(read):
+    sheet = "sample;class;age;drug\nS4;a;61,5;None\nS1;a;NA;Low\nS3;b;7;low\nS2;b;40,25;NA\n"
+    data = read(sheet=sheet, covariates=["age", "drug"])
+    expected = {"age": [np.nan, 40.25, 7, 61.5], "drug": ["Low", np.nan, "Low", "None"]}
+    pd.testing.assert_frame_equal(data.covariates, pd.DataFrame(expected, data.X.index))
+    assert "Covariates: age, drug" in data.summary()
+    assert read(sheet=sheet, covariates="age", classes="b").covariates.shape == (2, 1)
+    assert read(sheet=sheet).covariates is None
+
+
+def test_a_stray_word_among_numbers_is_refused(read):
+    sheet = SHEET.replace("NA", "unknown")
+    with pytest.raises(ValueError, match=r"'age' mixes numbers with 'unknown'.*'S1'.*missing="):
+        read(sheet=sheet, covariates="age")
+    ages = read(sheet=sheet, covariates="age", missing="unknown").covariates["age"]
+    np.testing.assert_array_equal(ages, [np.nan, 40, 61, 61])
+
+
+def test_decimal_settles_only_what_a_sheet_leaves_in_doubt(read):
+    sheet = "sample;class;mass;ph\n" + "".join(f"S{i};a;{i},250;7.{i}\n" for i in range(1, 5))
+    with pytest.raises(ValueError, match=r"'mass' of 'S1'.*ambiguous"):
+        read(sheet=sheet, covariates="mass")
+    data = read(sheet=sheet, covariates=["mass", "ph"], decimal=",")
+    assert data.covariates.loc["S2"].tolist() == [2.25, 7.2]
+
+
+@pytest.mark.parametrize("turn", [False, True])
+@pytest.mark.parametrize("listed", [[], ["purity"]])
+def test_covariates_among_the_values_are_no_genes(turn, listed):
+    values = pd.DataFrame({"purity": [0.5, 0.7, 0.9], "A": [1.5, 2, 3]}, ["S1", "S2", "S3"])
+    sheet = values[listed].assign(kind=["a", "b", "a"]).iloc[[0, 1, 2] if not listed else [0, 1]]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # S3 is not listed
+        data = bg.read(values.T if turn else values, sheet, "kind", covariates="purity")
+    assert list(data.X.columns) == ["A"]
+    assert data.covariates["purity"].tolist()[:2] == [0.5, 0.7]
+
+
+def test_the_command_line_takes_covariates(write):
+    @click.command()
+    @files.reading
+    @files.layout
+    def command(**options):
+        return files.read_data(options).covariates
+
+    given = [str(write(VALUES)), "--samples", str(write(SHEET, "sheet.csv"))]
+    assert command(given, standalone_mode=False) is None
+    given += ["--covariate", "age", "--covariate", "patient"]
+    assert command(given, standalone_mode=False).loc["S2"].tolist() == [40, "P1"]
 
 
 def test_spellings_of_a_label_are_one_class(read):
