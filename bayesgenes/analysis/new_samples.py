@@ -9,12 +9,10 @@ from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.dataset import Dataset
+from bayesgenes.data.ids import match
 from bayesgenes.data.matrix import check_matrix
 from bayesgenes.io.annotation import REPEATED
 from bayesgenes.io.labels import meaning
-
-# The "#2" of "A#2" or "A#2 (ABL1)".
-_COPY_NUMBER = r"#\d+(?= \(|$)"
 
 
 def classifier_of(model: Any) -> Any:
@@ -24,8 +22,14 @@ def classifier_of(model: Any) -> Any:
 def classify(model: Any, data: Dataset) -> pd.DataFrame:
     """Return ``diagnose`` with the probability of each class, and the true class if it is known."""
     classifier = classifier_of(model)
+    # The reader has numbered the copies of an id, which would pass for knowing which is which.
+    numbered = data.genes.get("id", data.X.columns)
+    repeated = data.genes.get(REPEATED, np.zeros(len(numbered), bool))
+    columns = np.where(
+        repeated, pd.Index(numbered).str.replace(r"#\d+$", "", regex=True), data.X.columns
+    )
     # Ids in a file are text, whatever they were in the session that saved the model.
-    X = data.X.rename(columns={str(gene): gene for gene in classifier.all_genes_})
+    X = data.X.set_axis(columns, axis=1).rename(columns={str(g): g for g in classifier.all_genes_})
     if not classifier.by_id_:
         X = data.X.set_axis(range(X.shape[1]), axis=1)
         warnings.warn("The model has no gene ids, so genes are matched by position.", stacklevel=2)
@@ -33,15 +37,6 @@ def classify(model: Any, data: Dataset) -> pd.DataFrame:
     for _, transform in getattr(model, "steps", [])[:-1]:
         is_logged |= transform.seems_logged(check_matrix(X)[0])
         X = transform.transform(X)
-    read = classifier.genes_.append(classifier.reserve_genes_)
-    read = read.intersection(X.columns)
-    if len(unsure := read.intersection(_unsure_copies(data, classifier.all_genes_))):
-        X = X.assign(**dict.fromkeys(unsure, np.nan))
-        warnings.warn(
-            f"Predicting without {name_some(unsure)}: their ids are repeated, and such copies can "
-            "be told apart only if all are there, in a file with the gene order of training.",
-            stacklevel=2,
-        )
 
     table = classifier.diagnose(X)
     with warnings.catch_warnings():
@@ -54,6 +49,7 @@ def classify(model: Any, data: Dataset) -> pd.DataFrame:
     if data.y is not None:
         table.insert(0, "class", data.y)
 
+    found = match(X.columns, classifier.all_genes_)[0][classifier.predictor_.genes]
     table["off_scale"] |= is_logged
     doubts = {
         "Over a quarter of the model's genes fit no class in {}. Are these samples on the scale of "
@@ -61,29 +57,13 @@ def classify(model: Any, data: Dataset) -> pd.DataFrame:
         "Distrust the predictions for {}: they resemble no class.": table["resembles_no_class"]
         & ~table["off_scale"],
         "None of the model's genes has a value in {}, so only the class priors were used.": (
-            X[read].isna().to_numpy().all(axis=1)
+            X.iloc[:, found[found >= 0]].isna().to_numpy().all(axis=1)
         ),
     }
     for doubt, samples in doubts.items():
         if samples.any():
             warnings.warn(doubt.format(name_some(table.index[samples])), stacklevel=2)
     return table
-
-
-def _unsure_copies(data: Dataset, trained: pd.Index) -> pd.Index:
-    """Return the genes of a file that may be other copies of their id than they were in training.
-
-    Copies are numbered in order of appearance, so sorting or filtering a file renumbers them.
-    """
-    genes, trained = data.X.columns, trained.astype(str)
-    ours, theirs = (ids.str.replace(_COPY_NUMBER, "", regex=True) for ids in (genes, trained))
-    repeated = np.asarray(data.genes.get(REPEATED, np.zeros(len(genes), bool)))
-    if not repeated.any() and (ours != genes).any():  # the file has the numbers written out
-        return genes[:0]
-    copies = theirs.value_counts().reindex(ours).to_numpy()
-    places = trained.get_indexer(genes)
-    is_reordered = (np.diff(places[places >= 0]) < 0).any()
-    return genes[(places >= 0) & ((ours.value_counts()[ours] != copies) | repeated & is_reordered)]
 
 
 def summary(table: pd.DataFrame, classes: np.ndarray) -> list[str]:

@@ -6,7 +6,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesgenes._helpers.results import Result, result
-from bayesgenes.data.matrix import Matrix, row_major
+from bayesgenes.data.matrix import Matrix, as_pandas, row_major
 
 
 @result
@@ -50,6 +50,8 @@ class Dataset(Result):
     covariates: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
+        for name in ("X", "y", "groups", "batches", "samples"):
+            object.__setattr__(self, name, as_pandas(getattr(self, name)))
         if not isinstance(self.X, pd.DataFrame):
             raise TypeError(
                 f"X must be a DataFrame, as from pd.DataFrame(X); got {type(self.X).__name__}."
@@ -78,7 +80,7 @@ class Dataset(Result):
         return self.samples.assign(**{str(self.y.name or "class"): self.y})
 
 
-def as_frame(values: Matrix, samples: pd.Index, genes: pd.Index) -> pd.DataFrame:
+def as_frame(values: Matrix, samples: pd.Index | None, genes: pd.Index) -> pd.DataFrame:
     """Put ids on a matrix without copying it. A sparse one stays sparse."""
     if not sparse.issparse(values):
         return pd.DataFrame(row_major(values), samples, genes, copy=False)

@@ -1,14 +1,18 @@
 """Gene and sample ids: telling repeats apart, ordering them and looking them up."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 import pandas as pd
 
-from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.arrays import Indices, Mask
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.symbols import bare_id
+
+# The "#2" of "A#2" or "A#2 (ABL1)".
+_COPY_NUMBER = re.compile(r"#\d+(?= \(|$)", re.MULTILINE)
 
 
 def tell_apart(ids: Iterable[Hashable]) -> pd.Index:
@@ -61,6 +65,38 @@ def locate(known: pd.Index, wanted: pd.Index) -> Indices:
             sure = (found >= 0) & ~theirs.duplicated(keep=False)
             positions[lost[sure]] = free[single][found[sure]]
     return positions
+
+
+def match(columns: pd.Index, trained: pd.Index) -> tuple[Indices, Mask]:
+    """Return the column of each training gene, or −1, and which are there but cannot be told apart.
+
+    Copies of an id are numbered in order of appearance, so sorting or filtering a table renumbers
+    them. Columns that have the numbers written out are taken at their word.
+
+    >>> match(pd.Index(["B", "A", "A"]), pd.Index(["A", "A#2", "B"]))
+    (array([-1, -1,  0]), array([ True,  True, False]))
+    """
+    source, unsure = locate(tell_apart(columns), trained), np.zeros(len(trained), bool)
+    if not columns.has_duplicates and (
+        not _has_numbers(trained[source < 0]) or _has_numbers(columns)
+    ):
+        return source, unsure
+    ours, theirs = (
+        pd.Index([bare_id(_COPY_NUMBER.sub("", str(id_))) for id_ in side.tolist()])
+        for side in (columns, trained)
+    )
+    is_copy = np.array(["#" in str(id_) for id_ in trained.tolist()]) & theirs.duplicated(
+        keep=False
+    )
+    repeated = ours[columns.duplicated()].append(theirs[is_copy])
+    copies, expected = (side.value_counts().reindex(theirs).to_numpy() for side in (ours, theirs))
+    is_reordered = (np.diff(source[source >= 0]) < 0).any()
+    unsure = theirs.isin(repeated) & (copies > 0) & ((copies != expected) | is_reordered)
+    return np.where(unsure, -1, source), unsure
+
+
+def _has_numbers(ids: pd.Index) -> bool:
+    return bool(_COPY_NUMBER.search("\n".join(map(str, ids.tolist()))))
 
 
 def find(known: pd.Index, wanted: Iterable[Hashable] | str, argument: str) -> Indices:

@@ -1,7 +1,7 @@
 """Check users' input once, and turn it into the plain arrays that everything else reads."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -21,6 +21,30 @@ Matrix = Any
 LARGEST_VALUE = 1e100
 
 _CELLS_PER_COPY = 2**15  # a block that stays in the processor's cache while it is transposed
+
+
+class WithIds(np.ndarray):
+    """An array that takes the ids of its rows to the next step of a pipeline.
+
+    ``Pipeline.score`` shows y to the last step alone. Slices and copies have no ids.
+    """
+
+    samples: pd.Index | None = None
+
+    def __new__(cls, values: Floats, samples: pd.Index) -> Self:
+        array = values.view(cls)
+        array.samples = samples
+        return array
+
+    def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False) -> Any:
+        return array[()] if scalar else np.asarray(array)
+
+
+def sample_ids(X: Any) -> pd.Index | None:
+    """Return the ids of X's rows, if it has any."""
+    if isinstance(X, WithIds):
+        return X.samples
+    return X.index if isinstance(X, pd.DataFrame) else None
 
 
 def has_named_columns(X: Any) -> bool:
@@ -45,6 +69,12 @@ def as_pandas(data: Any) -> Any:
     if len(types) == 1 and types.pop().is_numeric():
         return pd.DataFrame(other.to_numpy(), columns=other.columns, copy=False)
     return pd.DataFrame({column.name: as_pandas(column) for column in other.iter_columns()})
+
+
+def frame_like(X: Any, values: Matrix, genes: pd.Index) -> Any:
+    """Return values in a frame of the library that X is from, which is not pandas."""
+    library = _wrapped(X).implementation
+    return nw.from_numpy(dense(values), [*map(str, genes)], backend=library).to_native()
 
 
 def _wrapped(data: Any) -> Any:
@@ -154,8 +184,8 @@ def aligned(X: Any, values: Any, samples: pd.Index, argument: str) -> Any:
     if isinstance(values, Mapping):
         columns = {k: aligned(X, v, samples, f"{argument}[{k!r}]") for k, v in values.items()}
         return pd.DataFrame(columns, samples)
-    if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
-        return _align(values, samples, argument)
+    if (rows := sample_ids(X)) is not None and isinstance(values, pd.Series | pd.DataFrame):
+        values = _align(values, rows, argument)
     table = as_pandas(values)
     if not isinstance(table, pd.Series | pd.DataFrame):
         keeps_types = isinstance(table, list | tuple | pd.Index | pd.api.extensions.ExtensionArray)
@@ -226,4 +256,4 @@ def _align(values: Any, samples: pd.Index, argument: str) -> Any:
                 f"another order. Pass {argument}.loc[X.index] to match by id, or "
                 f"{argument}.to_numpy() to match by position."
             )
-    return values.iloc[values.index.get_indexer(samples)].set_axis(samples)
+    return values.iloc[values.index.get_indexer(samples)]

@@ -1,74 +1,58 @@
-"""What every estimator shares: remembering the training genes, and matching new data to them."""
+"""What the estimators that learn from labels share: reading new samples, and scoring them."""
 
-import warnings
 from collections.abc import Iterator
-from typing import Any
+from inspect import signature
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes._helpers.results import name_some
-from bayesgenes.data import ids
-from bayesgenes.data.matrix import check_matrix, dense
+from bayesgenes.data.columns import ByGene
+from bayesgenes.data.matrix import aligned, dense
 from bayesgenes.training.view import CELLS_PER_BLOCK
 
 
-class GeneEstimator(BaseEstimator):
-    """An estimator that takes NaN and sparse input, and matches columns by id."""
+class GeneEstimator(ByGene):
+    """An estimator that learns from labels, and reads new samples a few at a time."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.target_tags.required = True
         return tags
-
-    def _remember(self, genes: pd.Index, by_id: bool) -> None:
-        self.all_genes_, self.by_id_, self.n_features_in_ = genes, by_id, len(genes)
-        self.__dict__.pop("feature_names_in_", None)
-        if genes.inferred_type == "string":
-            self.feature_names_in_ = genes.to_numpy(object)
 
     def _match(self, X: Any, required: Indices) -> "NewData":
         """Check new data, in which only the ``required`` training genes have to be present."""
-        check_is_fitted(self)
-        name = type(self).__name__
-        if not (self.by_id_ and isinstance(X, pd.DataFrame)):
-            values, _, samples = check_matrix(X)
-            if values.shape[1] != self.n_features_in_:
-                raise ValueError(
-                    f"X has {values.shape[1]} features, but {name} is expecting "
-                    f"{self.n_features_in_} features as input. Genes are matched by id only if "
-                    "both the training data and the new data are DataFrames."
-                )
-            if hasattr(self, "feature_names_in_"):
-                warnings.warn(
-                    f"X does not have valid feature names, but {name} was fitted with feature "
-                    "names. Its columns are taken to be in the training order.",
-                    stacklevel=4,
-                )
-            return NewData(values, samples, None, self.n_features_in_)
+        return NewData(*self._columns(X, required, required), self.n_features_in_)
 
-        columns = ids.tell_apart(X.columns)
-        if columns.equals(self.all_genes_):
-            return NewData(check_matrix(X)[0], X.index, None, self.n_features_in_)
-        source = ids.locate(columns, self.all_genes_)
-        if (absent := required[source[required] < 0]).size:
-            turned = X.index.isin(self.all_genes_[absent]).any() and X.index.dtype.kind != "i"
-            raise ValueError(
-                f"X lacks genes that {name} needs: {name_some(self.all_genes_[absent])}. "
-                + (
-                    "They are among its rows: pass X.T."
-                    if turned
-                    else f"Its columns look like {name_some(columns[:3])}. To predict without a "
-                    "gene, add it as a column of NaN."
-                )
-            )
-        present = np.flatnonzero(source >= 0)
-        values = check_matrix(X.iloc[:, source[present]])[0]
-        return NewData(values, X.index, present, self.n_features_in_)
+
+class GeneClassifier(ClassifierMixin, GeneEstimator):
+    """A classifier whose ``score`` matches labels to samples as ``fit`` does."""
+
+    __metadata_request__score: ClassVar = {"groups": True, "batches": True, "covariates": True}
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        batches: Any = None,
+        covariates: Any = None,
+    ) -> float:
+        """Return the share of samples that are classified rightly."""
+        design = {"groups": groups, "batches": batches, "covariates": covariates}
+        used = design.keys() & signature(self.predict).parameters
+        predicted = self.predict(X, **{key: design[key] for key in used if design[key] is not None})
+        rows = pd.RangeIndex(len(predicted))
+        if sample_weight is not None:
+            sample_weight = aligned(X, sample_weight, rows, "sample_weight")
+        labels = aligned(X, y, rows, "y").infer_objects()
+        return accuracy_score(labels, predicted, sample_weight=sample_weight)
 
 
 class NewData:

@@ -4,14 +4,15 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.names import name_of
 from bayesgenes._helpers.results import name_some
+from bayesgenes.data.columns import Step
+from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import check
 from bayesgenes.inference.settings import resolve
 from bayesgenes.outliers.thompson import Thompson
@@ -24,7 +25,7 @@ REPLACEMENTS = ("mean", "clip", "nan")
 FEWEST_OFF_SCALE = 5
 
 
-class OutlierFilter(OneToOneFeatureMixin, TransformerMixin, GeneEstimator):
+class OutlierFilter(Step, OneToOneFeatureMixin, GeneEstimator):
     """Replace outliers and missing values, for classifiers that cannot leave a value out.
 
     ``fit`` drops outliers as ``NaiveBayes`` does, and learns a range for each gene: it spans the
@@ -76,11 +77,11 @@ class OutlierFilter(OneToOneFeatureMixin, TransformerMixin, GeneEstimator):
         self.low_, self.high_ = _ranges(training)
         self.mean_ = training.moments.blind()[1]
         self.settings_ = {"outliers": name_of(settings.outliers)}
-        self._remember(data.genes, isinstance(X, pd.DataFrame))
+        self._remember(data.genes, has_named_columns(X))
         return self
 
     def transform(self, X: Any) -> Any:
-        """Return a copy of X with its genes in the training order, matched by id in a DataFrame."""
+        """Return a copy of X with its genes in the training order, matched by id in a frame."""
         check_is_fitted(self)
         new, parts, off_scale = self._match(X, np.arange(self.n_features_in_)), [], []
         for rows in new.chunks():
@@ -100,9 +101,9 @@ class OutlierFilter(OneToOneFeatureMixin, TransformerMixin, GeneEstimator):
                 "bad arrays, or not on the scale of the training data?",
                 stacklevel=3,
             )
-        if len(parts) == 1:
-            return parts[0]
-        return sparse.vstack(parts, "csr") if sparse.issparse(new.values) else np.vstack(parts)
+        if len(parts) > 1:
+            parts = [sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)]
+        return self._output(parts[0], X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

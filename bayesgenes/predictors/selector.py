@@ -3,18 +3,19 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arrays import Mask
 from bayesgenes._helpers.seeds import RandomState
+from bayesgenes.data.columns import Step
+from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import check
 from bayesgenes.predictors.matching import GeneEstimator
 from bayesgenes.predictors.naive_bayes import NaiveBayes
 
 
-class GeneSelector(SelectorMixin, GeneEstimator):
+class GeneSelector(Step, SelectorMixin, GeneEstimator):
     """Keep the genes that ``NaiveBayes`` with the same parameters would choose.
 
     Outliers are dropped while choosing, but the values pass through unchanged, in the order of the
@@ -62,13 +63,13 @@ class GeneSelector(SelectorMixin, GeneEstimator):
         predictor = learner.learn(learner.settings.training(data))
         self.positions_ = predictor.genes[: predictor.n_chosen]
         self.genes_, self.settings_ = data.genes[self.positions_], learner.settings.names()
-        self._remember(data.genes, isinstance(X, pd.DataFrame))
+        self._remember(data.genes, has_named_columns(X))
         return self
 
     def transform(self, X: Any) -> Any:
-        """Return the chosen genes, matched by id if X is a DataFrame."""
+        """Return the chosen genes, matched by id if X has named columns."""
         chosen = self.get_support(indices=True)
-        return self._match(X, chosen).columns(chosen)
+        return self._output(self._match(X, chosen).columns(chosen), X)
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)

@@ -4,17 +4,15 @@ from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import best
-from bayesgenes.data.matrix import dense
+from bayesgenes.data.matrix import dense, has_named_columns
 from bayesgenes.design.study import check
 from bayesgenes.inference.settings import resolve
 from bayesgenes.models.plug_ins import PlugInFit
-from bayesgenes.predictors.matching import GeneEstimator
+from bayesgenes.predictors.matching import GeneClassifier
 from bayesgenes.predictors.naive_bayes import check_sizes
 from bayesgenes.training.view import Training
 
@@ -32,7 +30,7 @@ class Ballot(NamedTuple):
     boundaries: Floats
 
 
-class WeightedVoting(ClassifierMixin, GeneEstimator):
+class WeightedVoting(GeneClassifier):
     """Let each chosen gene vote, in proportion to its signal-to-noise ratio.
 
     A gene with class means m₀, m₁ and SDs s₀, s₁ casts the vote a·(x − b), where
@@ -86,7 +84,7 @@ class WeightedVoting(ClassifierMixin, GeneEstimator):
         self.positions_ = best(weightiest, k * len(self.ballots_), lambda: training.gene_ranks)
         self.genes_, self.classes_ = data.genes[self.positions_], data.classes
         self.class_count_ = training.class_counts
-        self._remember(data.genes, isinstance(X, pd.DataFrame))
+        self._remember(data.genes, has_named_columns(X))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

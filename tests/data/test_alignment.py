@@ -72,3 +72,10 @@ def test_a_column_of_dates_is_named(frame, cells):
     for columns in ({"gene": X.iloc[:, 0].to_numpy()}, {}):
         with pytest.raises(ValueError, match="column 'collected' has Time"):
             check_matrix(frame({**columns, "collected": cells.to_numpy()}))
+
+
+@pytest.mark.parametrize("frame", LIBRARIES)
+def test_a_dataset_takes_other_libraries(frame):
+    data = bg.Dataset(frame(X.to_dict("list")), pl.Series(list(y)))
+    assert data.X.to_dict("list") == X.to_dict("list")
+    assert data.summary() == bg.Dataset(X, y).summary()

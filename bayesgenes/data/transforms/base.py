@@ -7,15 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import OneToOneFeatureMixin
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.results import name_some
-from bayesgenes.data import ids
+from bayesgenes.data.columns import ByGene, Step
 from bayesgenes.data.dataset import as_frame
-from bayesgenes.data.matrix import Matrix, check_matrix
+from bayesgenes.data.matrix import Matrix, check_matrix, frame_like, has_named_columns
 from bayesgenes.data.scale import LARGEST_LOG
 
 # The highest raw value is tens to thousands of times the mean, and the highest logarithm 2 to 10.
@@ -23,10 +21,10 @@ from bayesgenes.data.scale import LARGEST_LOG
 _FLATTER = 2.5
 
 
-class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
+class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
     """Base of the transformers. They never see labels, and treat each new sample on its own.
 
-    A DataFrame comes back as a DataFrame with the same ids, and NaN stays NaN. The columns of new
+    A frame comes back as a frame with the same ids, and NaN stays NaN. The columns of new
     data are matched by id and returned in the order of training. Genes that were not in training
     are dropped; genes that the new data lacks stay absent, and up to half may.
     """
@@ -49,33 +47,18 @@ class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
         """Learn from training samples, of shape (n_samples, n_genes). ``y`` is ignored."""
         values, genes, _ = check_matrix(X)
         self._learn(values.astype(np.float64, copy=False))
-        return self.set_genes(genes)
+        return self.set_genes(genes, has_named_columns(X))
 
-    def set_genes(self, genes: pd.Index) -> Self:
+    def set_genes(self, genes: pd.Index, by_id: bool = False) -> Self:
         """Record the genes of the training data."""
-        self.genes_, self.n_features_in_ = genes, len(genes)
-        if genes.inferred_type == "string":
-            self.feature_names_in_ = genes.to_numpy(dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self._remember(genes, by_id or not isinstance(genes, pd.RangeIndex))
+        self.genes_ = genes
         return self
 
     def transform(self, X: Any) -> Any:
         """Return the transformed values, like ``X``."""
-        check_is_fitted(self)
-        values, genes, samples = check_matrix(X)
-        known = np.arange(self.n_features_in_)
-        by_id = not isinstance(self.genes_, pd.RangeIndex) or genes.inferred_type == "integer"
-        if isinstance(X, pd.DataFrame) and by_id:
-            if not genes.equals(self.genes_):
-                columns = self._match(genes)
-                known = np.flatnonzero(columns >= 0)
-                values, genes = values[:, columns[known]], self.genes_[known]
-        elif len(genes) != self.n_features_in_:
-            raise ValueError(
-                f"X has {len(genes)} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        values, samples, present = self._columns(X, np.arange(0))
+        known = np.arange(self.n_features_in_) if present is None else present
         if self.seems_logged(values):
             warnings.warn(
                 "These values look like logarithms, but the model was fitted to values that were "
@@ -83,7 +66,16 @@ class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
                 stacklevel=3,
             )
         values = self._apply(values.astype(np.float64, copy=False), known)
-        return as_frame(values, samples, genes) if isinstance(X, pd.DataFrame) else values
+        if self._container() != "default" and present is not None:
+            # ``set_output`` promises the columns of training.
+            frame = as_frame(values, samples, pd.Index(known))
+            values = check_matrix(frame.reindex(columns=range(self.n_features_in_)))[0]
+        if self._container() != "default" or not has_named_columns(X):
+            return self._output(values, X)
+        genes = self.genes_[known] if self.by_id_ or present is not None else None
+        if isinstance(X, pd.DataFrame):
+            return as_frame(values, samples, X.columns if genes is None else genes)
+        return values if genes is None else frame_like(X, values, genes)
 
     def seems_logged(self, values: Matrix) -> bool:
         """Tell whether values are small and far flatter than those of training.
@@ -97,18 +89,15 @@ class Transform(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
         mean = np.nansum(np.abs(cells)) / (np.prod(values.shape) - np.isnan(cells).sum())
         return bool(levels.max() * mean > _FLATTER * top * levels.mean())
 
-    def _match(self, genes: pd.Index) -> Indices:
-        columns = ids.locate(genes, self.genes_)
+    def _goes_by_id(self, columns: pd.Index) -> bool:
+        # A stored transformer does not know whether genes 0, 1, 2, ... were ids or positions.
+        return self.by_id_ or columns.inferred_type == "integer"
+
+    def _require(self, X: pd.DataFrame, has: np.ndarray, required: Indices) -> None:
         # A sample is normalised by its bulk of unchanged genes, which a set of markers lacks.
-        if (columns < 0).mean() > 0.5:
+        if has.mean() < 0.5:
             raise ValueError(
                 f"{type(self).__name__} normalises each sample by all its genes, but X has only "
-                f"{(columns >= 0).sum():,} of the {len(columns):,} it was fitted on; it lacks "
-                f"{name_some(self.genes_[columns < 0])}. Pass the whole matrix, with the same ids."
+                f"{has.sum():,} of the {len(has):,} it was fitted on; it lacks "
+                f"{name_some(self.genes_[~has])}. Pass the whole matrix, with the same ids."
             )
-        return columns
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
