@@ -10,15 +10,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.results import name_some
+from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import Checked, check
 from bayesgenes.inference.settings import Settings
 from bayesgenes.predictors.calibration import log_posterior
-from bayesgenes.predictors.matching import GeneEstimator, NewData
+from bayesgenes.predictors.matching import GeneClassifier, NewData
 from bayesgenes.predictors.novelty import Novelty
 from bayesgenes.training.view import Training
 
@@ -76,7 +76,7 @@ class Learner(ABC):
         """Learn everything from these samples alone."""
 
 
-class Classifier(ClassifierMixin, GeneEstimator, ABC):
+class Classifier(GeneClassifier, ABC):
     """Base of ``NaiveBayes`` and ``ModelAverage``."""
 
     # With scikit-learn's metadata routing on, groups reach the inner folds without being asked for.
@@ -94,7 +94,7 @@ class Classifier(ClassifierMixin, GeneEstimator, ABC):
         self.predictor_ = learner.learn(training)
         self.novelty_ = Novelty.learn(training, self.predictor_.genes[:NOVELTY_GENES])
         self.classes_, self.settings_ = data.classes, learner.settings.names()
-        self._remember(data.genes, isinstance(X, pd.DataFrame))
+        self._remember(data.genes, has_named_columns(X))
         return self
 
     @property

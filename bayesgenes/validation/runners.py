@@ -5,33 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from sklearn import config_context, get_config
-from sklearn.base import clone
-from sklearn.model_selection import (
-    GroupKFold,
-    GroupShuffleSplit,
-    LeaveOneGroupOut,
-    LeavePGroupsOut,
-    StratifiedGroupKFold,
-)
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import name_some
+from bayesgenes.data.dataset import as_frame
+from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import Checked
 from bayesgenes.predictors.base import Classifier, Learner
 from bayesgenes.training.view import Training
+from bayesgenes.validation.foreign import Foreign
 from bayesgenes.validation.predictions import Outcome, OutOfFold
 from bayesgenes.validation.splits import Fold
-
-_GROUP_SPLITTERS = (
-    GroupKFold, GroupShuffleSplit, LeaveOneGroupOut, LeavePGroupsOut, StratifiedGroupKFold
-)  # fmt: skip
 
 
 class Runner(ABC):
@@ -78,11 +63,7 @@ def bind(classifier: Any, data: Checked, X: Any, seed: int, like: Training | Non
     """Return the runner for a classifier, sharing the sums and sorting of ``like`` if given."""
     if is_ours(classifier):
         return OurRunner(classifier.learner(data), type(classifier).__name__, data, like)
-    if isinstance(classifier, type) or not hasattr(classifier, "predict"):
-        raise ValueError(
-            f"The classifier must be an instance with fit and predict; got {classifier!r}."
-        )
-    return ForeignRunner(classifier, data, isinstance(X, pd.DataFrame), seed)
+    return ForeignRunner(classifier, data, has_named_columns(X), seed)
 
 
 def is_ours(classifier: Any) -> bool:
@@ -104,62 +85,16 @@ class OurRunner(Runner):
 
 
 class ForeignRunner(Runner):
-    """Clones, fits and calls a scikit-learn classifier on the values and labels as given."""
-
-    def __init__(self, classifier: Any, data: Checked, as_frame: bool, seed: int) -> None:
-        self.classifier, self.as_frame = clone(classifier), as_frame
-        # Unseeded steps would make the result depend on the workers' timing.
-        parameters = self.classifier.get_params()
-        unseeded = [p for p, v in parameters.items() if p.endswith("random_state") and v is None]
-        self.classifier.set_params(**dict.fromkeys(unseeded, seed))
-        self.training, self.description = Training(data), " ".join(repr(classifier).split())
-        self.config = get_config()  # which scikit-learn keeps by thread, so workers lack it
+    def __init__(self, classifier: Any, data: Checked, named: bool, seed: int) -> None:
+        self.foreign, self.named = Foreign(classifier, seed), named
+        self.training, self.description = Training(data), self.foreign.description
 
     def predict(self, training: Training, fold: Fold) -> Outcome:
-        with config_context(**self.config):
-            return self._predict(training, fold)
-
-    def _predict(self, training: Training, fold: Fold) -> Outcome:
         data, train = training.data, training.without(fold.left_out).rows
-        fitted = clone(self.classifier)
-        keywords = (
-            {} if data.groups is None else dict.fromkeys(_group_routes(fitted), data.groups[train])
-        )
-        fitted.fit(self._rows(data, train), data.classes[data.y[train]], **keywords)
+        (X_train, known), (X_test, new) = (self._rows(data, rows) for rows in (train, fold.test))
+        labels = data.classes[data.y[train]]
+        return Outcome(*self.foreign.predict(X_train, labels, X_test, data.classes, known, new))
 
-        X_test, codes = self._rows(data, fold.test), pd.Index(data.classes)
-        predicted = codes.get_indexer(fitted.predict(X_test))
-        if (predicted < 0).any():
-            raise ValueError(f"{self.description} predicts values that are not classes of y.")
-        score = np.full((len(predicted), len(codes)), -np.inf)
-        has_probabilities = hasattr(fitted, "predict_proba")
-        seen = codes.get_indexer(getattr(fitted, "classes_", codes))
-        if has_probabilities:
-            with np.errstate(divide="ignore"):
-                score[:, seen] = np.log(fitted.predict_proba(X_test))
-        elif hasattr(fitted, "decision_function"):
-            margin = fitted.decision_function(X_test)
-            score[:, seen] = np.column_stack([-margin, margin]) if margin.ndim == 1 else margin
-        else:
-            score = np.eye(len(codes))[predicted]
-        return Outcome(predicted, score, has_probabilities)
-
-    def _rows(self, data: Checked, rows: Indices) -> Floats | pd.DataFrame:
-        if not self.as_frame:
-            return data.X[rows]
-        build = pd.DataFrame.sparse.from_spmatrix if sparse.issparse(data.X) else pd.DataFrame
-        return build(data.X[rows], index=data.samples[rows], columns=data.genes)
-
-
-def _group_routes(estimator: Any) -> list[str]:
-    """Return the keywords of ``fit`` through which groups reach an estimator's inner folds."""
-    routing = get_config()["enable_metadata_routing"]
-    if routing and get_routing_for_object(estimator).consumes("fit", ["groups"]):
-        return ["groups"]
-    if isinstance(estimator, Pipeline) and not routing:
-        return [
-            f"{name}__{route}" for name, step in estimator.steps for route in _group_routes(step)
-        ]
-    takes_groups = hasattr(estimator, "fit") and has_fit_parameter(estimator, "groups")
-    splits_by_group = isinstance(getattr(estimator, "cv", None), _GROUP_SPLITTERS)
-    return ["groups"] if takes_groups or splits_by_group else []
+    def _rows(self, data: Checked, rows: Indices) -> tuple[Any, dict[str, Any]]:
+        X = as_frame(data.X[rows], data.samples[rows], data.genes) if self.named else data.X[rows]
+        return X, {} if data.groups is None else {"groups": data.groups[rows]}
