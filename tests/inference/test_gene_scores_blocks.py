@@ -133,9 +133,8 @@ def test_row_order_and_names_change_nothing():
     y, groups, batches = design("everything")
     X = pd.DataFrame(draw(y, groups, batches, 40))
     expected, rows = bg.score_genes(X, y, groups=groups, batches=batches), np.arange(len(y))[::-1]
-    found = bg.score_genes(
-        X.iloc[rows], 1 - y[rows], groups=pd.Series(-groups), batches=pd.Series(-batches)
-    )
+    sheet = pd.DataFrame({"groups": -groups, "batches": -batches}).rename_axis("sample")
+    found = bg.score_genes(X.iloc[rows], 1 - y[rows], **sheet)
     assert np.allclose(found["log_bf"], expected["log_bf"])
     assert np.allclose(found["effect_low"], -expected["effect_high"])
 
