@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesgenes._helpers.caches import numba_cache
+
 Floats = NDArray[Any]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -30,8 +32,10 @@ def compiled_sums(function: Function) -> Function:
 
 
 def _compile(function: Any, liberties: set[str]) -> Any:
-    options: Any = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": liberties}
-    return numba.njit(**options)(function)
+    options: Any = {"nogil": True, "error_model": "numpy", "fastmath": liberties}
+    loop = numba.njit(**options)(function)
+    loop._cache = numba_cache(function)  # cache=True does this, with a cache that can raise
+    return loop
 
 
 def read_only(array: Floats) -> Floats:
