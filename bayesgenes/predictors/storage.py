@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,13 +17,13 @@ from bayesgenes.io.writes import write_together
 from bayesgenes.predictors import schema
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.base import Classifier
-from bayesgenes.predictors.encoding import NotStorable, decode, encode
+from bayesgenes.predictors.encoding import MOST_ITEMS, NotStorable, decode, encode
 from bayesgenes.predictors.naive_bayes import NaiveBayes
 
 FORMAT, VERSION = "bayesgenes model", 2
 
 _CLASSIFIERS: dict[str, type[Classifier]] = {"NaiveBayes": NaiveBayes, "ModelAverage": ModelAverage}
-_DAMAGE = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
+_DAMAGE = LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError
 
 
 def save_model(model: Any, path: str | PathLike[str]) -> None:
@@ -41,7 +42,6 @@ def save_model(model: Any, path: str | PathLike[str]) -> None:
     Examples
     --------
     >>> import tempfile
-    >>> import numpy as np
     >>> import bayesgenes as bg
     >>> data = bg.simulate(n_genes=100)
     >>> fitted = bg.NaiveBayes(k=5).fit(data.X, data.y)
@@ -158,8 +158,20 @@ def _rebuild(stored: dict[str, Any]) -> Any:
     classifier._remember(classifier.all_genes_, classifier.by_id_)
     if name is None:
         return classifier
-    steps = [(step["step"], transforms.from_dict(step)) for step in stored["transforms"]]
+    steps = [(step["step"], _transform(step)) for step in stored["transforms"]]
     return Pipeline([*steps, (name, classifier)])
+
+
+def _transform(stored: dict[str, Any]) -> Any:
+    """Rebuild a transform, and try it on a flat sample, which any sound one can take."""
+    transform = transforms.from_dict(stored)
+    if transform.n_features_in_ > MOST_ITEMS:
+        raise ValueError(f"its {stored['kind']} has too many genes")
+    with np.errstate(all="ignore"):
+        flat = transform.transform(np.full((1, transform.n_features_in_), 1000.0))
+    if not np.isfinite(flat).all():
+        raise ValueError(f"its {stored['kind']} does not give numbers")
+    return transform
 
 
 def _dumps(value: Any, sort_keys: bool = False) -> str:

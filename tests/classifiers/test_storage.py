@@ -243,6 +243,18 @@ def test_nonsense_with_a_valid_checksum_is_refused(keys, value, message, path):
         bg.load_model(path)
 
 
+@pytest.mark.parametrize(("key", "value"), [("noise_", -1), ("noise_", 0), ("genes", 10**12)])
+def test_a_spoilt_transform_is_refused(key, value, path):
+    bg.save_model(make_pipeline(bg.LogIntensity(), bg.NaiveBayes(3)).fit(COUNTS, y), path)
+    document = json.loads(path.read_text())
+    (step,) = document["model"]["transforms"]
+    step["learnt"]["reference_"] = [0] * 30 if key == "noise_" else 0
+    (step if key in step else step["learnt"])[key] = value
+    write_with_checksum(document, path)
+    with pytest.raises(ValueError, match="is damaged: its LogIntensity"):
+        bg.load_model(path)
+
+
 def spoilings(part):
     """Spoil one value of the part at a time, in place, and yield which."""
     for key, value in list(part.items()):
