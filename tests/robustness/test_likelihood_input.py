@@ -5,7 +5,17 @@ import pymc as pm
 import pytest
 
 import bayesgenes as bg
+from bayesgenes.robustness.likelihoods.columns import Columns
+from bayesgenes.robustness.likelihoods.families import BUILT_IN
 from bayesgenes.robustness.likelihoods.graph import graph_of
+
+
+def test_a_genes_density_is_the_same_beside_other_genes():
+    rng, graph = np.random.default_rng(0), graph_of(BUILT_IN["normal"], 2)
+    columns = Columns(rng.normal(size=(8, 3)), np.arange(8) % 2, 2, 1.0, 4.0, np.ones(3))
+    theta = rng.normal(size=(3, 3))
+    alone = [graph.log_joint(columns.take([g]), theta[[g]])[0] for g in range(3)]
+    np.testing.assert_allclose(graph.log_joint(columns, theta), alone)
 
 
 def test_a_users_likelihood_gets_a_row_like_any_other(clean, compared_clean):
