@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -167,7 +168,7 @@ def _transform(stored: dict[str, Any]) -> Any:
     transform = transforms.from_dict(stored)
     if transform.n_features_in_ > MOST_ITEMS:
         raise ValueError(f"its {stored['kind']} has too many genes")
-    with np.errstate(all="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         flat = transform.transform(np.full((1, transform.n_features_in_), 1000.0))
     if not np.isfinite(flat).all():
         raise ValueError(f"its {stored['kind']} does not give numbers")

@@ -2,6 +2,7 @@ import hashlib
 import json
 import pickle
 import sys
+import warnings
 from dataclasses import replace
 from functools import reduce
 from operator import getitem
@@ -33,8 +34,9 @@ def path(tmp_path):
 
 
 def reloaded(model, path):
-    bg.save_model(model, path)
-    return bg.load_model(path)
+    with warnings.catch_warnings(action="error"):
+        bg.save_model(model, path)
+        return bg.load_model(path)
 
 
 def with_gaps(values):
