@@ -91,8 +91,9 @@ class _TransformingRunner(Runner):
     def predict(self, training: Training, fold: Fold) -> Outcome:
         if self.transform is not None:
             raw = training.data
-            fitted = clone(self.transform).fit(raw.X[training.without(fold.left_out).rows])
-            values = check_matrix(fitted.transform(raw.X))[0]
+            rows = training.without(fold.left_out).rows
+            values = clone(self.transform).learnt_from(raw.X, raw.genes, rows, raw.y[rows])
+            values = check_matrix(values)[0]
             training = Training(replace(raw, X=values), training.outliers)
         return Outcome.of(self.log_proba(training.without(fold.left_out), training.raw(fold.test)))
 

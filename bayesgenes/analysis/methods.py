@@ -16,7 +16,11 @@ def methods(found: Analysis) -> str:
     settings, data, confidence = found.settings, found._data, found._stability
     sentences = [f"The data were analysed with bayesgenes {__version__}."]
     if settings["transform"] != "none":
-        sentences.append(f"Values were transformed by {settings['transform']}, blind to class.")
+        sentences.append(f"Values were transformed by {settings['transform']}.")
+        if depth := getattr(found.model[0], "depth_", 0):
+            sentences.append(
+                f"Larger libraries were first thinned at random to {depth:,.0f} reads."
+            )
     if settings["outliers"] == "none":
         sentences.append("No values were dropped; Thompson's test served only to find bad arrays.")
     elif isinstance(test := found._resolved.outliers, Thompson):

@@ -1,5 +1,6 @@
 """Checks and choices that come before any analysis of a data set."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from bayesgenes.data.transforms import (
     choose_transform,
 )
 from bayesgenes.design.study import Checked
+from bayesgenes.models.counts import Counts
 
 TRANSFORMS: dict[str, Any] = {
     "none": lambda: None,
@@ -77,6 +79,25 @@ def blank_samples(data: Checked) -> pd.Index:
     return data.samples[signs.ravel() == 0]
 
 
+def with_reference_genes(
+    genes: Sequence[Hashable] | None, transform: Any, model: Any = None
+) -> tuple[Any, Any]:
+    """Return the transform and the model, with the genes given to the one that sizes libraries."""
+    if genes is None or not len(genes):
+        return transform, model
+    named = [genes] if isinstance(genes, str) else list(genes)
+    if model == "counts" or isinstance(model, Counts):
+        return transform, replace(Counts() if model == "counts" else model, reference_genes=named)
+    if transform in ("auto", "library-size"):
+        transform = LibrarySize()
+    if not isinstance(transform, LibrarySize):
+        raise ValueError(
+            "reference_genes= sets the library sizes of counts, so transform= must be auto or "
+            f"library-size; got {transform!r}."
+        )
+    return clone(transform).set_params(reference_genes=named), model
+
+
 def transform_for(X: pd.DataFrame, transform: Any, model: Any = None) -> tuple[Any, str]:
     """Return the unfitted transform, or None, and a sentence that says why."""
     if isinstance(transform, str) and transform == "auto":
@@ -94,14 +115,27 @@ def transform_for(X: pd.DataFrame, transform: Any, model: Any = None) -> tuple[A
     return clone(transform), f"The values are transformed by {transform!r}, as was asked."
 
 
-def transformed(X: pd.DataFrame, transform: Any) -> pd.DataFrame:
+def transformed(data: Dataset, transform: Any) -> pd.DataFrame:
     """Return all samples under a transform learnt from them. Never hold any of them out."""
-    return X if transform is None else clone(transform).fit_transform(X)
+    return data.X if transform is None else clone(transform).fit_transform(data.X, data.y)
 
 
-def on_log_scale(X: pd.DataFrame, model: Any) -> pd.DataFrame:
-    """Return transformed values for outlier tests and pictures, even if the model reads counts."""
-    return transformed(X, LibrarySize()) if expects_counts(model) else X
+def to_logs(data: Dataset, transform: Any, model: Any) -> Any:
+    """Return a fitted transform to logarithms. If the model reads counts, pictures need one."""
+    if transform is None and expects_counts(model):
+        transform = LibrarySize(reference_genes=getattr(model, "reference_genes", None))
+    return None if transform is None else clone(transform).fit(data.X, data.y)
+
+
+def depth_by_class(fitted: Any, data: Checked, thins: bool) -> str:
+    """Say how deeply each class was sequenced, if the values are counts."""
+    if not (isinstance(fitted, LibrarySize) and fitted.counted_):
+        return ""
+    depths = pd.Series(fitted.sizes_).groupby(data.classes[data.y]).agg(["median", "min", "max"])
+    each = "; ".join("{} {:,.0f} ({:,.0f} to {:,.0f})".format(*row) for row in depths.itertuples())
+    return f" Median depth by class, in reads: {each}." + (
+        f" Depth follows the class, so deeper libraries are thinned to {fitted.depth_:,.0f} reads."
+    ) * bool(thins and fitted.depth_)
 
 
 def expects_counts(model: Any) -> bool:

@@ -1,5 +1,7 @@
 """The result of ``analyze``."""
 
+import warnings
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,6 +57,7 @@ class Analysis(Result):
     model : classifier or Pipeline
         Fitted to all samples. It takes values on the scale that ``analyze`` was given.
     transform_reason : str
+        What the values were taken for and, for counts, the depth of each class.
     settings : dict
     notes : tuple of str
         What was merged or left out on reading, and every warning.
@@ -126,9 +129,16 @@ class Analysis(Result):
         """Write report.html, genes.tsv, predictions.tsv and model.json.
 
         All four replace those of an earlier run together, or none does. Other files stay. If
-        ``save_model`` refuses a custom model, use ``to_html``, ``genes`` and ``predictions``.
+        ``save_model`` refuses a custom model, a warning and the report say why, and any earlier
+        model.json is removed.
         """
         check_destination(Path(folder), FILES)
-        model = as_json(self.model)
-        texts = (self.to_html(), as_tsv(self.genes), as_tsv(self.predictions), model)
+        found, model = self, None
+        try:
+            model = as_json(self.model)
+        except ValueError as error:
+            found = replace(self, notes=(*self.notes, f"There is no model.json. {error}"))
+        texts = (found.to_html(), as_tsv(self.genes), as_tsv(self.predictions), model)
         write_together(Path(folder), dict(zip(FILES, texts, strict=True)))
+        if model is None:
+            warnings.warn(found.notes[-1], stacklevel=2)

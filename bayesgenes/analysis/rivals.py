@@ -1,10 +1,12 @@
 """Several classifiers on the same folds, each behind the transform that its model needs."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from sklearn.base import clone
+
 from bayesgenes.analysis.held_out import HeldOut
-from bayesgenes.analysis.preparation import require_enough, transform_for
+from bayesgenes.analysis.preparation import require_enough, transform_for, with_reference_genes
 from bayesgenes.data import ids
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.design.study import check
@@ -17,6 +19,7 @@ def compare_rivals(
     classifiers: Mapping[str, Classifier],
     data: Dataset,
     transform: Any,
+    reference_genes: Sequence[Hashable],
     metric: str,
     splits: Splits,
     n_jobs: int | None,
@@ -24,10 +27,12 @@ def compare_rivals(
     """Return what ``compare`` gives for pipelines, and the reasons for their transforms."""
     raw = check(data.X, data.y, data.groups)
     require_enough(raw)
-    learners = {name: classifier.learner(raw) for name, classifier in classifiers.items()}
-    runs, reasons = {}, {}
-    for name, learner in learners.items():
-        chosen, reasons[name] = transform_for(data.X, transform, learner.settings.model)
+    plans, runs, reasons = {}, {}, {}
+    for name, classifier in classifiers.items():
+        asked, model = with_reference_genes(reference_genes, transform, classifier.model)
+        plans[name] = asked, clone(classifier).set_params(model=model).learner(raw)
+    for name, (asked, learner) in plans.items():
+        chosen, reasons[name] = transform_for(data.X, asked, learner.settings.model)
         runs[name] = HeldOut(raw, chosen, splits, n_jobs).validation(learner, name)
     method = next(iter(runs.values())).method
     comparison = Comparison(metric, method, runs, ids.ranks(raw.samples), splits.seed)

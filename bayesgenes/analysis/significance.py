@@ -79,7 +79,7 @@ def signal_of(
     seed: int,
     n_jobs: int | None,
 ) -> Signal:
-    """Test values whose transform never saw the labels, so that shuffling those stays exact."""
+    """Test transformed values. Labels can only have made a transform take differences away."""
     p_gene, p_set = float(confidence.genes["p_adjusted"].min()), None
     if p_gene > 1 / (SET_PERMUTATIONS + 1):
         if data.groups is not None and isinstance(settings.model, Gaussian):

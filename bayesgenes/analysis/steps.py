@@ -1,7 +1,7 @@
 """``analyze``: every step from a labelled data set to an ``Analysis``."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,13 +12,15 @@ from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.analysis.held_out import HeldOut
+from bayesgenes.analysis.leaks import refuse_outcome_copies, with_repeats_grouped
 from bayesgenes.analysis.preparation import (
     blank_samples,
+    depth_by_class,
     labelled,
-    on_log_scale,
     require_enough,
+    to_logs,
     transform_for,
-    transformed,
+    with_reference_genes,
 )
 from bayesgenes.analysis.result import Analysis
 from bayesgenes.analysis.significance import centred, gene_permutations, signal_of
@@ -47,6 +49,8 @@ def analyze(
     data: Dataset,
     *,
     transform: Any = "auto",
+    reference_genes: Sequence[Hashable] | None = None,
+    trusted_genes: Sequence[Hashable] = (),
     k: Any = "auto",
     model: Any = "gaussian",
     outliers: Any = "auto",
@@ -69,8 +73,13 @@ def analyze(
     data : Dataset
         With ``y``. Its ``groups`` stay whole in every fold and shuffle. Its ``batches`` enter the
         evidence of each gene, labels are shuffled within them, and they are held out in turn.
+        Samples that are near copies of one another are put in one group.
     transform : "auto", "none", "log-intensity", "library-size", "quantile" or a transformer
         ``"auto"`` asks ``choose_transform``, which looks at the values and not at the labels.
+    reference_genes : list of gene ids, optional
+        Genes known not to change, which set the library sizes of a small panel of counts.
+    trusted_genes : list of gene ids
+        A gene with one value for each class is refused as a copy of the outcome, unless it is here.
     k, model, outliers, scoring, search : as in ``NaiveBayes``
     cv, repeats : as in ``cross_validate``
     random_state : int, Generator or None
@@ -91,8 +100,11 @@ def analyze(
     (True, True)
     """
     data, seed = labelled(data), as_seed(random_state)
+    data = with_repeats_grouped(data, check(data.X, data.y, data.groups))
     raw, splits = check(data.X, data.y, data.groups), Splits(cv, repeats, seed)
     require_enough(raw)
+    refuse_outcome_copies(raw, trusted_genes)
+    transform, model = with_reference_genes(reference_genes, transform, model)
     keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}
     work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
     naive = NaiveBayes(k, **keywords, **work)
@@ -112,10 +124,11 @@ def analyze(
     size = int(np.clip(STABILITY_SIZE, sizes[0], sizes[-1]))
 
     with _noting_warnings(notes):
-        X = transformed(data.X, transform)
+        logs = to_logs(data, transform, settings.model)
+        logged = data.X if logs is None else logs.transform(data.X)
+        X = data.X if transform is None else logged
         scores = score_genes(X, y, model=model, outliers=outliers, scoring=scoring, **design)
         notes += scores.attrs["notes"]
-        logged = on_log_scale(X, settings.model)
         diagnosis = find_outliers(logged, y, outliers=settings.outliers or "thompson", **design)
 
         validation = held_out.validation(learner, name)
@@ -145,7 +158,7 @@ def analyze(
 
         fitted = classifier.fit(X, y, groups)
         if transform is not None:
-            fitted = Pipeline([("transform", clone(transform).fit(data.X)), ("classifier", fitted)])
+            fitted = Pipeline([("transform", logs), ("classifier", fitted)])
 
     return Analysis(
         signal=signal,
@@ -157,7 +170,7 @@ def analyze(
         posterior=over_sets,
         selection=selection,
         model=fitted,
-        transform_reason=why,
+        transform_reason=why + depth_by_class(logs, raw, thins=transform is not None),
         settings={
             "transform": "none" if transform is None else repr(transform),
             "classifier": name,

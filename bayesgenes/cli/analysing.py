@@ -42,7 +42,14 @@ def demo(out: Path, random_state: int, n_jobs: int | None) -> None:
 @click.command()
 @files.reading
 @options.folder("Where to write the results.", required=True)
-@options.word("transform")
+@options.transform
+@click.option(
+    "--trusted-gene",
+    "trusted_genes",
+    multiple=True,
+    metavar="ID",
+    help="A gene to keep though it looks like a copy of the outcome. Repeatable.",
+)
 @options.size()
 @options.word("model")
 @options.word("outliers")
@@ -62,6 +69,7 @@ def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
     files.reserve(out, FILES)
     names = ("transform", "k", "model", "outliers", "scoring", "search", "cv", "repeats")
     settings = {name: given.pop(name) for name in (*names, "random_state", "n_jobs")}
+    settings |= {name: given.pop(name) for name in ("reference_genes", "trusted_genes")}
     settings["outliers"] = options.outlier_rule(settings["outliers"], alpha, rule)
     found = bg.analyze(files.read_data(given), **settings)
     _show(found)

@@ -25,7 +25,7 @@ ROBUSTNESS_FILES = ("estimators.tsv", "likelihoods.tsv", "likelihood_effects.tsv
 @click.command()
 @files.reading
 @options.folder("Where to write comparison.tsv.")
-@options.word("transform")
+@options.transform
 @options.size(multiple=True)
 @options.word("model", multiple=True)
 @options.word("outliers", multiple=True)
@@ -81,7 +81,7 @@ def compare(out: Path | None, **given: Any) -> None:
     help=f"Fit only this one of {', '.join(options.WORDS['likelihood'])}. Repeatable.",
 )
 @click.option("--draws", type=click.IntRange(10), default=500, help="Draws in each chain.")
-@options.word("transform")
+@options.transform
 @options.size()
 @options.word("metric")
 @options.folds
@@ -102,7 +102,7 @@ def robustness(
     a few minutes, fits a few genes with PyMC and asks which likelihood describes their values.
     """
     files.reserve(out, ROBUSTNESS_FILES)
-    from bayesgenes.analysis.preparation import transform_for, transformed
+    from bayesgenes.analysis.preparation import transform_for, transformed, with_reference_genes
     from bayesgenes.data import ids
     from bayesgenes.robustness.estimators.contenders import ESTIMATORS, contenders
 
@@ -115,9 +115,10 @@ def robustness(
         tables["estimators.tsv"] = table = found.table.rename_axis("estimator")
         files.show([*lines, found.summary()], table[COLUMNS_PRINTED])
     if only != "estimators":
-        transform, why = transform_for(data.X, plan["transform"])
+        asked = with_reference_genes(plan["reference_genes"], plan["transform"])
+        transform, why = transform_for(data.X, *asked)
         click.echo("" if tables else f"{data.summary()}\n{why}\n")
-        X = transformed(data.X, transform)
+        X = transformed(data, transform)
         if not genes:
             scores = bg.score_genes(X, data.y, groups=data.groups, batches=data.batches)
             chosen = scores.index[:GENES_FITTED]
@@ -139,7 +140,7 @@ def robustness(
 
 def _take_plan(given: dict[str, Any]) -> dict[str, Any]:
     """Take out the options of ``_compared``, which leaves those of reading."""
-    names = ("transform", "metric", "cv", "repeats", "random_state", "n_jobs")
+    names = ("transform", "reference_genes", "metric", "cv", "repeats", "random_state", "n_jobs")
     return {name: given.pop(name) for name in names}
 
 
@@ -147,6 +148,7 @@ def _compared(
     classifiers: dict[str, Any],
     data: Dataset,
     transform: str,
+    reference_genes: tuple[str, ...],
     metric: str,
     cv: int | str,
     repeats: int,
@@ -157,7 +159,9 @@ def _compared(
     from bayesgenes.validation.splits import Splits
 
     splits = Splits(cv, repeats, random_state)
-    found, reasons = compare_rivals(classifiers, data, transform, metric, splits, n_jobs)
+    found, reasons = compare_rivals(
+        classifiers, data, transform, reference_genes, metric, splits, n_jobs
+    )
     if data.batches is not None:
         reasons.append("Folds mix the batches, so these errors are for batches already seen.")
     return found, [data.summary(), *reasons, ""]

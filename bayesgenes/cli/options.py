@@ -104,6 +104,16 @@ def outlier_rule(name: str, alpha: float, rule: str) -> Any:
     return test
 
 
+transform = together(
+    word("transform"),
+    click.option(
+        "--reference-gene",
+        "reference_genes",
+        multiple=True,
+        metavar="ID",
+        help="A gene known not to change, to size a small panel of counts by. Repeatable.",
+    ),
+)
 thompson = together(
     click.option("--alpha", default=0.01, help="The level of Thompson's test."), word("rule")
 )

@@ -15,19 +15,26 @@ SAMPLES_PRINTED = 10
 @click.command()
 @files.reading
 @options.folder("Where to write the tables.")
-@options.word("transform")
+@options.transform
 @options.thompson
 @options.no_work
 @files.layout
-def outliers(out: Path | None, transform: str, alpha: float, rule: str, **reading: Any) -> None:
+def outliers(
+    out: Path | None,
+    transform: str,
+    reference_genes: tuple[str, ...],
+    alpha: float,
+    rule: str,
+    **reading: Any,
+) -> None:
     """Trace outlying values to arrays, batches and genes."""
     files.reserve(out, FILES)
-    from bayesgenes.analysis.preparation import transform_for, transformed
+    from bayesgenes.analysis.preparation import transform_for, transformed, with_reference_genes
 
     test, data = options.outlier_rule("thompson", alpha, rule), files.read_labelled(reading)
-    chosen, why = transform_for(data.X, transform)
+    chosen, why = transform_for(data.X, *with_reference_genes(reference_genes, transform))
     found = bg.find_outliers(
-        transformed(data.X, chosen), data.y, outliers=test, groups=data.groups, batches=data.batches
+        transformed(data, chosen), data.y, outliers=test, groups=data.groups, batches=data.batches
     )
     files.show([data.summary(), why, "", found.summary()], found.by_sample.head(SAMPLES_PRINTED))
     tables = zip(FILES, (found.by_sample, found.by_gene, found.by_batch), strict=True)

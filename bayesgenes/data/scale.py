@@ -1,36 +1,130 @@
-"""A quick look at the scale of the values, cheap enough to take at every fit."""
+"""What the values of a matrix are, judged from all of them and blind to the labels."""
+
+import warnings
+from enum import Enum
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.arrays import Floats, compiled, read_only
+from bayesgenes.data.matrix import Matrix
 
 # A log2 intensity or count stays below this: 2²⁵ is 33 million.
 LARGEST_LOG = 25
 # Scores and percentages stay at or below this.
-LARGEST_SCORE = 100
+_LARGEST_SCORE = 100
+# A table of counts has small ones, but a mass spectrometer reports nothing near zero.
+_FAINTEST_PEAK = 1000
+# Logged arrays reach up to twice as far above their median as below it; raw ones, 4 to 40 times.
+_RAW_SKEW = 3
+_ENSEMBL = r"ENS[A-Z]*[GT]\d{11}(?!\w)"
 
 
-def looks_like_counts(X: Floats) -> bool:
-    """Tell whether a matrix plainly holds raw counts, from at most 2,048 of its cells.
+class Kind(Enum):
+    """The kinds of values, each with the words for it."""
 
-    Counts are whole, never negative, and either large or strongly skewed. Small integer scores,
-    percentages and rounded logarithms are neither.
+    COUNTS = "raw counts"
+    ESTIMATED_COUNTS = "estimated counts"
+    TPM = "unlogged TPM or FPKM"
+    INTENSITIES = "raw intensities"
+    GAPPED_INTENSITIES = "raw intensities in which 0 means not quantified"
+    LOGS = "logarithms or standardised values"
+    OTHER = "measurements too large for logarithms, without the long upper tail of raw data"
+
+
+_REMEDIES = {
+    Kind.COUNTS: 'Use model="counts", or transform X with bg.LibrarySize() first.',
+    Kind.ESTIMATED_COUNTS: 'Use model="counts", or transform X with bg.LibrarySize() first.',
+    Kind.TPM: "Transform X with bg.LibrarySize() first.",
+    Kind.INTENSITIES: "Transform X with bg.LogIntensity() first.",
+    Kind.GAPPED_INTENSITIES: "Transform X with bg.LogIntensity(zeros_missing=True) first.",
+}
+
+
+def kind_of(X: Matrix, genes: pd.Index | None = None) -> Kind:
+    """Tell what a checked matrix holds. The order of its rows and columns plays no part.
+
+    Logarithms are known after one pass, and nearly all counts after three. The rest take a sort.
 
     Examples
     --------
-    >>> looks_like_counts(np.array([[0, 12, 3400], [1, 9, 2100]]))
-    True
-    >>> looks_like_counts(np.array([[0, 1, 2], [2, 2, 1]]))
-    False
+    >>> kind_of(np.array([[0.0, 12, 3400], [1, 9, 2100]])).name
+    'COUNTS'
     """
-    cells = X[:: len(X) // 8 + 1, :: X.shape[1] // 256 + 1]
-    return are_counts(cells[np.isfinite(cells)])
+    cells, size = X.data if sparse.issparse(X) else X.reshape(-1), X.shape[0] * X.shape[1]
+    n, fractional, large = _tally(read_only(cells))
+    # The very largest cells are set aside, or one typing error would decide.
+    slips = (size > 100) + size // 10_000
+    if n <= slips or (large <= slips and fractional > n / 2):
+        return Kind.LOGS
+    signed = (cells < 0).any()
+    if large > slips and not fractional and not signed and (cells == 1).any():
+        return Kind.COUNTS
+
+    zeros = 1 - n / (size - np.isnan(cells).sum())
+    cells = np.sort(cells[cells != 0])[: n - slips]  # NaN sorts last
+    low, middle, high = cells[(np.array([0.01, 0.5, 0.99]) * len(cells)).astype(int)]
+    top, mean = cells[-1], cells.mean(dtype=float) * (1 - zeros)
+    skewed = high > LARGEST_LOG and high - middle > _RAW_SKEW * (middle - low)
+    unread = Kind.OTHER if max(high, -low) > LARGEST_LOG else Kind.LOGS
+    floored = not zeros and low == cells[0] > 1 and np.mean(cells == low) > 0.05
+    if signed or floored or (low >= _FAINTEST_PEAK and (skewed or zeros)):
+        gapped = zeros and not signed
+        return Kind.GAPPED_INTENSITIES if gapped else Kind.INTENSITIES if skewed else unread
+    if not fractional:
+        # Evenly spread scores reach about twice their mean; counts reach many times theirs.
+        least = 2 if zeros > 0.5 else LARGEST_LOG
+        return Kind.COUNTS if top > min(_LARGEST_SCORE, max(least, 4 * mean)) else unread
+    if top <= LARGEST_LOG:
+        return Kind.LOGS
+
+    totals = np.asarray(X.sum(axis=1))
+    if np.allclose(totals, 1e6, rtol=1e-3):
+        return Kind.TPM
+    if zeros and fractional <= n / 2 and low <= LARGEST_LOG:
+        return Kind.ESTIMATED_COUNTS
+    # The estimates for a few abundant genes look just like intensities, but for their ids.
+    sequenced = genes is not None and genes.astype(str).str.match(_ENSEMBL).mean() > 0.5
+    if skewed and zeros and low > LARGEST_LOG and not sequenced:
+        return Kind.GAPPED_INTENSITIES
+    if (skewed and zeros > 0.1) or (sequenced and top > _LARGEST_SCORE):
+        # Estimates are seldom a small part of a read, and TPM add up to a million at most.
+        is_tpm = np.mean(cells < 0.5) > 0.05 and mean * X.shape[1] < 2e6
+        return Kind.TPM if is_tpm else Kind.ESTIMATED_COUNTS
+    return Kind.INTENSITIES if skewed else unread
 
 
-def are_counts(cells: Floats) -> bool:
-    """Apply the rule of ``looks_like_counts`` to all of some observed values."""
-    if not cells.size or cells.min() < 0 or (cells != np.rint(cells)).any():
-        return False
-    top = cells.max()
-    # Evenly spread values reach about twice their mean; counts reach many times theirs.
-    return bool(top > LARGEST_SCORE or top > max(LARGEST_LOG, 4 * cells.mean()))
+def check_scale(X: Matrix, genes: pd.Index, model: str, expects_counts: bool) -> None:
+    """Warn of raw values for a model of logarithms, and refuse what cannot be a model's counts."""
+    kind = kind_of(X, genes)
+    if not expects_counts and kind in _REMEDIES:
+        warnings.warn(
+            f"X looks like {kind.value}, which the {model} model fits badly. {_REMEDIES[kind]}",
+            stacklevel=4,
+        )
+    elif expects_counts and rules_out_counts(kind, X):
+        remedy = _REMEDIES.get(kind, "")
+        raise ValueError(
+            f"The {model} model needs counts, but X looks like {kind.value}. Give raw read "
+            f'counts, or use model="gaussian", which is for a log scale. {remedy}'.strip()
+        )
+
+
+def rules_out_counts(kind: Kind, X: Matrix) -> bool:
+    """Tell whether values cannot be counts. Low counts may pass for scores, but are whole."""
+    if kind is not Kind.LOGS:
+        return kind in (Kind.TPM, Kind.GAPPED_INTENSITIES)
+    return _tally(read_only(X.data if sparse.issparse(X) else X.reshape(-1)))[1] > 0
+
+
+@compiled
+def _tally(cells: Floats) -> tuple[int, int, int]:
+    """Count the cells that are neither 0 nor NaN, those with a fraction, and the large ones."""
+    n = fractional = large = 0
+    for i in range(len(cells)):
+        size = abs(cells[i])
+        n += size > 0
+        fractional += size > np.floor(size)
+        large += size > _LARGEST_SCORE
+    return n, fractional, large

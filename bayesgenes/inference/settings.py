@@ -1,6 +1,5 @@
 """The four keywords ``model``, ``outliers``, ``scoring`` and ``search``, resolved in one place."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,7 @@ import numpy as np
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.names import by_name, name_of
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.data.matrix import dense
-from bayesgenes.data.scale import looks_like_counts
+from bayesgenes.data.scale import check_scale
 from bayesgenes.design.study import Checked
 from bayesgenes.models import MODELS
 from bayesgenes.outliers.thompson import OutlierRule, Thompson
@@ -36,13 +34,8 @@ class Settings:
 
     def training(self, data: Checked) -> Training:
         """Return the training view of all samples, warning if their scale is wrong for it."""
-        sample = dense(data.X[:: len(data.y) // 8 + 1, :: len(data.genes) // 256 + 1])
-        if not getattr(self.model, "expects_counts", False) and looks_like_counts(sample):
-            warnings.warn(
-                f"X looks like raw counts, which the {name_of(self.model)} model fits badly. "
-                'Use model="counts", or transform X with bg.LibrarySize() first.',
-                stacklevel=3,
-            )
+        counts = getattr(self.model, "expects_counts", False)
+        check_scale(data.X, data.genes, name_of(self.model), counts)
         training = Training(data, self.outliers)
         # Refuse now, not after a long fit, if some step will need all the values in one array.
         if not (

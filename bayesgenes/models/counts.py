@@ -1,6 +1,6 @@
 """Read counts, as negative binomial with each sample's library size as an offset."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,21 +10,20 @@ from scipy.special import gammaln
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.results import name_some
+from bayesgenes.data.library_sizes import FEWEST_GENES, library_sizes, reference_of
+from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.models.count_caps import cap_counts
 from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
 from bayesgenes.models.dispersion_prior import DispersionPrior
-from bayesgenes.models.library_sizes import FEWEST_GENES, REFERENCE_GENES, library_sizes
 from bayesgenes.models.protocol import Fit, Model, Predictive
 from bayesgenes.training.view import Training
 
 # The dispersion prior has four parameters, and is learnt from this many genes.
 GENES_FOR_PRIOR = 600
-# Estimated counts are fractional for genes that share reads; other scales are nearly everywhere.
-MOST_FRACTIONAL = 0.5
 # No library has this many reads of a gene, and sums of such numbers would lose whole reads.
 LARGEST_COUNT = 1e15
 
-_REMEDY = 'Give raw read counts (round estimated ones), or use model="gaussian" for a log scale.'
+_REMEDY = 'Give raw read counts, or use model="gaussian" for a log scale.'
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,8 @@ class Counts(Model):
     cap : bool
         Whether to lower a gene's few highest counts to about twice the next, blind to class.
         Without that, a single wild count can pass for a marker.
+    reference_genes : list of gene ids, optional
+        Genes known not to change, which then set the sizes. For a panel in which most others may.
 
     Examples
     --------
@@ -63,6 +64,7 @@ class Counts(Model):
     effect_scale: float = 1.0
     offsets: bool = True
     cap: bool = True
+    reference_genes: Sequence[Hashable] | None = None
 
     name: ClassVar[str] = "counts"
     expects_counts: ClassVar[bool] = True
@@ -75,9 +77,9 @@ class Counts(Model):
         kept = _first_of_one(training)
         mean, fingerprint = _survey(training, kept or training.blocks())
         reference = np.empty(0, np.intp)
-        if self.offsets and np.count_nonzero(mean) >= FEWEST_GENES:
-            abundant = np.where(mean > 0, mean, -np.inf)
-            reference = best(abundant, REFERENCE_GENES, lambda: training.gene_ranks)
+        named = self.reference_genes
+        if self.offsets and (named is not None or np.count_nonzero(mean) >= FEWEST_GENES):
+            reference = reference_of(mean, training.data.genes, named)
         sizes = library_sizes(training.columns(reference), mean[reference])
         if np.isnan(sizes).any():
             raise _no_size(name_some(training.data.samples[training.rows[np.isnan(sizes)]]))
@@ -123,10 +125,11 @@ class NegativeBinomial(Predictive):
     def log_density(self, X_new: Floats) -> Floats:
         counts, for_size = X_new[:, self.genes][:, None], X_new[:, self.reference]
         values = np.hstack([counts[:, 0], for_size])
-        if (values < 0).any() or np.sum(values % 1 > 0) > MOST_FRACTIONAL * np.sum(values > 0):
+        small = np.fmax.reduce(values, axis=None, initial=0) <= LARGEST_LOG
+        if (values < 0).any() or (small and np.sum(values % 1 > 0) > np.sum(values > 0) / 2):
             raise ValueError(
-                "The model was fitted to counts, but the new values are negative or mostly "
-                "fractional. Give raw read counts, as in training."
+                "The model was fitted to counts, but the new values are negative, or small and "
+                "fractional as logarithms are. Give raw read counts, as in training."
             )
         sizes, missing = library_sizes(for_size, self.profile), np.isnan(counts)
         if (unknown := np.isnan(sizes) & ~missing.all(axis=(1, 2))).any():
@@ -186,24 +189,17 @@ def _first_of_one(training: Training) -> list[tuple[slice, Floats]]:
 
 
 def _survey(training: Training, blocks: Iterable[tuple[slice, Floats]]) -> tuple[Floats, Floats]:
-    """Refuse what are not counts; return each gene's mean, and a hash of its counts."""
+    """Refuse impossible counts; return each gene's mean, and a hash of its counts."""
     mean, fingerprint = np.empty((2, training.n_genes))
-    positive = fractional = 0
     for genes, X in blocks:
-        mean[genes], fingerprint[genes], tallies = _tally(X)
-        positive, fractional = positive + tallies[0], fractional + tallies[1]
-        if tallies[2]:
+        mean[genes], fingerprint[genes], impossible = _tally(X)
+        if impossible:
             row, column = np.argwhere((X < 0) | (X > LARGEST_COUNT))[0]
             raise ValueError(
                 f'model="counts" needs counts, but X has {X[row, column]:g} for gene '
                 f"{name_some([training.data.genes[genes][column]])} in sample "
                 f"{name_some([training.data.samples[training.rows[row]]])}. {_REMEDY}"
             )
-    if fractional > MOST_FRACTIONAL * positive:
-        raise ValueError(
-            f'model="counts" needs counts, but {fractional / positive:.0%} of the positive values '
-            f"in X are not whole numbers, as after a logarithm or normalisation. {_REMEDY}"
-        )
     return mean, fingerprint
 
 
@@ -226,15 +222,13 @@ def _no_size(which: str) -> ValueError:
 
 
 @compiled
-def _tally(X: Floats) -> tuple[Floats, Floats, tuple[int, int, int]]:
+def _tally(X: Floats) -> tuple[Floats, Floats, int]:
     total, seen, mixed = np.zeros(X.shape[1]), np.zeros(X.shape[1]), np.zeros(X.shape[1], np.int64)
-    positive = fractional = impossible = 0
+    impossible = 0
     for row in range(len(X)):
         for g in range(X.shape[1]):
             value = X[row, g] if X[row, g] == X[row, g] else 0.0
             whole = np.rint(min(max(value, 0.0), LARGEST_COUNT))
-            positive += value > 0
-            fractional += value != whole
             impossible += (value < 0) | (value > LARGEST_COUNT)
             total[g] += whole
             seen[g] += X[row, g] == X[row, g]
@@ -243,4 +237,4 @@ def _tally(X: Floats) -> tuple[Floats, Floats, tuple[int, int, int]]:
     for g in range(len(total)):
         total[g] /= max(seen[g], 1.0)
         fingerprint[g] = mixed[g] * 0x61C8864680B583EB  # Fibonacci hashing, which wraps round
-    return total, fingerprint, (positive, fractional, impossible)
+    return total, fingerprint, impossible

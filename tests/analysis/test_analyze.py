@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,11 @@ from sklearn.pipeline import make_pipeline
 
 import bayesgenes as bg
 from bayesgenes.analysis import significance
+from bayesgenes.analysis.leaks import refuse_outcome_copies
 from bayesgenes.analysis.methods import methods
 from bayesgenes.data.dataset import as_frame
+from bayesgenes.design.study import check
+from bayesgenes.models.gaussian import GaussianFit
 
 STRONG = bg.simulate(n_samples=40, n_genes=60, n_informative=4, effect=2.5)
 X, y = STRONG.X, STRONG.y
@@ -62,7 +66,7 @@ def test_six_samples_cannot_show_even_a_perfect_separation():
 
 
 @pytest.mark.parametrize("name", ["log-intensity", "library-size", "quantile"])
-@pytest.mark.filterwarnings("ignore:Over a quarter", "ignore:X looks like raw counts")
+@pytest.mark.filterwarnings("ignore:Over a quarter", "ignore:X looks like raw")
 def test_the_transform_is_learnt_inside_each_fold(name):
     values = COUNTS.mask(NOISE > 2) + 0.5
     found = analyze(values, y, transform=name)
@@ -200,3 +204,73 @@ def test_refusals_name_the_cause(data, options, message):
 def test_a_bare_matrix_is_refused():
     with pytest.raises(TypeError, match=r"bg\.Dataset\(X, y\)"):
         bg.analyze(X)
+
+
+def test_depth_that_follows_the_class_is_shown_and_is_no_signal():
+    rng = np.random.default_rng(0)
+    means = np.where(IS_B, 1, 5) * rng.lognormal(0, 2, 400) * rng.gamma(20, 0.05, (40, 400))
+    found = analyze(pd.DataFrame(rng.poisson(means), X.index), y)
+    assert not found.signal.found
+    assert found.genes["q_value"].min() > 0.05
+    assert found.validation.error > 0.3
+    depths = re.search(r"depth by class, in reads: A ([\d,]+) .*; B ([\d,]+) ", found.to_html())
+    deep, shallow = (int(depth.replace(",", "")) for depth in depths.groups())
+    assert deep / shallow == pytest.approx(5, rel=0.1)
+    assert "thinned at random" in methods(found)
+
+
+@pytest.mark.parametrize("model", ["gaussian", "counts"])
+def test_reference_genes_reach_the_transform_or_the_model(model):
+    means = 500 * np.where(IS_B & (np.arange(24) >= 3), 3, 1)
+    panel = pd.DataFrame(np.random.default_rng(0).poisson(means), X.index)
+    found = analyze(panel, y, model=model, reference_genes=[0, 1, 2], k=3, cv=2)
+    assert set(found.confirmed_genes) == set(range(3, 24))
+
+
+@pytest.mark.parametrize("codes", [(0, 1), (2.5, -7), (np.nan, 1)])
+@pytest.mark.parametrize("genes", [NOISE, COUNTS // 20])
+def test_a_copy_of_the_outcome_is_refused_by_name(genes, codes):
+    with pytest.raises(ValueError, match=r"'status'.*copy of the outcome.*trusted_genes="):
+        analyze(genes.assign(status=np.where(y == "A", *codes)), y)
+
+
+def test_real_markers_and_lucky_genes_are_no_copies_of_the_outcome():
+    rng = np.random.default_rng(0)
+    refuse_outcome_copies(check(COUNTS.assign(XIST=(y == "B") * rng.poisson(900, 40)), y), ())
+    rare, six = rng.poisson(0.4, (6, 3000)), np.repeat([0, 1], 3)
+    assert (six == rare.T).all(axis=1).any()
+    refuse_outcome_copies(check(rare, six), ())
+    found = analyze(NOISE.assign(status=y == "B"), y, trusted_genes=["status"], k=1, cv=2)
+    assert list(found.confirmed_genes) == ["status"]
+
+
+@pytest.mark.parametrize("saved", [NOISE.round(1), NOISE + 0.01 * X])
+def test_near_copies_of_samples_stay_together(saved):
+    twice = pd.concat([NOISE, saved.add_suffix("b", axis=0)])
+    found = analyze(twice, pd.Series([*y, *y], twice.index), k=10)
+    assert "40 groups" in found.summary()
+    assert "near copies" in found.summary()
+    assert not found.signal.found
+    assert found.validation.error > 0.3
+
+
+def test_a_model_that_cannot_be_stored_leaves_a_report_and_no_older_model(tmp_path):
+    class Density:
+        def __init__(self, predictive):
+            self.genes, self.log_density = predictive.genes, predictive.log_density
+
+    class MyFit(GaussianFit):
+        def predictive(self, genes):
+            return Density(super().predictive(genes))
+
+    class MyModel(bg.Gaussian):
+        def fit(self, training):
+            return MyFit(**vars(super().fit(training)))
+
+    (tmp_path / "model.json").write_text("older")
+    with pytest.warns(UserWarning, match="There is no model.json.*custom code"):
+        analyze(X, y, model=MyModel(), k=2, cv=2).save(tmp_path)
+    assert {file.name for file in tmp_path.iterdir()} == {
+        "genes.tsv", "predictions.tsv", "report.html",
+    }  # fmt: skip
+    assert "There is no model.json" in (tmp_path / "report.html").read_text("utf-8")

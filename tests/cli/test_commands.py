@@ -1,5 +1,6 @@
 import inspect
 import io
+import re
 import subprocess
 import sys
 
@@ -115,6 +116,21 @@ def test_predict_flags_logarithms_given_to_a_model_of_raw_values(transform):
     assert "look like logarithms" in result.stderr
     assert table(io.StringIO(result.stdout))["off_scale"].all()
     assert "logarithms" not in run("predict raw.json small.csv").stderr
+
+
+def test_reference_genes_and_trusted_genes_are_options():
+    is_b = (DATA.y == "B").to_numpy()[:, None]
+    means = 500 * np.where(is_b & (np.arange(24) >= 2), 3, 1)
+    panel = pd.DataFrame(np.random.default_rng(0).poisson(means), SHEET.index).add_prefix("g")
+    panel.assign(relapsed=is_b.ravel() * 1).T.to_csv("panel.tsv", sep="\t", index_label="gene")
+    given = "panel.tsv --samples sheet.tsv --label class --reference-gene g0 --reference-gene g1"
+    refusal = run(f"analyze {given} --out panel").stderr
+    assert re.search("'relapsed'.*--metadata.*--trusted-gene", refusal)
+    run(f"analyze {given} --trusted-gene relapsed -k 3 --cv 2 --out panel")
+    effects = table("panel/genes.tsv")["effect"].abs()
+    assert effects[panel.columns[2:]].median() == pytest.approx(np.log2(3), abs=0.05)
+    for command in ("outliers", "compare -k 3 --cv 2"):
+        assert "reference_genes=['g0', 'g1']" in run(f"{command} {given}").stdout
 
 
 def test_predict_never_takes_one_copy_of_a_repeated_id_for_another():

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bayesgenes as bg
 from bayesgenes.data.dataset import as_frame
-from bayesgenes.data.scale import looks_like_counts
+from bayesgenes.data.scale import Kind, kind_of
 from bayesgenes.data.transforms import (
     LibrarySize,
     LogIntensity,
@@ -98,7 +98,11 @@ def test_the_generalised_log_finds_the_noise_and_steadies_the_variance():
 
 def test_counts_per_million_dense_and_sparse():
     expected = np.log2(1 + 1e6 * COUNTS.div(COUNTS.sum(axis=1), axis=0))
-    pd.testing.assert_frame_equal(LibrarySize().fit_transform(COUNTS), expected)
+    expected = expected.rename_axis(columns=None)
+    stored = to_dict(LibrarySize(1e6).fit(COUNTS))
+    version_1 = from_dict(stored | {"learnt": {"shares_": stored["learnt"]["shares_"]}})
+    pd.testing.assert_frame_equal(version_1.transform(COUNTS), expected)
+    pd.testing.assert_frame_equal(from_dict(to_dict(version_1)).transform(COUNTS), expected)
     values = COUNTS.mask(COUNTS == 3).to_numpy()[:, :50]
     frame = as_frame(sparse.csr_matrix(values), COUNTS.index, COUNTS.columns[:50])
     logs = LibrarySize().fit_transform(frame)
@@ -142,6 +146,10 @@ def test_the_choice_of_transform(X, expected, words):
     transform, reason = choose_transform(X)
     assert repr(transform) == expected
     assert words in reason
+
+
+def looks_like_counts(X):
+    return kind_of(X.astype(float)) is Kind.COUNTS
 
 
 def test_only_counts_look_like_counts():

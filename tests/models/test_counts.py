@@ -127,8 +127,10 @@ def test_an_empty_library_is_no_evidence():
 
 def test_refuses_what_are_not_counts():
     X, y, *_ = draw((4, 4))
-    with pytest.raises(ValueError, match=r"not whole numbers.*raw read counts"):
-        fit(np.log2(X + 1), y)
+    with pytest.raises(ValueError, match=r"looks like logarithms.*raw read counts"):
+        bg.score_genes(np.log2(X + 1), y, model="counts")
+    with pytest.raises(ValueError, match=r"looks like unlogged TPM.*raw read counts.*LibrarySize"):
+        bg.score_genes(1e6 * X / X.sum(axis=1, keepdims=True), y, model="counts")
     with pytest.raises(ValueError, match="raw read counts"):
         fit(X, y).log_density(np.log2(X + 1), np.arange(3))
     table = pd.DataFrame(X).add_prefix("g").rename(index="s{}".format)

@@ -22,7 +22,7 @@ _FLATTER = 2.5
 
 
 class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
-    """Base of the transformers. They never see labels, and treat each new sample on its own.
+    """Base of the transformers. They treat each new sample on its own.
 
     A frame comes back as a frame with the same ids, and NaN stays NaN. The columns of new
     data are matched by id and returned in the order of training. Genes that were not in training
@@ -46,8 +46,16 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from training samples, of shape (n_samples, n_genes). ``y`` is ignored."""
         values, genes, _ = check_matrix(X)
-        self._learn(values.astype(np.float64, copy=False))
-        return self.set_genes(genes, has_named_columns(X))
+        return self.set_genes(genes, has_named_columns(X))._fit(values, None)
+
+    def _fit(self, X: Matrix, classes: Indices | None) -> Self:
+        self._learn(X.astype(np.float64, copy=False))
+        return self
+
+    def learnt_from(self, X: Matrix, genes: pd.Index, rows: Indices, classes: Indices) -> Matrix:
+        """Fit to some rows of a checked matrix, with their classes, and transform all of it."""
+        self.set_genes(genes)._fit(X[rows], classes)
+        return self._apply(X.astype(np.float64, copy=False), np.arange(len(genes)))
 
     def set_genes(self, genes: pd.Index, by_id: bool = False) -> Self:
         """Record the genes of the training data."""

@@ -30,6 +30,8 @@ class LogIntensity(Transform):
         median implies; without them it is the first percentile of the positive values.
     normalize : bool
         Whether to divide each sample by its brightness.
+    zeros_missing : bool
+        Whether 0 means "not quantified", as in label-free proteomics. It then becomes NaN.
 
     Attributes
     ----------
@@ -46,14 +48,21 @@ class LogIntensity(Transform):
 
     learnt = ("noise_", "reference_")
 
-    def __init__(self, noise: float | None = None, *, normalize: bool = True) -> None:
+    def __init__(
+        self, noise: float | None = None, *, normalize: bool = True, zeros_missing: bool = False
+    ) -> None:
         self.noise = noise
         self.normalize = normalize
+        self.zeros_missing = zeros_missing
+
+    def _measured(self, X: Matrix) -> Floats:
+        X = dense(X)
+        return np.where(X == 0, np.nan, X) if self.zeros_missing else X
 
     def _learn(self, X: Matrix) -> None:
         if self.noise is not None and not 0 < self.noise < np.inf:
             raise ValueError(f"noise must be a positive number or None; got {self.noise!r}.")
-        X = dense(X)
+        X = self._measured(X)
         self.noise_ = _noise_level(X) if self.noise is None else float(self.noise)
         self.reference_ = np.zeros(X.shape[1])
         if self.normalize:
@@ -64,7 +73,7 @@ class LogIntensity(Transform):
         return self.reference_ * (self.reference_.max() > LARGEST_LOG)  # or they were not raw
 
     def _apply(self, X: Matrix, genes: Indices) -> Floats:
-        X, reference = dense(X), self.reference_[genes]
+        X, reference = self._measured(X), self.reference_[genes]
         brightness = np.ones(len(X))
         if (bright := reference > 0).any():
             brightness = _row_medians(X[:, bright] / reference[bright])

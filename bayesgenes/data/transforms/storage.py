@@ -46,8 +46,13 @@ def from_dict(stored: dict[str, Any]) -> Transform:
         transform = _KINDS[stored["kind"]](**stored["parameters"])
         genes = stored["genes"]
         transform.set_genes(pd.RangeIndex(genes) if isinstance(genes, int) else pd.Index(genes))
+        learnt = stored["learnt"]
+        if set(learnt) == {"shares_"}:  # version 1 divided by the total, and thinned nothing
+            learnt = dict(
+                learnt, total_=stored["parameters"]["total"], profile_=0, depth_=0, counted_=0
+            )
         for key in transform.learnt:
-            value = np.array(stored["learnt"][key], dtype=float)
+            value = np.array(learnt[key], dtype=float)
             if value.shape not in ((), (transform.n_features_in_,)) or not np.isfinite(value).all():
                 raise ValueError(f"{key} is not one finite number for each gene")
             setattr(transform, key, value if value.ndim else float(value))

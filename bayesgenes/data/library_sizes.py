@@ -5,9 +5,15 @@ median ratio to the profile is not. Low counts are pooled before their ratio is 
 median in a shallow library would be 0.
 """
 
-import numpy as np
+from collections.abc import Hashable, Sequence
 
-from bayesgenes._helpers.arrays import Floats, compiled
+import numpy as np
+import pandas as pd
+
+from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.ranking import best
+from bayesgenes._helpers.results import name_some
+from bayesgenes.data import ids
 
 # The profile holds this many of the most abundant genes.
 REFERENCE_GENES = 2000
@@ -15,6 +21,19 @@ REFERENCE_GENES = 2000
 FEWEST_GENES = 20
 # Reads in a pool. The median of a pool's ratio is then within about 1% of its mean.
 READS_PER_POOL = 30.0
+
+
+def reference_of(mean: Floats, genes: pd.Index, named: Sequence[Hashable] | None) -> Indices:
+    """Return the genes that measure depth, most abundant first: those named, or the abundant."""
+    among = np.flatnonzero(mean) if named is None else ids.find(genes, named, "reference_genes")
+    if named is not None and not (len(among) and mean[among].all()):
+        raise ValueError(
+            f"reference_genes must name genes that have reads; got {name_some(genes[among])}, of "
+            f"which {np.sum(mean[among] == 0)} have none. Name well-expressed genes."
+        )
+    if len(among) > REFERENCE_GENES:  # sorting all the ids would cost more than all the rest
+        among = among[mean[among] >= np.partition(mean[among], -REFERENCE_GENES)[-REFERENCE_GENES]]
+    return among[best(mean[among], REFERENCE_GENES, lambda: ids.ranks(genes[among]))]
 
 
 def library_sizes(counts: Floats, profile: Floats) -> Floats:
