@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import comb
 from sklearn.metrics import pairwise_distances_chunked
 
-from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
 from bayesgenes.data.dataset import Dataset
-from bayesgenes.data.matrix import dense
+from bayesgenes.data.matrix import Matrix, dense
 from bayesgenes.data.scale import Kind, kind_of
 from bayesgenes.design.study import Checked
 
@@ -66,7 +66,9 @@ def with_repeats_grouped(data: Dataset, raw: Checked) -> Dataset:
     units = ids.ranks(raw.samples) if raw.groups is None else raw.groups
     if not (apart := units[first] != units[second]).any():
         return data
-    links = coo_array((np.ones(len(first)), (units[first], units[second])), (len(units),) * 2)
+    links = sparse.coo_array(
+        (np.ones(len(first)), (units[first], units[second])), (len(units),) * 2
+    )
     groups = connected_components(links, directed=False)[1][units]
     note = (
         f"Samples {name_some(raw.samples[np.unique([first[apart], second[apart]])])} are near "
@@ -93,8 +95,9 @@ def _near_copies(data: Checked) -> np.ndarray:
     scores = np.nan_to_num((X[rows] - np.nanmean(X, axis=0)) / sd)
     quarter = max(len(rows) // 4, 3)
 
-    def near(distances: Floats, _start: int) -> Mask:
-        return distances < NEAR * np.partition(distances, quarter, axis=1)[:, [quarter]]
+    def near(distances: Floats, _start: int) -> Matrix:
+        usual = np.partition(distances, quarter, axis=1)[:, [quarter]]
+        return sparse.csr_array(distances < NEAR * usual)
 
     chunks = pairwise_distances_chunked(scores, reduce_func=near, working_memory=64)
-    return rows[np.array(np.vstack(list(chunks)).nonzero())]
+    return rows[np.array(sparse.vstack(list(chunks)).nonzero())]

@@ -103,7 +103,9 @@ def check_scale(X: Matrix, genes: pd.Index, model: str, expects_counts: bool) ->
             f"X looks like {kind.value}, which the {model} model fits badly. {_REMEDIES[kind]}",
             stacklevel=4,
         )
-    elif expects_counts and rules_out_counts(kind, X):
+    elif expects_counts and (
+        kind in (Kind.TPM, Kind.GAPPED_INTENSITIES) or (kind is Kind.LOGS and not is_whole(X))
+    ):
         remedy = _REMEDIES.get(kind, "")
         raise ValueError(
             f"The {model} model needs counts, but X looks like {kind.value}. Give raw read "
@@ -111,11 +113,9 @@ def check_scale(X: Matrix, genes: pd.Index, model: str, expects_counts: bool) ->
         )
 
 
-def rules_out_counts(kind: Kind, X: Matrix) -> bool:
-    """Tell whether values cannot be counts. Low counts may pass for scores, but are whole."""
-    if kind is not Kind.LOGS:
-        return kind in (Kind.TPM, Kind.GAPPED_INTENSITIES)
-    return _tally(read_only(X.data if sparse.issparse(X) else X.reshape(-1)))[1] > 0
+def is_whole(X: Matrix) -> bool:
+    """Tell whether no value has a fraction. Low, even counts pass for scores, but are whole."""
+    return not _tally(read_only(X.data if sparse.issparse(X) else X.reshape(-1)))[1]
 
 
 @compiled

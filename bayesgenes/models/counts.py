@@ -216,7 +216,7 @@ def _genes_for_prior(training: Training, mean: Floats, fingerprint: Floats) -> I
 def _no_size(which: str) -> ValueError:
     return ValueError(
         f"The library size of samples {which} is unknown, because they lack nearly all the "
-        "abundant genes. Give all of a sample's genes, not only the chosen ones, or fit with "
+        "reference genes. Give all of a sample's genes, not only the chosen ones, or fit with "
         "model=bg.Counts(offsets=False)."
     )
 

@@ -67,6 +67,11 @@ def test_thinned_counts_are_those_of_a_shallower_run():
     assert shares == pytest.approx(stats.poisson.pmf(np.arange(6), 2), abs=0.015)
 
 
+def test_low_counts_that_could_be_scores_are_thinned_too():
+    X, y = counts(level=3, sd=0.1, depth=0.5)
+    assert bg.LibrarySize().fit(X, y).depth_ > 0
+
+
 def test_nothing_is_thinned_without_need_nor_for_a_failed_library():
     X = counts()[0]
     twice = pd.concat([X, X], ignore_index=True)
@@ -120,6 +125,8 @@ def test_reference_genes_size_a_panel_in_which_most_genes_change():
         bg.LibrarySize(reference_genes=["A"]).fit(X)
     with pytest.raises(ValueError, match="reference_genes must name genes that have reads"):
         transform.fit(X.assign(g0=0))
+    with pytest.raises(ValueError, match="is for counts, but the values look like logarithms"):
+        transform.fit(np.log2(X))
 
 
 @pytest.mark.parametrize(("level", "sd", "prefix"), [(6, 1, "ENST"), (1, 3, "gene")])

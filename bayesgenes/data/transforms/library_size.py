@@ -15,7 +15,7 @@ from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
 from bayesgenes.data.library_sizes import library_sizes, reference_of
 from bayesgenes.data.matrix import Matrix, check_matrix, dense, has_named_columns, per_sample
-from bayesgenes.data.scale import Kind, kind_of
+from bayesgenes.data.scale import Kind, is_whole, kind_of
 from bayesgenes.data.transforms.base import Transform
 
 # Depth follows the class if the Kruskal-Wallis test of the library sizes has a p-value below this.
@@ -97,7 +97,13 @@ class LibrarySize(Transform):
     def _learn(self, X: Matrix) -> None:
         if self.total is not None and not 0 < self.total < np.inf:
             raise ValueError(f"total must be a positive number or None; got {self.total!r}.")
-        self.counted_ = kind_of(X, self.genes_) in (Kind.COUNTS, Kind.ESTIMATED_COUNTS)
+        kind = Kind.COUNTS if is_whole(X) else kind_of(X, self.genes_)
+        if kind is Kind.LOGS and self.reference_genes is not None:
+            raise ValueError(
+                f"reference_genes= is for counts, but the values look like {kind.value}. Give raw "
+                "counts, or subtract each sample's mean of those genes yourself."
+            )
+        self.counted_ = kind in (Kind.COUNTS, Kind.ESTIMATED_COUNTS)
         counts, gaps = _counts_and_gaps(self._reads(X))
         observed = X.shape[0] - (0 if gaps is None else _sums(gaps, 0))
         means = _sums(counts, 0) / np.maximum(observed, 1)
