@@ -16,6 +16,7 @@ from bayesgenes.analysis.leaks import refuse_outcome_copies, with_repeats_groupe
 from bayesgenes.analysis.preparation import (
     blank_samples,
     depth_by_class,
+    expects_counts,
     labelled,
     require_enough,
     to_logs,
@@ -64,9 +65,10 @@ def analyze(
     """Find out if there is a signal, the error, which genes hold up and which arrays look bad.
 
     The classifier is ``ModelAverage``, or ``NaiveBayes`` if ``k``, ``scoring`` or ``search`` is
-    given. It is cross-validated with its transform learnt inside each fold, and then fitted to all
-    samples. Bad arrays are reported, never removed. The error is honest for one run: if you try
-    several settings and keep the best, it is too low (see ``compare``).
+    given or the model reads counts. It is cross-validated with its transform learnt inside each
+    fold, and then fitted to all samples. Bad arrays are reported, never removed. The error is
+    honest for one run: if you try several settings and keep the best, it is too low (see
+    ``compare``).
 
     Parameters
     ----------
@@ -109,7 +111,8 @@ def analyze(
     work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
     naive = NaiveBayes(k, **keywords, **work)
     sizes, settings = naive.learner(raw).sizes, resolve(**keywords)
-    untuned = all(map(is_auto, (k, scoring, search)))
+    # The average's linear members know no library sizes, so they would learn depth from counts.
+    untuned = all(map(is_auto, (k, scoring, search))) and not expects_counts(settings.model)
     classifier = ModelAverage(model=model, outliers=outliers, **work) if untuned else naive
     learner, name = classifier.learner(raw), type(classifier).__name__
     transform, why = transform_for(data.X, transform, settings.model)

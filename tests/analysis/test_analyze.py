@@ -219,6 +219,13 @@ def test_depth_that_follows_the_class_is_shown_and_is_no_signal():
     assert "thinned at random" in methods(found)
 
 
+def test_the_counts_model_does_not_classify_by_depth():
+    rng = np.random.default_rng(0)
+    means = np.where(IS_B, 1, 5) * rng.lognormal(3, 1, 40) * rng.gamma(20, 0.05, (40, 40))
+    found = analyze(pd.DataFrame(rng.poisson(means), X.index), y, model="counts", cv=2)
+    assert found.validation.error > 0.3
+
+
 @pytest.mark.parametrize("model", ["gaussian", "counts"])
 def test_reference_genes_reach_the_transform_or_the_model(model):
     means = 500 * np.where(IS_B & (np.arange(24) >= 3), 3, 1)
