@@ -83,7 +83,7 @@ def read(folder, name):
     sheet = pd.read_table(place / "samples.tsv", dtype={"sample": str}).set_index("sample")
     X = bg.read(place / "expression.tsv.gz", samples_in="columns").X.loc[sheet.index]
     if name in READ_COUNTS:
-        X = bg.LibrarySize().set_output(transform="pandas").fit_transform(X)
+        X = np.log2(1 + 1e6 * X.div(X.sum(axis="columns"), axis="index"))
     for floor, names in FLOORS.items():
         if name in names:
             logs = np.log2(X.clip(lower=floor))
