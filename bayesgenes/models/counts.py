@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.results import name_some
-from bayesgenes.data.library_sizes import FEWEST_GENES, library_sizes, reference_of
+from bayesgenes.data.library_sizes import FEWEST_GENES, POOL, library_sizes, reference_of
 from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.models.count_caps import cap_counts
 from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
@@ -80,7 +80,7 @@ class Counts(Model):
         named = self.reference_genes
         if self.offsets and (named is not None or np.count_nonzero(mean) >= FEWEST_GENES):
             reference = reference_of(mean, training.data.genes, named)
-        sizes = library_sizes(training.columns(reference), mean[reference])
+        sizes = library_sizes(training.columns(reference), mean[reference], POOL)
         if np.isnan(sizes).any():
             raise _no_size(name_some(training.data.samples[training.rows[np.isnan(sizes)]]))
         typical = np.median(sizes)
@@ -104,7 +104,7 @@ class Counts(Model):
             )
         log_null, linked, dispersion = evidence
         log_bf = np.where(training.moments.comparable(), linked - log_null, 0.0)
-        depths = reference, mean[reference] * typical, offsets.sizes
+        depths = reference, mean[reference] * typical, POOL * typical, offsets.sizes
         means = by_class[0], by_class[1], by_class[2], by_class[3]
         return CountsFit(*depths, prior, dispersion, *means, log_null, log_bf)
 
@@ -121,6 +121,7 @@ class NegativeBinomial(Predictive):
     dispersion: Floats
     reference: Indices
     profile: Floats
+    pool: float | None
 
     def log_density(self, X_new: Floats) -> Floats:
         counts, for_size = X_new[:, self.genes][:, None], X_new[:, self.reference]
@@ -131,7 +132,7 @@ class NegativeBinomial(Predictive):
                 "The model was fitted to counts, but the new values are negative, or small and "
                 "fractional as logarithms are. Give raw read counts, as in training."
             )
-        sizes, missing = library_sizes(for_size, self.profile), np.isnan(counts)
+        sizes, missing = library_sizes(for_size, self.profile, self.pool), np.isnan(counts)
         if (unknown := np.isnan(sizes) & ~missing.all(axis=(1, 2))).any():
             raise _no_size(f"at rows {name_some(np.flatnonzero(unknown))}")
         x, r = np.rint(counts), 1 / self.dispersion
@@ -150,6 +151,7 @@ class CountsFit(Fit):
 
     reference: Indices
     profile: Floats
+    pool: float
     sizes: Floats
     prior: DispersionPrior
     dispersion: Floats
@@ -175,7 +177,7 @@ class CountsFit(Fit):
         uncertainty = self.uncertainty[:, genes]
         mean = np.exp(self.log_mean[:, genes] + uncertainty / 2)
         dispersion = (1 + self.dispersion[genes]) * np.exp(uncertainty) - 1
-        return NegativeBinomial(genes, mean, dispersion, self.reference, self.profile)
+        return NegativeBinomial(genes, mean, dispersion, self.reference, self.profile, self.pool)
 
     def class_means(self) -> tuple[Floats, Floats]:
         """Return the class means at the median library size, and their sampling variances."""

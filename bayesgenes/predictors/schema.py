@@ -146,6 +146,7 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "dispersion": Key("positive", "classes genes"),
         "reference": Key(_POSITIONS, "reference"),
         "profile": Key("positive", "reference"),
+        "pool": Key("positive", optional=True),
     }),
 }
 # fmt: on

@@ -1,6 +1,6 @@
 """Do depth and composition pass for biology? Real counts with random labels.
 
-python examples/benchmarks/depth.py FOLDER [--runs 100] [--whole 10]
+python examples/benchmarks/depth.py FOLDER [--runs 60] [--whole 3]
 
 FOLDER holds sets/NAME/expression.tsv.gz and samples.tsv, as for panel.py.
 """
@@ -60,8 +60,8 @@ def trials(X, runs, whole):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--runs", type=int, default=100, help="of the transform and score_genes")
-    parser.add_argument("--whole", type=int, default=10, help="how many of them run analyze too")
+    parser.add_argument("--runs", type=int, default=60, help="of the transform and score_genes")
+    parser.add_argument("--whole", type=int, default=3, help="how many of them run analyze too")
     parser.add_argument("--sets", nargs="+", default=SETS)
     given = parser.parse_args()
     for name in given.sets:

@@ -48,7 +48,9 @@ def test_a_dominant_gene_is_found_alone(n_genes, level, sd):
 def test_depth_that_follows_the_class_makes_no_genes(sizes, labelled):
     X, y = counts(sizes, depth=0.2)
     assert len(found(np.log2(1 + 1e6 * X.div(X.sum(axis=1), axis=0)), y)) > 5
-    assert not found(by_default(X, y if labelled else None), y)
+    draws = (counts(sizes, depth=0.2, seed=seed)[0] for seed in range(6))
+    # At a level of 5%, chance gives a discovery in two runs of six only 3 times in 100.
+    assert sum(len(found(by_default(X, y if labelled else None), y)) for X in draws) <= 1
 
 
 def test_effects_are_log2_ratios_whatever_the_depth():
@@ -92,6 +94,13 @@ def test_thinning_ignores_order_storage_and_the_other_samples():
     stored = fitted.transform(X.astype(pd.SparseDtype(float, 0)))
     assert stored.sparse.density == pytest.approx((expected > 0).mean(axis=None))
     np.testing.assert_allclose(stored, expected)
+
+
+def test_sizes_are_in_proportion_to_depth_however_much_the_genes_vary():
+    rng = np.random.default_rng(0)
+    X = rng.poisson(rng.lognormal(5, 1, 2000) * rng.lognormal(0, 1.5, (10, 2000)))
+    sizes = bg.LibrarySize().fit(np.vstack([X, rng.binomial(X, 0.2)])).sizes_
+    assert np.mean(sizes[10:] / sizes[:10]) == pytest.approx(0.2, rel=0.03)
 
 
 def test_the_transform_and_the_model_size_libraries_alike():

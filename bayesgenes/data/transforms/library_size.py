@@ -1,5 +1,6 @@
 """Logarithms of counts at a common depth, for sequencing data."""
 
+import math
 import zlib
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
@@ -13,7 +14,7 @@ from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
-from bayesgenes.data.library_sizes import library_sizes, reference_of
+from bayesgenes.data.library_sizes import POOL, library_sizes, reference_of
 from bayesgenes.data.matrix import Matrix, check_matrix, dense, has_named_columns, per_sample
 from bayesgenes.data.scale import Kind, is_whole, kind_of
 from bayesgenes.data.transforms.base import Transform
@@ -72,7 +73,7 @@ class LibrarySize(Transform):
            [0., 2., 3.]])
     """
 
-    learnt = ("shares_", "profile_", "total_", "depth_", "counted_")
+    learnt = ("shares_", "profile_", "pool_", "total_", "depth_", "counted_")
 
     def __init__(
         self, total: float | None = None, *, reference_genes: Sequence[Hashable] | None = None
@@ -107,9 +108,11 @@ class LibrarySize(Transform):
         counts, gaps = _counts_and_gaps(self._reads(X))
         observed = X.shape[0] - (0 if gaps is None else _sums(gaps, 0))
         means = _sums(counts, 0) / np.maximum(observed, 1)
-        self.shares_, self.profile_ = means / (means.sum() or 1), np.zeros(len(means))
+        total = math.fsum(means) or 1  # exact, so that the order of the genes plays no part
+        self.shares_, self.profile_ = means / total, np.zeros(len(means))
         reference = reference_of(means, self.genes_, self.reference_genes)
         self.profile_[reference] = self.shares_[reference]
+        self.pool_ = POOL / (total if self.counted_ else 1e6)
         self.sizes_ = self._sizes(X, np.arange(len(means)))
 
     def _levels(self) -> Floats:
@@ -145,7 +148,7 @@ class LibrarySize(Transform):
             # Values that are not reads have no unit, so they are read as parts per million.
             unit = np.where(self.counted_, 1, np.nansum(counts, axis=1) / 1e6)
             unit[unit == 0] = 1
-            sizes[rows] = unit * library_sizes(counts / unit[:, None], profile[used])
+            sizes[rows] = unit * library_sizes(counts / unit[:, None], profile[used], self.pool_)
         if self.reference_genes is not None and np.isnan(sizes).any():
             raise ValueError(
                 f"The samples at rows {name_some(np.flatnonzero(np.isnan(sizes)))} have no library "

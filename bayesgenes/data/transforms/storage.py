@@ -48,9 +48,8 @@ def from_dict(stored: dict[str, Any]) -> Transform:
         transform.set_genes(pd.RangeIndex(genes) if isinstance(genes, int) else pd.Index(genes))
         learnt = stored["learnt"]
         if set(learnt) == {"shares_"}:  # version 1 divided by the total, and thinned nothing
-            learnt = dict(
-                learnt, total_=stored["parameters"]["total"], profile_=0, depth_=0, counted_=0
-            )
+            learnt = dict.fromkeys(transform.learnt, 0) | learnt
+            learnt["total_"] = stored["parameters"]["total"]
         for key in transform.learnt:
             value = np.array(learnt[key], dtype=float)
             if value.shape not in ((), (transform.n_features_in_,)) or not np.isfinite(value).all():
