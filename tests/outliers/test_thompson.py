@@ -146,3 +146,8 @@ def test_genes_are_sorted_exactly_even_where_they_differ_in_the_last_bit(dtype):
     np.testing.assert_array_equal(ordered.values, np.sort(X, axis=0).T)
     assert (ordered.repeats >= (np.diff(ordered.values) == 0).sum(axis=1)).all()
     assert ordered.observed.tolist() == [257, 257, 300, 300, 300]
+
+
+@pytest.mark.parametrize("alpha", [0.999, 0.2, 0.01, 1e-20])
+def test_the_threshold_rises_with_n_as_the_early_exit_assumes(alpha):
+    assert (np.diff(bg.thompson_threshold(np.arange(4, 5000), alpha)) > 0).all()
