@@ -26,11 +26,7 @@ def gene_weights(training: Training, genes: Indices) -> Floats:
     """
     rows = _enough_rows(training)
     values = np.ascontiguousarray(np.fmin(training.columns(genes, rows), np.inf).T)  # NaN is slow
-    y = training.y[rows]
-    weights, by_class = np.empty(len(genes)), np.empty((2, training.n_classes))
-    score, residual = np.zeros((training.n_classes, len(y))), np.empty(len(y))
-    _sweep(values, values.argsort(axis=1), y, by_class, residual, score, weights)
-    return weights
+    return _sweep(values, values.argsort(axis=1), training.y[rows], training.n_classes)
 
 
 def _enough_rows(training: Training) -> Indices | slice:
@@ -43,25 +39,17 @@ def _enough_rows(training: Training) -> Indices | slice:
 
 
 @compiled
-def _sweep(
-    values: Floats,
-    order: Indices,
-    y: Indices,
-    by_class: Floats,
-    residual: Floats,
-    score: Floats,
-    weights: Floats,
-) -> None:
-    count, offset = by_class[0], by_class[1]
+def _sweep(values: Floats, order: Indices, y: Indices, n_classes: int) -> Floats:
+    weights, residual = np.empty(len(values)), np.empty(len(y))
+    count, offset, score = np.empty(n_classes), np.empty(n_classes), np.zeros((n_classes, len(y)))
     for g in range(len(values)):
         n = _rank(values[g], order[g], residual)
-        for c in range(len(count)):
-            count[c] = offset[c] = 0.0
+        count[:] = offset[:] = 0.0
         for i in order[g, :n]:
             count[y[i]] += 1
             offset[y[i]] += residual[i]
         centre = classes = variance = 0.0
-        for c in range(len(count)):
+        for c in range(n_classes):
             offset[c] /= max(count[c], 1.0)
             centre, classes = centre + offset[c], classes + (count[c] > 0)
         for i in order[g, :n]:
@@ -72,15 +60,16 @@ def _sweep(
             continue
         # The gene's score for class c is offset_c × residual / variance.
         shared = own = 0.0
-        for c in range(len(count)):
+        for c in range(n_classes):
             offset[c] = (offset[c] - centre / classes) / variance if count[c] else 0.0
             own += offset[c] ** 2 * variance
             for i in range(len(y)):
                 shared += offset[c] * residual[i] * score[c, i] / n
         weights[g] = min(max(1 - TRUST * shared / own, 0.0), 1.0) if own > 0 else 1.0
-        for c in range(len(count)):
+        for c in range(n_classes):
             for i in range(len(y)):
                 score[c, i] += weights[g] * offset[c] * residual[i]
+    return weights
 
 
 @compiled
