@@ -9,9 +9,11 @@ from .data.transforms import LibrarySize as LibrarySize
 from .data.transforms import LogIntensity as LogIntensity
 from .data.transforms import QuantileNormalizer as QuantileNormalizer
 from .data.transforms import choose_transform as choose_transform
+from .design.design import Design as Design
 from .inference.best_set import Selection as Selection
 from .inference.best_set import select as select
 from .inference.gene_scores import score_genes as score_genes
+from .inference.outlier_diagnosis import OutlierDiagnosis as OutlierDiagnosis
 from .inference.outlier_origins import find_outliers as find_outliers
 from .inference.set_evidence import compare_gene_sets as compare_gene_sets
 from .inference.set_evidence import log_evidence as log_evidence
@@ -31,6 +33,7 @@ from .models.robust_estimates import MedianMAD as MedianMAD
 from .models.robust_estimates import Trimmed as Trimmed
 from .models.student import Student as Student
 from .models.variance_prior import VariancePrior as VariancePrior
+from .outliers.protocol import OutlierRule as OutlierRule
 from .outliers.thompson import Thompson as Thompson
 from .outliers.thresholds import thompson_threshold as thompson_threshold
 from .predictors.average.estimator import ModelAverage as ModelAverage
@@ -57,6 +60,7 @@ from .search.exhaustive import Exhaustive as Exhaustive
 from .search.floating import Floating as Floating
 from .search.greedy import Greedy as Greedy
 from .search.protocol import Found as Found
+from .search.protocol import Search as Search
 from .training.view import Training as Training
 from .validation.comparison import compare as compare
 from .validation.confidence import rsn as rsn

@@ -94,7 +94,7 @@ def test_ctrl_c_stops_the_tasks_that_are_running():
 def test_cross_validation_needs_at_most_twice_the_input_again(order, monkeypatch):
     # The limits are scaled down with the matrix, so that it counts as large.
     monkeypatch.setattr("bayesgenes._helpers.memory.SMALL", 2**20)
-    monkeypatch.setattr("bayesgenes.training.view.CELLS_PER_BLOCK", 2**18)
+    monkeypatch.setattr("bayesgenes.data.rows.CELLS_PER_BLOCK", 2**18)
     X = np.asarray(np.random.default_rng(0).standard_normal((2000, 6000), np.float32), order=order)
     y, classifier = np.arange(2000) % 2, bg.NaiveBayes(k=10)
     X[:, 77] += y

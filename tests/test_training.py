@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import bayesgenes as bg
-from bayesgenes.design.study import check
 
 
 def three_sigma(X, y):
@@ -43,16 +42,16 @@ def assert_moments_describe(training):
 def test_nested_folds_equal_a_fresh_start(seed, rule, n_held):
     X, y = awkward(seed)
     rng = np.random.default_rng(seed)
-    fold = bg.Training(check(X, y), rule).without(rng.choice(36, n_held, replace=False))
+    fold = bg.Training(X, y, outliers=rule).without(rng.choice(36, n_held, replace=False))
     for view in (fold, fold.without(np.array([0, 5]))):
-        fresh = bg.Training(check(X[view.rows], y[view.rows]), rule)
+        fresh = bg.Training(X[view.rows], y[view.rows], outliers=rule)
         np.testing.assert_array_equal(view.X, fresh.X)
         assert_moments_describe(view)
 
 
 def test_a_gene_that_a_fold_leaves_constant_has_exactly_no_spread():
     X, y = awkward(0)
-    training = bg.Training(check(X, y))
+    training = bg.Training(X, y)
     assert training.moments.comparable()[9:14].tolist() == [True, False, False, True, False]
     assert not training.without(np.array([0])).moments.comparable()[12]
 
@@ -60,7 +59,7 @@ def test_a_gene_that_a_fold_leaves_constant_has_exactly_no_spread():
 def test_tuning_folds_share_only_the_class_blind_test():
     X, y = awkward(1)
     held = np.arange(0, 36, 5)
-    training = bg.Training(check(X, y), bg.Thompson())
+    training = bg.Training(X, y, outliers=bg.Thompson())
     tuning = training.without(held, retest=False)
     assert_moments_describe(tuning)
     other_labels = y.copy()
@@ -73,19 +72,21 @@ def test_tuning_folds_share_only_the_class_blind_test():
 
 def test_relabelling_equals_a_fresh_start():
     X, y = awkward(2)
-    training, shuffled = bg.Training(check(X, y), bg.Thompson()), np.roll(np.sort(y), 4)
+    training, shuffled = bg.Training(X, y, outliers=bg.Thompson()), np.roll(np.sort(y), 4)
     assert_moments_describe(training)
     view = training.relabelled(shuffled)
-    np.testing.assert_array_equal(view.X, bg.Training(check(X, shuffled), bg.Thompson()).X)
+    np.testing.assert_array_equal(view.X, bg.Training(X, shuffled, outliers=bg.Thompson()).X)
     assert_moments_describe(view)
 
 
 @pytest.mark.parametrize("rule", RULES)
 def test_sparse_blocks_equal_the_dense_matrix(rule, monkeypatch):
-    monkeypatch.setattr("bayesgenes.training.view.CELLS_PER_BLOCK", 36 * 300)
+    monkeypatch.setattr("bayesgenes.data.rows.CELLS_PER_BLOCK", 36 * 300)
     X, y = awkward(3)
     X[X < 0.5] = 0
-    views = [bg.Training(check(M, y), rule).without(np.arange(4)) for M in (X, sparse.csr_array(X))]
+    views = [
+        bg.Training(M, y, outliers=rule).without(np.arange(4)) for M in (X, sparse.csr_array(X))
+    ]
     np.testing.assert_array_equal(views[1].X, views[0].X)
     np.testing.assert_array_equal(np.hstack([part for _, part in views[1].blocks()]), views[0].X)
     assert_moments_describe(views[1])
@@ -93,7 +94,7 @@ def test_sparse_blocks_equal_the_dense_matrix(rule, monkeypatch):
 
 def test_columns_and_dropped_cells_agree_with_the_matrix():
     X, y = awkward(4)
-    fold = bg.Training(check(X, y), bg.Thompson()).without(np.array([2, 3]))
+    fold = bg.Training(X, y, outliers=bg.Thompson()).without(np.array([2, 3]))
     fold = pickle.loads(pickle.dumps(fold))
     genes = np.array([700, 3, 3, 11, 1])
     np.testing.assert_array_equal(fold.columns(genes), fold.X[:, genes])

@@ -36,8 +36,10 @@ class Cells(NamedTuple):
     def merge(cls, parts: "list[Cells]") -> "Cells":
         """Combine cells of the same genes, such as those of several classes."""
         cells = cls.join(parts)
-        order = np.argsort(cells.genes, kind="stable")
-        return cls(*(column[order] for column in cells))
+        return cells.where(np.argsort(cells.genes, kind="stable"))
+
+    def where(self, chosen: Mask | Indices) -> "Cells":
+        return Cells(*(column[chosen] for column in self))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
+from bayesgenes._helpers.protocols import Completed
+
 
 def by_name(argument: str, value: Any, known: Mapping[str, Callable[[], Any]]) -> Any:
     """Return the object that a name stands for, or ``value`` itself if it is not a name."""
@@ -20,6 +22,7 @@ def name_of(setting: Any) -> str:
     """Return a setting's word, followed by those of its parameters that are not the defaults."""
     if setting is None:
         return "none"
+    setting = setting.given if isinstance(setting, Completed) else setting
     name = getattr(setting, "name", None) or getattr(setting, "__name__", type(setting).__name__)
     changed = [
         f"{field.name}={getattr(setting, field.name)!r}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from bayesgenes.analysis.result import GENES_SHOWN, Analysis
+from bayesgenes.analysis.parts import GENES_SHOWN, Parts
 
 # Sizes in inches. The page shows 90 pixels to the inch, so this resolution stays sharp on paper.
 HALF, FULL, DPI = 5.0, 10.0, 150
@@ -21,12 +21,12 @@ class Image(NamedTuple):
     wide: bool
 
 
-def images(found: Analysis) -> dict[str, list[Image]]:
+def images(found: Parts) -> dict[str, list[Image]]:
     """Return the plots that apply, by section of the report."""
     return {"prediction": _prediction(found), "genes": _genes(found), "arrays": _arrays(found)}
 
 
-def _prediction(found: Analysis) -> list[Image]:
+def _prediction(found: Parts) -> list[Image]:
     run = found.validation
     shown = [
         _image(
@@ -52,7 +52,7 @@ def _prediction(found: Analysis) -> list[Image]:
     return shown
 
 
-def _genes(found: Analysis) -> list[Image]:
+def _genes(found: Parts) -> list[Image]:
     height = 1.0 + 0.19 * min(GENES_SHOWN, len(found.genes))
     picked = "These genes were picked for differing between classes, so even noise shows blocks."
     shown = [_image(found.plot, f"The best genes in every sample. {picked}", height, FULL)]
@@ -88,7 +88,7 @@ def _genes(found: Analysis) -> list[Image]:
     return shown
 
 
-def _arrays(found: Analysis) -> list[Image]:
+def _arrays(found: Parts) -> list[Image]:
     return [_image(found.outliers.plot, "The share of outlying values in each sample.", 3.2, FULL)]
 
 

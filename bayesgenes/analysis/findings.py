@@ -1,16 +1,12 @@
 """The answers of an analysis in plain words, for its summary and the top of its report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesgenes.analysis.parts import Parts
 from bayesgenes.analysis.significance import LEVEL
-
-if TYPE_CHECKING:
-    from bayesgenes.analysis.result import Analysis
 
 MOST_NAMED = 5
 
@@ -22,7 +18,7 @@ class Answer(NamedTuple):
     good: bool
 
 
-def answers(found: Analysis) -> list[Answer]:
+def answers(found: Parts) -> list[Answer]:
     return [
         Answer("Is there a signal?", *_signal(found)),
         Answer("How large is the error?", *_error(found)),
@@ -31,7 +27,7 @@ def answers(found: Analysis) -> list[Answer]:
     ]
 
 
-def study(found: Analysis) -> str:
+def study(found: Parts) -> str:
     """Give the size of the study."""
     data, run = found._data, found.validation
     sizes = zip(run.classes, np.bincount(run.out_of_fold.y), strict=True)
@@ -39,12 +35,15 @@ def study(found: Analysis) -> str:
     for nouns, column in ((("group", "groups"), data.groups), (("batch", "batches"), data.batches)):
         if column is not None:
             parts.append(_count(len(set(column)), *nouns))
-    return f"{', '.join(parts)} and {_count(len(found.genes), 'gene', 'genes')}."
+    allowing = "" if data.covariates is None else f" Allowing for {_list(data.covariates)}."
+    return f"{', '.join(parts)} and {_count(len(found.genes), 'gene', 'genes')}.{allowing}"
 
 
-def _signal(found: Analysis) -> tuple[str, str, bool]:
+def _signal(found: Parts) -> tuple[str, str, bool]:
     signal, predicts = found.signal, _beats_guessing(found)
-    within = " within batches" if found.across_batches else ""
+    limits = ["within batches"] * bool(found.across_batches)
+    limits += ["in keeping with the covariates"] * (found._data.covariates is not None)
+    within = f" {' and '.join(limits)}" if limits else ""
     shuffled = f"Labels shuffled{within}" if within else "Shuffled labels"
     p_value = f"permutation p = {signal.p_value:.2g}"
     if signal.found:
@@ -61,9 +60,11 @@ def _signal(found: Analysis) -> tuple[str, str, bool]:
         return "There are too few samples to tell.", detail, False
     detail = f"{shuffled} can separate the samples about as well ({p_value})."
     if predicts:
-        cause = (
-            ": it may be recognising the batches" if within else ", so look again with more samples"
+        causes = ["batches"] * bool(found.across_batches) + ["covariates"] * (
+            "covariates" in within
         )
+        cause = ", so look again with more samples"
+        cause = f": it may owe that to the {' or '.join(causes)}" if causes else cause
         return (
             "The evidence is mixed.",
             f"{detail} Yet the classifier beats guessing{cause}.",
@@ -73,13 +74,13 @@ def _signal(found: Analysis) -> tuple[str, str, bool]:
     return "There is little or no signal.", f"{detail} {doubt}", False
 
 
-def _beats_guessing(found: Analysis) -> bool:
+def _beats_guessing(found: Parts) -> bool:
     """Without the genes, the balanced error is 1 − 1/C, and the error at least the baseline."""
     run, most = found.validation, found.validation.metrics["high"]
     return bool(most["balanced_error"] < 1 - 1 / len(run.classes) or most["error"] < run.baseline)
 
 
-def _error(found: Analysis) -> tuple[str, str, bool]:
+def _error(found: Parts) -> tuple[str, str, bool]:
     run = found.validation
     error, low, high = run.metrics.loc["error"]
     detail = (
@@ -108,7 +109,7 @@ def _error(found: Analysis) -> tuple[str, str, bool]:
     return f"{error:.0%} of held-out samples are misclassified.", detail, good
 
 
-def _genes(found: Analysis) -> tuple[str, str, bool]:
+def _genes(found: Parts) -> tuple[str, str, bool]:
     genes, confirmed = found.genes, found.confirmed_genes
     used = genes.index[genes["in_model"]]
     signature = f"The classifier uses {_count(len(used), 'gene', 'genes')}"
@@ -130,7 +131,7 @@ def _genes(found: Analysis) -> tuple[str, str, bool]:
     return headline, f"{detail} {signature}", found.signal.found
 
 
-def _arrays(found: Analysis) -> tuple[str, str, bool]:
+def _arrays(found: Parts) -> tuple[str, str, bool]:
     diagnosis = found.outliers
     bad, batches = found.bad_arrays, diagnosis.bad_batches
     parts = []

@@ -2,7 +2,7 @@
 
 from bayesgenes import __version__
 from bayesgenes.analysis import significance
-from bayesgenes.analysis.result import Analysis
+from bayesgenes.analysis.parts import Parts
 from bayesgenes.outliers.thompson import Thompson
 
 _THOMPSON_RULES = {
@@ -12,7 +12,7 @@ _THOMPSON_RULES = {
 }
 
 
-def methods(found: Analysis) -> str:
+def methods(found: Parts) -> str:
     settings, data, confidence = found.settings, found._data, found._stability
     sentences = [f"The data were analysed with bayesgenes {__version__}."]
     if settings["transform"] != "none":
@@ -30,13 +30,16 @@ def methods(found: Analysis) -> str:
         )
     else:
         sentences.append(f"Outlying values were dropped by the {settings['outliers']} rule.")
+    terms = [word for word in ("groups", "batches") if data.design[word] is not None]
+    terms += [] if data.covariates is None else [*map(str, data.covariates)]
     by_evidence = "score" not in found.genes
     sentences.append(
         f"Each gene was described by the {settings['model']} model, with missing values left out "
         "of the likelihood, and ranked by "
         + ("its Bayes factor" if by_evidence else f"the {settings['scoring']} score")
-        + (", with a mean for each batch." if data.batches is not None else ".")
+        + (f", allowing for {', '.join(terms)}." if terms else ".")
     )
+    sentences.append(f"Effects were measured from the class {found.reference}.")
     classifier = (
         "a weighted average of naive Bayes, linear discriminant and sparse logistic rules"
         if settings["classifier"] == "ModelAverage"
@@ -55,9 +58,8 @@ def methods(found: Analysis) -> str:
         "family-wise error.",
     ]
     limits = ["kept to the groups"] * (data.groups is not None)
-    limits += ["stayed within batches, in which genes had been centred"] * (
-        data.batches is not None
-    )
+    limits += ["stayed within batches"] * (data.batches is not None)
+    limits += ["were conditional on the covariates"] * (data.covariates is not None)
     if limits:
         sentences.append(f"Permutations {' and '.join(limits)}.")
     second = (

@@ -38,10 +38,10 @@ def classify(model: Any, data: Dataset) -> pd.DataFrame:
         is_logged |= transform.seems_logged(check_matrix(X)[0])
         X = transform.transform(X)
 
-    table = classifier.diagnose(X)
+    table = classifier.diagnose(X, **data.design)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the column off_scale says the same
-        probabilities = classifier.predict_proba(X)
+        probabilities = classifier.predict_proba(X, **data.design)
     names = [f"p_{name}" for name in classifier.classes_]
     # A class may be called "typical".
     table = table.rename(columns={name: f"{name}_of_class" for name in names})

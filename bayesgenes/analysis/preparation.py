@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.names import by_name, name_of
 from bayesgenes._helpers.results import name_some
@@ -21,6 +22,7 @@ from bayesgenes.data.transforms import (
     choose_transform,
 )
 from bayesgenes.design.study import Checked
+from bayesgenes.models import model_for
 from bayesgenes.models.counts import Counts
 
 TRANSFORMS: dict[str, Any] = {
@@ -139,4 +141,11 @@ def depth_by_class(fitted: Any, data: Checked, thins: bool) -> str:
 
 
 def expects_counts(model: Any) -> bool:
-    return bool(getattr(model, "expects_counts", False))
+    return model is not None and model_for(model).expects_counts
+
+
+def behind(transform: Any, classifier: Any) -> Any:
+    """Return the classifier, after the transform if there is one."""
+    if transform is None:
+        return classifier
+    return Pipeline([("transform", transform), ("classifier", classifier)])

@@ -10,13 +10,13 @@ from bayesgenes import __version__
 from bayesgenes.analysis import findings
 from bayesgenes.analysis.figures import images
 from bayesgenes.analysis.methods import methods
-from bayesgenes.analysis.result import GENES_SHOWN, Analysis
+from bayesgenes.analysis.parts import GENES_SHOWN, Parts
 
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "matplotlib")
 SAMPLES_SHOWN = 8
 
 
-def render(found: Analysis) -> str:
+def render(found: Parts) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesgenes.analysis", "."),
         autoescape=True,

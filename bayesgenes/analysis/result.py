@@ -4,37 +4,18 @@ import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-
-from bayesgenes._helpers.results import Result, result
+from bayesgenes._helpers.results import result
 from bayesgenes.analysis import FILES, findings
-from bayesgenes.analysis.held_out import BatchCheck
-from bayesgenes.analysis.significance import LEVEL, Signal
+from bayesgenes.analysis.parts import Parts
 from bayesgenes.analysis.tables import as_tsv
-from bayesgenes.data.dataset import Dataset
-from bayesgenes.data.matrix import check_matrix, dense
-from bayesgenes.inference.best_set import Selection
-from bayesgenes.inference.outlier_diagnosis import OutlierDiagnosis
-from bayesgenes.inference.set_posterior import Posterior
-from bayesgenes.inference.settings import Settings
 from bayesgenes.io.writes import check_destination, write_together
 from bayesgenes.predictors.storage import as_json
-from bayesgenes.validation.confidence import GeneConfidence
-from bayesgenes.validation.cross_validation import CrossValidation
-from bayesgenes.validation.curves import ErrorCurve
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-GENES_SHOWN = 20
 
 
 @result
-class Analysis(Result):
-    """What ``analyze`` found.
+class Analysis(Parts):
+    """What ``analyze`` found, with its report.
 
     Attributes
     ----------
@@ -51,73 +32,24 @@ class Analysis(Result):
     curves : tuple of ErrorCurve
         The honest and the leaky curve of naive Bayes; empty if each k needs a search of its own.
     posterior : Posterior or None
-        Over gene sets, if the score is additive evidence and there are no groups or batches.
+        Over gene sets, if the score is additive evidence.
     selection : Selection or None
         The best set on all samples, if finding it takes a search.
     model : classifier or Pipeline
         Fitted to all samples. It takes values on the scale that ``analyze`` was given.
     transform_reason : str
         What the values were taken for and, for counts, the depth of each class.
+    reference : the class that effects are measured from
     settings : dict
     notes : tuple of str
         What was merged or left out on reading, and every warning.
     """
-
-    signal: Signal
-    genes: pd.DataFrame
-    validation: CrossValidation
-    across_batches: BatchCheck | None
-    outliers: OutlierDiagnosis
-    curves: tuple[ErrorCurve, ...]
-    posterior: Posterior | None
-    selection: Selection | None
-    model: Any
-    transform_reason: str
-    settings: dict[str, str]
-    notes: tuple[str, ...]
-    _data: Dataset
-    _blank: pd.Index
-    _logged: pd.DataFrame
-    _resolved: Settings
-    # Not public, because its error comes from values that were transformed outside the folds.
-    _stability: GeneConfidence
-
-    @property
-    def confirmed_genes(self) -> pd.Index:
-        """Ids of the genes with ``p_adjusted`` under 0.05, best first."""
-        return self.genes.index[self.genes["p_adjusted"] < LEVEL]
-
-    @property
-    def bad_arrays(self) -> pd.Index:
-        """Ids of the samples with far more outliers than the rest, then of those that are blank."""
-        return self.outliers.bad_samples.append(self._blank).unique()
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """By sample: its class, what was predicted while it was held out, and if it looks bad."""
-        table = self.validation.predictions.rename_axis("sample")
-        return table.assign(bad_array=table.index.isin(self.bad_arrays))
 
     def summary(self) -> str:
         answers = findings.answers(self)
         lines = [findings.study(self), self.transform_reason, *self.notes, ""]
         lines += [f"{answer.headline} {answer.detail}" for answer in answers]
         return "\n".join([*lines, ""])
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.genes
-
-    def plot(self, ax: "Axes | None" = None, n_genes: int = GENES_SHOWN) -> "Axes":
-        """Draw a heat map of the best genes. They were picked to differ: noise looks good too."""
-        from bayesgenes.plots.heat_map import draw_heat_map
-
-        genes = self.genes.index[:n_genes]
-        values, run = dense(check_matrix(self._logged[genes])[0]), self.validation
-        y = run.out_of_fold.y
-        # Genes that peak in the same class go together, so that each class shows as a block.
-        means = pd.DataFrame(values).groupby(y).mean().fillna(-np.inf).to_numpy()
-        order = np.argsort(means.argmax(axis=0), kind="stable")
-        return draw_heat_map(values[:, order], y, run.classes, genes[order], ax)
 
     def to_html(self) -> str:
         """Return the report: one page that needs no other file and runs no script."""

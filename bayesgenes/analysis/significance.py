@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgenes._helpers import folds
-from bayesgenes._helpers.arrays import Indices, Mask
+from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.data import ids
 from bayesgenes.data.dataset import as_frame
 from bayesgenes.data.matrix import check_matrix, dense
 from bayesgenes.design.study import Checked
@@ -21,7 +19,7 @@ from bayesgenes.validation.confidence import GeneConfidence
 from bayesgenes.validation.permutations import permutation_test
 
 LEVEL = 0.05
-# A shuffle costs twenty times as much with batches, pairs or a model that is fitted iteratively.
+# A shuffle costs twenty times as much with a model that is fitted iteratively.
 GENE_PERMUTATIONS, COSTLY_PERMUTATIONS = 999, 199
 # The second test cross-validates naive Bayes on this many genes, for each of this many shuffles.
 SET_SIZE, SET_FOLDS, SET_PERMUTATIONS = 50, 5, 199
@@ -53,27 +51,27 @@ class Signal:
         return self.p_value < LEVEL
 
 
-def gene_permutations(model: Any, data: Checked, batches: Indices | None) -> int:
+def gene_permutations(model: Any, data: Checked) -> int:
     """Return how often to shuffle the labels for the genes' adjusted p-values."""
-    quick = isinstance(model, Conjugate | MeanSD) and batches is None and not _paired(data).any()
-    return GENE_PERMUTATIONS if quick else COSTLY_PERMUTATIONS
+    quick = Gaussian if data.design.has_effects else Conjugate | MeanSD
+    return GENE_PERMUTATIONS if isinstance(model, quick) else COSTLY_PERMUTATIONS
 
 
-def centred(X: pd.DataFrame, blocks: Indices) -> pd.DataFrame:
-    """Take each block's mean from each gene. Labels play no part, so shuffling stays exact."""
+def _centred(X: pd.DataFrame, groups: Indices) -> pd.DataFrame:
+    """Take each group's mean from each gene. Labels play no part, so shuffling stays exact."""
     values = np.array(dense(check_matrix(X)[0]), dtype=np.float64)
-    for block in np.unique(blocks):
-        part = values[blocks == block]
+    for group in np.unique(groups):
+        part = values[groups == group]
         part -= np.fmin.reduce(part)  # which leaves a constant gene at exactly 0
         observed = np.maximum(np.count_nonzero(part == part, axis=0), 1)
-        values[blocks == block] = part - np.nansum(part, axis=0) / observed
+        values[groups == group] = part - np.nansum(part, axis=0) / observed
     return as_frame(values, X.index, X.columns)
 
 
 def signal_of(
     X: pd.DataFrame,
     data: Checked,
-    batches: Indices | None,
+    design: dict[str, Any],
     confidence: GeneConfidence,
     settings: Settings,
     seed: int,
@@ -82,9 +80,9 @@ def signal_of(
     """Test transformed values. Labels can only have made a transform take differences away."""
     p_gene, p_set = float(confidence.genes["p_adjusted"].min()), None
     if p_gene > 1 / (SET_PERMUTATIONS + 1):
-        if data.groups is not None and isinstance(settings.model, Gaussian):
+        if data.design.paired.any() and not settings.model.expects_counts:
             # Differences between patients would drown those within each of them.
-            X = centred(X, np.where(_paired(data), data.groups, -1))
+            X = _centred(X, np.where(data.design.paired, np.asarray(data.groups), -1))
         classifier = NaiveBayes(
             min(SET_SIZE, X.shape[1]),
             model=settings.model,
@@ -92,28 +90,18 @@ def signal_of(
             calibrate=False,
             priors="equal",
         )
-        design: dict[str, Any] = {"groups": data.groups, "batches": batches, "cv": SET_FOLDS}
-        work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
+        work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "cv": SET_FOLDS}
         test = permutation_test(
             classifier, X, data.y, n_permutations=SET_PERMUTATIONS, **design, **work
         )
         p_set = test.p_value
     signal = Signal(p_gene, p_set, attainable=True)
-    return signal if signal.found else Signal(p_gene, p_set, _attainable(data, batches, seed))
+    return signal if signal.found else Signal(p_gene, p_set, _attainable(data, seed))
 
 
-def _paired(data: Checked) -> Mask:
-    """Return which samples share their group with one of another class."""
-    if data.groups is None:
-        return np.zeros(len(data.y), bool)
-    return pd.Series(data.y).groupby(data.groups).transform("nunique").to_numpy() > 1
-
-
-def _attainable(data: Checked, batches: Indices | None, seed: int) -> bool:
+def _attainable(data: Checked, seed: int) -> bool:
     """A shuffle that splits the samples as the real labels do must do as well as they do."""
-    ranks, rng, split = ids.ranks(data.samples), stream(seed), pd.factorize(data.y)[0]
-    shuffles = (
-        folds.permuted(data.y, data.groups, batches, ranks, rng) for _ in range(GENE_PERMUTATIONS)
-    )
+    rng, split = stream(seed), pd.factorize(data.y)[0]
+    shuffles = (data.design.permuted(rng) for _ in range(GENE_PERMUTATIONS))
     same = [np.array_equal(pd.factorize(labels)[0], split) for labels in shuffles]
     return bool(2 * np.mean(same) < LEVEL)

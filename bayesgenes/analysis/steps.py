@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.seeds import RandomState, as_seed
-from bayesgenes.analysis.held_out import HeldOut
+from bayesgenes.analysis.batches import across_batches
+from bayesgenes.analysis.controls import reference_for
 from bayesgenes.analysis.leaks import refuse_outcome_copies, with_repeats_grouped
 from bayesgenes.analysis.preparation import (
+    behind,
     blank_samples,
     depth_by_class,
-    expects_counts,
     labelled,
     require_enough,
     to_logs,
@@ -24,21 +24,20 @@ from bayesgenes.analysis.preparation import (
     with_reference_genes,
 )
 from bayesgenes.analysis.result import Analysis
-from bayesgenes.analysis.significance import centred, gene_permutations, signal_of
+from bayesgenes.analysis.significance import gene_permutations, signal_of
 from bayesgenes.data.dataset import Dataset
-from bayesgenes.design.study import check, check_factor
+from bayesgenes.design.study import check
 from bayesgenes.inference.best_set import select
 from bayesgenes.inference.gene_scores import score_genes
 from bayesgenes.inference.outlier_origins import find_outliers
-from bayesgenes.inference.request import is_auto
 from bayesgenes.inference.set_posterior import posterior
 from bayesgenes.inference.settings import resolve
+from bayesgenes.inference.sizes import is_auto
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.naive_bayes import NaiveBayes
-from bayesgenes.search.top_k import TopK
 from bayesgenes.validation.confidence import rsn
-from bayesgenes.validation.curves import ErrorCurve, leaky_error_curve
-from bayesgenes.validation.splits import Splits
+from bayesgenes.validation.cross_validation import cross_validate
+from bayesgenes.validation.curves import ErrorCurve, error_curve, leaky_error_curve
 
 # The size of the sets whose stability is measured, unless k fixes it: a list one can follow up.
 STABILITY_SIZE = 10
@@ -49,6 +48,7 @@ SEARCH_RUNS = 2
 def analyze(
     data: Dataset,
     *,
+    reference: Any = None,
     transform: Any = "auto",
     reference_genes: Sequence[Hashable] | None = None,
     trusted_genes: Sequence[Hashable] = (),
@@ -65,17 +65,19 @@ def analyze(
     """Find out if there is a signal, the error, which genes hold up and which arrays look bad.
 
     The classifier is ``ModelAverage``, or ``NaiveBayes`` if ``k``, ``scoring`` or ``search`` is
-    given or the model reads counts. It is cross-validated with its transform learnt inside each
-    fold, and then fitted to all samples. Bad arrays are reported, never removed. The error is
-    honest for one run: if you try several settings and keep the best, it is too low (see
-    ``compare``).
+    given. It is cross-validated with its transform learnt inside each fold, and then fitted to all
+    samples. Bad arrays are reported, never removed. The error is honest for one run: if you try
+    several settings and keep the best, it is too low (see ``compare``).
 
     Parameters
     ----------
     data : Dataset
-        With ``y``. Its ``groups`` stay whole in every fold and shuffle. Its ``batches`` enter the
-        evidence of each gene, labels are shuffled within them, and they are held out in turn.
+        With ``y``. Its ``groups``, ``batches`` and ``covariates`` enter every step, as in
+        ``score_genes``, and batches are also held out in turn.
         Samples that are near copies of one another are put in one group.
+    reference : class label, optional
+        The class that effects are measured from. By default it is a categorical's first level, a
+        class whose name marks it as the control, or else the first in sorted order.
     transform : "auto", "none", "log-intensity", "library-size", "quantile" or a transformer
         ``"auto"`` asks ``choose_transform``, which looks at the values and not at the labels.
     reference_genes : list of gene ids, optional
@@ -103,7 +105,8 @@ def analyze(
     """
     data, seed = labelled(data), as_seed(random_state)
     data = with_repeats_grouped(data, check(data.X, data.y, data.groups))
-    raw, splits = check(data.X, data.y, data.groups), Splits(cv, repeats, seed)
+    reference, because = reference_for(data.y, reference)
+    raw = check(data.X, data.y, **data.design, reference=reference)
     require_enough(raw)
     refuse_outcome_copies(raw, trusted_genes)
     transform, model = with_reference_genes(reference_genes, transform, model)
@@ -111,74 +114,63 @@ def analyze(
     work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
     naive = NaiveBayes(k, **keywords, **work)
     sizes, settings = naive.learner(raw).sizes, resolve(**keywords)
-    # The average's linear members know no library sizes, so they would learn depth from counts.
-    untuned = all(map(is_auto, (k, scoring, search))) and not expects_counts(settings.model)
+    untuned = all(map(is_auto, (k, scoring, search)))
     classifier = ModelAverage(model=model, outliers=outliers, **work) if untuned else naive
-    learner, name = classifier.learner(raw), type(classifier).__name__
     transform, why = transform_for(data.X, transform, settings.model)
-    held_out, notes = HeldOut(raw, transform, splits, n_jobs), list(data.notes)
-
-    y, groups = data.y, data.groups
-    design: dict[str, Any] = {"groups": groups, "batches": data.batches}
-    batches = None
-    if data.batches is not None:
-        batches = check_factor(data.X, data.batches, raw.samples, "batches")[0]
-    cv = cv if isinstance(cv, str) else splits.cv  # a generator can be read only once
-    size = int(np.clip(STABILITY_SIZE, sizes[0], sizes[-1]))
+    y, design, size = data.y, data.design, int(np.clip(STABILITY_SIZE, sizes[0], sizes[-1]))
+    cv = list(cv) if isinstance(cv, Iterator) else cv  # which can be read only once
+    folding: dict[str, Any] = {"cv": cv, "repeats": repeats, **design, **work}
+    notes = [*data.notes, f"Effects are measured from {reference}, {because}."]
 
     with _noting_warnings(notes):
         logs = to_logs(data, transform, settings.model)
         logged = data.X if logs is None else logs.transform(data.X)
         X = data.X if transform is None else logged
-        scores = score_genes(X, y, model=model, outliers=outliers, scoring=scoring, **design)
+        scoring_as = {"model": model, "outliers": outliers, "scoring": scoring, **design}
+        scores = score_genes(X, y, **scoring_as, reference=reference)
         notes += scores.attrs["notes"]
         diagnosis = find_outliers(logged, y, outliers=settings.outliers or "thompson", **design)
 
-        validation = held_out.validation(learner, name)
-        across_batches = None if batches is None else held_out.across_batches(learner, batches)
+        whole = behind(transform, classifier)
+        validation = cross_validate(whole, data.X, y, reference=reference, **folding)
+        batch_check = across_batches(whole, data, raw, **work)
         curves: tuple[ErrorCurve, ...] = ()
-        if settings.nested:  # or else each point would cost as much as the whole analysis
+        if settings.search.nested:  # or else each point would cost as much as the whole analysis
             plain = clone(naive).set_params(k=k if len(sizes) > 1 else "auto", calibrate=False)
-            folding = {"cv": cv, "repeats": repeats, "groups": groups}
             curves = (
-                held_out.curve(plain.learner(raw)),
-                leaky_error_curve(plain, X, y, k=plain.k, **folding, **work),
+                error_curve(behind(transform, plain), data.X, y, k=plain.k, **folding),
+                leaky_error_curve(plain, X, y, k=plain.k, **folding),
             )
 
-        # The tests allow for batches by themselves, but the genes that each fold chooses would not.
-        tested = X if batches is None else centred(X, batches)
-        shuffles = gene_permutations(settings.model, raw, batches)
-        runs: dict[str, Any] = {"repeats": SEARCH_RUNS, "n_permutations": shuffles}
-        stability = rsn(tested, y, size, cv=cv, **runs, **keywords, **design, **work)
-        signal = signal_of(tested, raw, batches, stability, settings, seed, n_jobs)
+        runs = {"repeats": SEARCH_RUNS, "n_permutations": gene_permutations(settings.model, raw)}
+        stability = rsn(X, y, size, **keywords, **(folding | runs))
+        signal = signal_of(X, raw, design, stability, settings, seed, n_jobs)
 
         selection, over_sets = None, None
-        if not isinstance(settings.search, TopK):
-            selection = select(X, y, size, **keywords, groups=groups, random_state=seed)
-        elif getattr(settings.scoring, "log_probability", False) and groups is batches is None:
-            # Only this sum is exact and quick, and it takes samples to be independent.
-            over_sets = posterior(X, y, model=model, outliers=outliers, scoring=scoring)
-
-        fitted = classifier.fit(X, y, groups)
-        if transform is not None:
-            fitted = Pipeline([("transform", logs), ("classifier", fitted)])
+        if not settings.search.needs_additive:
+            selection = select(X, y, size, search=search, **scoring_as, random_state=seed)
+        elif settings.scoring.log_probability:  # only this sum is exact and quick
+            over_sets = posterior(X, y, **scoring_as)
+        fitted = behind(transform and logs, classifier.fit(X, y, **design))
 
     return Analysis(
         signal=signal,
         genes=_gene_table(scores, stability.genes, classifier, data.genes),
         validation=validation,
-        across_batches=across_batches,
+        across_batches=batch_check,
         outliers=diagnosis,
         curves=curves,
         posterior=over_sets,
         selection=selection,
         model=fitted,
         transform_reason=why + depth_by_class(logs, raw, thins=transform is not None),
+        reference=reference,
         settings={
             "transform": "none" if transform is None else repr(transform),
-            "classifier": name,
+            "classifier": type(classifier).__name__,
             "k": str(k),
             **settings.names(),
+            "reference": str(reference),
             "cv": validation.method,
             "seed": str(seed),
         },

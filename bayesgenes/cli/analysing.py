@@ -42,6 +42,7 @@ def demo(out: Path, random_state: int, n_jobs: int | None) -> None:
 @click.command()
 @files.reading
 @options.folder("Where to write the results.", required=True)
+@options.reference
 @options.transform
 @click.option(
     "--trusted-gene",
@@ -69,7 +70,9 @@ def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
     files.reserve(out, FILES)
     names = ("transform", "k", "model", "outliers", "scoring", "search", "cv", "repeats")
     settings = {name: given.pop(name) for name in (*names, "random_state", "n_jobs")}
-    settings |= {name: given.pop(name) for name in ("reference_genes", "trusted_genes")}
+    settings |= {
+        name: given.pop(name) for name in ("reference", "reference_genes", "trusted_genes")
+    }
     settings["outliers"] = options.outlier_rule(settings["outliers"], alpha, rule)
     found = bg.analyze(files.read_data(given), **settings)
     _show(found)
@@ -79,5 +82,5 @@ def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
 
 def _show(found: Analysis) -> None:
     ranked_by = "score" if "score" in found.genes else "log_bf"
-    table = found.genes[["p_adjusted", "confidence", ranked_by, "effect"]]
+    table = found.genes[["p_adjusted", "confidence", ranked_by, "effect", "higher_in"]]
     files.show([found.summary()], table.head(GENES_PRINTED))

@@ -81,6 +81,7 @@ def compare(out: Path | None, **given: Any) -> None:
     help=f"Fit only this one of {', '.join(options.WORDS['likelihood'])}. Repeatable.",
 )
 @click.option("--draws", type=click.IntRange(10), default=500, help="Draws in each chain.")
+@options.reference
 @options.transform
 @options.size()
 @options.word("metric")
@@ -93,6 +94,7 @@ def robustness(
     genes: tuple[str, ...],
     likelihoods: tuple[str, ...],
     draws: int,
+    reference: str | None,
     k: int | str,
     **given: Any,
 ) -> None:
@@ -102,16 +104,19 @@ def robustness(
     a few minutes, fits a few genes with PyMC and asks which likelihood describes their values.
     """
     files.reserve(out, ROBUSTNESS_FILES)
+    from bayesgenes.analysis.controls import reference_for
     from bayesgenes.analysis.preparation import transform_for, transformed, with_reference_genes
     from bayesgenes.data import ids
-    from bayesgenes.robustness.estimators.contenders import ESTIMATORS, contenders
+    from bayesgenes.robustness.estimators.classifiers import ESTIMATORS, classifiers_for
 
     plan = _take_plan(given)
     data, seed, tables = files.read_labelled(given), plan["random_state"], {}
     chosen = data.X.columns[ids.find(data.X.columns, genes, "--gene")]
 
     if only != "likelihoods":
-        found, lines = _compared(contenders(ESTIMATORS, True, k=k, random_state=seed), data, **plan)
+        found, lines = _compared(
+            classifiers_for(ESTIMATORS, True, k=k, random_state=seed), data, **plan
+        )
         tables["estimators.tsv"] = table = found.table.rename_axis("estimator")
         files.show([*lines, found.summary()], table[COLUMNS_PRINTED])
     if only != "estimators":
@@ -120,13 +125,14 @@ def robustness(
         click.echo("" if tables else f"{data.summary()}\n{why}\n")
         X = transformed(data, transform)
         if not genes:
-            scores = bg.score_genes(X, data.y, groups=data.groups, batches=data.batches)
+            scores = bg.score_genes(X, data.y, **data.design)
             chosen = scores.index[:GENES_FITTED]
         fits = bg.robustness.compare(
             X,
             data.y,
             chosen,
-            groups=data.groups,
+            **data.design,
+            reference=reference_for(data.y, reference)[0],
             likelihoods=likelihoods or None,
             draws=draws,
             random_state=seed,
@@ -149,19 +155,24 @@ def _compared(
     data: Dataset,
     transform: str,
     reference_genes: tuple[str, ...],
-    metric: str,
-    cv: int | str,
-    repeats: int,
-    random_state: int,
-    n_jobs: int | None,
+    **folding: Any,
 ) -> tuple[Comparison, list[str]]:
-    from bayesgenes.analysis.rivals import compare_rivals
-    from bayesgenes.validation.splits import Splits
+    """Compare classifiers, each behind the transform that its model needs, and name those."""
+    from bayesgenes.analysis import preparation
+    from bayesgenes.design.study import check
+    from bayesgenes.models import model_for
 
-    splits = Splits(cv, repeats, random_state)
-    found, reasons = compare_rivals(
-        classifiers, data, transform, reference_genes, metric, splits, n_jobs
-    )
+    preparation.require_enough(check(data.X, data.y, data.groups))
+    pipelines: dict[str, Any] = {}
+    reasons: list[str] = []
+    for name, classifier in classifiers.items():
+        asked, model = preparation.with_reference_genes(
+            reference_genes, transform, classifier.model
+        )
+        chosen, why = preparation.transform_for(data.X, asked, model_for(model))
+        pipelines[name] = preparation.behind(chosen, classifier.set_params(model=model))
+        reasons += [why] * (why not in reasons)
     if data.batches is not None:
         reasons.append("Folds mix the batches, so these errors are for batches already seen.")
+    found = bg.compare(pipelines, data.X, data.y, **data.design, **folding)
     return found, [data.summary(), *reasons, ""]

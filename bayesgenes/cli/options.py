@@ -104,6 +104,9 @@ def outlier_rule(name: str, alpha: float, rule: str) -> Any:
     return test
 
 
+reference = click.option(
+    "--reference", metavar="CLASS", help="The class that effects are measured from."
+)
 transform = together(
     word("transform"),
     click.option(

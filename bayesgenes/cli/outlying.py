@@ -33,9 +33,7 @@ def outliers(
 
     test, data = options.outlier_rule("thompson", alpha, rule), files.read_labelled(reading)
     chosen, why = transform_for(data.X, *with_reference_genes(reference_genes, transform))
-    found = bg.find_outliers(
-        transformed(data, chosen), data.y, outliers=test, groups=data.groups, batches=data.batches
-    )
+    found = bg.find_outliers(transformed(data, chosen), data.y, outliers=test, **data.design)
     files.show([data.summary(), why, "", found.summary()], found.by_sample.head(SAMPLES_PRINTED))
     tables = zip(FILES, (found.by_sample, found.by_gene, found.by_batch), strict=True)
     files.save_tables(out, {name: table for name, table in tables if table is not None})

@@ -25,7 +25,8 @@ def predict(saved: Path, out: Path | None, **reading: Any) -> None:
     """Classify new samples with a saved model.
 
     MODEL is a model.json. EXPRESSION holds values on the scale of the file that was analysed; its
-    genes are matched by id. If it has labels, the predictions are checked against them.
+    genes are matched by id. If it has labels, the predictions are checked against them. The
+    covariates that the model was fitted with are read from --samples.
     """
     if out is not None:
         files.reserve(out.parent, [out.name])
@@ -33,6 +34,8 @@ def predict(saved: Path, out: Path | None, **reading: Any) -> None:
     from bayesgenes.analysis.tables import as_tsv
 
     model = bg.load_model(saved)
+    if adjustment := classifier_of(model).predictor_.adjustment:
+        reading["covariates"] = reading["covariates"] or adjustment.terms.names
     data = files.read_data(reading, [str(gene) for gene in classifier_of(model).all_genes_])
     table = classify(model, data)
     lines = [*data.notes, *summary(table, classifier_of(model).classes_)]

@@ -111,7 +111,10 @@ class Step(TransformerMixin):
                     f"{type(self).__name__} may match them by position. Pass {name}.loc[X.index] "
                     f"to match by id, or {name}.to_numpy() to match by position."
                 )
-        return super().fit_transform(X, y, **design)
+        return self._fit_and_transform(X, y, design)
+
+    def _fit_and_transform(self, X: Any, y: Any, design: dict[str, Any]) -> Any:
+        return self.fit(X, y, **design).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the ids of the genes that come out."""

@@ -1,6 +1,7 @@
 """An expression matrix with what is known of its samples and genes."""
 
 from dataclasses import field
+from typing import Any
 
 import pandas as pd
 from scipy import sparse
@@ -59,6 +60,11 @@ class Dataset(Result):
         for name, ids in (("samples", self.X.index), ("genes", self.X.columns)):
             if getattr(self, name).empty:
                 object.__setattr__(self, name, pd.DataFrame(index=ids))
+
+    @property
+    def design(self) -> dict[str, Any]:
+        """``groups``, ``batches`` and ``covariates``, to pass on as ``**data.design``."""
+        return {"groups": self.groups, "batches": self.batches, "covariates": self.covariates}
 
     def summary(self) -> str:
         """Give the size, the classes and the notes."""

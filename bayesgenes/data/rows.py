@@ -1,4 +1,4 @@
-"""Held-out rows of a matrix, of which a classifier reads only a few columns."""
+"""Parts of a matrix: blocks of genes, and held-out rows of which few columns are read."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,14 @@ from scipy import sparse
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.data.matrix import Matrix, dense
+
+# How many cells are made dense at a time.
+CELLS_PER_BLOCK = 2**22
+
+
+def gene_blocks(X: Matrix) -> list[slice]:
+    width = max(1, CELLS_PER_BLOCK // X.shape[0])
+    return [slice(start, start + width) for start in range(0, X.shape[1], width)]
 
 
 @dataclass(frozen=True, eq=False)

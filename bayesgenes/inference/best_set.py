@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgenes._helpers.results import Result, result
+from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.design.study import check
-from bayesgenes.inference.request import sizes_of, training_for, with_knowledge
-from bayesgenes.inference.settings import resolve
+from bayesgenes.inference.copies import copies_of
+from bayesgenes.inference.settings import replicated, resolve
+from bayesgenes.inference.sizes import sizes_of, with_knowledge
 from bayesgenes.scores.with_prior import Weights
 
 # The most genes that k="auto" lets a search choose. Sorting has no such limit.
@@ -30,6 +31,8 @@ class Selection(Result):
         The set's score, with the log prior if there is one.
     gains : Series
         What each gene adds to the score of those before it.
+    higher_in : Series
+        The class in which each is highest.
     trace : DataFrame
         The search's steps. Built-in searches give at least ``size`` and ``score``.
     sizes : range
@@ -43,6 +46,7 @@ class Selection(Result):
     genes: pd.Index
     score: float
     gains: pd.Series
+    higher_in: pd.Series
     trace: pd.DataFrame
     sizes: range
     settings: dict[str, str]
@@ -56,8 +60,8 @@ class Selection(Result):
         return "\n".join([head, settings, *self.notes])
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the genes, each with what it adds to those before it."""
-        return self.gains.to_frame()
+        """Return the genes, each with what it adds to those before it, and its direction."""
+        return self.gains.to_frame().assign(higher_in=self.higher_in)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the score at each step of the search, or gene by gene if it kept no trace."""
@@ -85,6 +89,8 @@ def select(
     include: Iterable[Hashable] | None = None,
     exclude: Iterable[Hashable] | None = None,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
     random_state: RandomState = 0,
 ) -> Selection:
     """Find the gene set with the best score.
@@ -105,10 +111,8 @@ def select(
         By default genes are ranked by their Bayes factors, with outliers dropped.
     size_prior, weights, include, exclude : optional
         Prior knowledge: see ``WithPrior``.
-    groups : array of shape (n_samples,), optional
-        Usually the patient. ``evidence`` and ``correlated`` average a group's samples of one class
-        and count them once, but make no use of pairing. ``conditional`` and ``accuracy`` hold a
-        group out together.
+    groups, batches, covariates : optional
+        The design, as in ``score_genes``.
     random_state : int or Generator
         The seed of a random search.
 
@@ -120,14 +124,14 @@ def select(
     >>> set(found.genes[:4]) == set(data.informative)
     True
     """
-    data, seed = check(X, y, groups), as_seed(random_state)
+    data, seed = check(X, y, groups, batches, covariates), as_seed(random_state)
     knowledge = {"size_prior": size_prior, "weights": weights, "include": include}
     settings = resolve(model, outliers, scoring, search)
     settings = with_knowledge(settings, k, **knowledge, exclude=exclude)
-    sorts = getattr(settings.search, "needs_additive", False)
+    sorts = settings.search.needs_additive
     sizes = sizes_of(k, len(data.genes), settings, len(data.genes) if sorts else MOST_AUTO_SEARCHED)
-    training = training_for(settings, data)
-    problem = settings.problem(training, settings.model.fit(training))
+    training = replicated(settings.training(data))
+    problem = settings.problem(training)
     found = settings.find(problem, sizes, seed)
 
     size, notes = len(found.genes), []
@@ -144,7 +148,14 @@ def select(
             "This is the largest size allowed, so a larger set may be better. Pass a wider range "
             "as k, with a size_prior if the score is a log probability."
         )
-    genes = data.genes[found.genes]
+    for copies in copies_of(training.merged(settings.model.expects_counts), found.genes):
+        notes.append(
+            f"{name_some(data.genes[copies], 10)} are copies of one gene: their values are "
+            "identical, so one says as much as all of them."
+        )
+    genes, higher_in = data.genes[found.genes], settings.higher_in(problem, found.genes)
     gains = pd.Series(problem.steps(found.genes), genes.rename("gene"), name="gain")
     trace = pd.DataFrame(found.trace).rename_axis("step")
-    return Selection(genes, found.score, gains, trace, sizes, settings.names(), tuple(notes))
+    return Selection(
+        genes, found.score, gains, higher_in, trace, sizes, settings.names(), tuple(notes)
+    )

@@ -1,12 +1,12 @@
 """From Bayes factors to posterior probabilities and q-values, learning across genes."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincc, softmax
+from scipy.special import softmax
 
 from bayesgenes._helpers.arrays import Floats, compiled
+from bayesgenes.models.normal_evidence import NormalEvidence
 
 # The share of informative genes is estimated as if these genes had been seen too. The first keeps
 # it above 0. The others hold it down where the data are too few to tell, as on pure noise.
@@ -30,49 +30,16 @@ class Discoveries(NamedTuple):
     q_value: Floats
 
 
-@dataclass(frozen=True)
-class NormalEvidence:
-    """How a typical gene's Gaussian log Bayes factor depends on the width of the effect prior.
-
-    It is −``df``/2 · log(1 − u·g/(1 + g)) − ``contrasts``/2 · log(1 + g), where u is the share of
-    the variance that the classes explain, and g is the prior variance of a contrast over its
-    sampling variance. This is exact for two classes, and for more if they are of one size.
-    """
-
-    df: float
-    contrasts: int
-    g: float
-
-    @classmethod
-    def of(cls, information: Floats, prior_count: float, df: float) -> "NormalEvidence | None":
-        """Describe a gene whose class means have this precision, if it has any."""
-        values = np.linalg.eigvalsh(information) / prior_count
-        values = values[values > 1e-9]
-        return cls(df, len(values), np.expm1(np.log1p(values).mean())) if len(values) else None
-
-    def widened(self, log_bf: Floats, width: float) -> Floats:
-        """Return the log Bayes factors for an effect scale ``width`` times as large."""
-        wider = self.g * width**2
-        gain = -self.df * np.log1p(-self._explained(log_bf) * (wider / (1 + wider)))
-        return (gain - self.contrasts * np.log1p(wider)) / 2
-
-    def p_value(self, log_bf: Floats) -> Floats:
-        """Return the chance of as much evidence from a null gene: that of the moderated F-test."""
-        explained = np.maximum(self._explained(log_bf), 0.0)
-        return betaincc(self.contrasts / 2, max(self.df - self.contrasts, 0.1) / 2, explained)
-
-    def _explained(self, log_bf: Floats) -> Floats:
-        fall = np.expm1(-(2 * log_bf + self.contrasts * np.log1p(self.g)) / self.df)
-        return np.minimum(fall * -(1 + 1 / self.g), 1.0)
-
-
-def discoveries(descending: Floats, family: NormalEvidence | None = None) -> Discoveries:
+def discoveries(
+    descending: Floats, family: NormalEvidence | None = None, floor: Floats | None = None
+) -> Discoveries:
     """Return each gene's probability and q-value, given log Bayes factors with the largest first.
 
     The share π ≤ ½ of informative genes maximises π (1 − π)⁹ Π(1 − π + π B). A gene's probability
     is π B/(1 − π + π B), and its q-value is the expected share of null genes among those with at
     least its evidence. Given a ``family``, the width of the effect prior is learnt too, and no
     q-value is let below Benjamini and Hochberg's, which holds whatever the effects are like.
+    Without one, that ``floor`` may be given.
     """
     descending = np.clip(descending, -_LARGEST_LOG, _LARGEST_LOG)
     steps = np.arange(np.log(len(descending) + 1) / _GROUPING)
@@ -80,7 +47,7 @@ def discoveries(descending: Floats, family: NormalEvidence | None = None) -> Dis
     starts = starts[starts < len(descending)]
     sizes = np.diff(starts, append=len(descending)).astype(float)
     grouped, width = np.add.reduceat(descending, starts) / sizes, 1.0
-    floor = np.zeros(len(descending))
+    floor = np.zeros(len(descending)) if floor is None else floor
     if family is not None:
         # Tail areas are slow, and their logarithms nearly linear, so most are interpolated.
         knots = np.append(descending[starts], descending[-1])

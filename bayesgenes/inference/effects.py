@@ -1,112 +1,37 @@
-"""Class means and their differences, in the units of the data, with 95% intervals.
+"""The columns of the gene table that say how large each difference is, and in which direction."""
 
-No prior enters an effect: shrinking would bias it most for the small classes where it matters.
-"""
-
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import stdtrit
 
-from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes._helpers.moments import Moments
-from bayesgenes.design.study import Checked
-from bayesgenes.models.gaussian import Gaussian
-from bayesgenes.models.plug_ins import MeanSD, PlugIn
-from bayesgenes.training.view import Training
-
-LEVEL = 0.95
-# Simulated genes that calibrate a robust estimator's interval: its coverage is then within 0.3%.
-_SIMULATED_GENES = 5000
-# Larger classes are simulated at this size, by which the calibration has settled.
-_LARGEST_SIMULATED = 100
+from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes.design.outcomes import Classes
+from bayesgenes.inference.settings import highest_class
+from bayesgenes.training.estimates import Estimates
 
 
-class Effects(NamedTuple):
-    """Class means (classes, genes); and by gene a difference with its interval's half-width."""
-
-    means: Floats
-    effect: Floats
-    margin: Floats
-
-
-def effects_of(training: Training, model: Any, fit: Any) -> Effects:
-    """Return the effects of independent samples, estimated in the way that suits the model."""
-    moments = training.moments
-    estimator = getattr(model, "effect_estimator", model)
-    if hasattr(fit, "class_means"):
-        means, variance = fit.class_means()
-        return _compare(means, variance, moments, np.maximum(moments.count.sum(axis=0) - 1, 0))
-    if isinstance(estimator, PlugIn) and not isinstance(estimator, MeanSD):
-        estimates = fit if estimator is model else estimator.fit(training)
-        sizes = np.sort(np.minimum(training.class_counts, _LARGEST_SIMULATED))
-        found = _of_estimates(estimates.location, estimates.scale**2, moments, estimator.pooled)
-        return found._replace(margin=found.margin * _widening(estimator, sizes))
-    pooled = isinstance(model, Gaussian) or getattr(model, "pooled", False)
-    return _of_estimates(moments.mean, moments.variance(), moments, pooled)
+def effect_columns(
+    estimates: Estimates, classes: Classes, contrast: Floats | None, usable: Mask
+) -> dict[str, Any]:
+    """Return the direction, the effects with their intervals, and the class means."""
+    labels, identity = classes.labels, np.eye(len(classes.labels))[..., None]
+    against = {c: identity[c] - identity[classes.reference] for c in classes.others}
+    picked = contrast is None and len(against) > 1
+    if contrast is None:
+        contrast = estimates.extremes() if picked else against[classes.others[0]]
+    columns: dict[str, Any] = _with_interval("effect", estimates, contrast, picked)
+    means = np.where(picked | (contrast != 0), estimates.means, np.nan)
+    columns["higher_in"] = highest_class(means, usable, labels)
+    if estimates.log2 is not None:
+        columns |= _with_interval("log2_ratio", estimates.log2, contrast, picked)
+    for c, weights in against.items() if picked else ():
+        name = f"effect_{labels[c]}_vs_{labels[classes.reference]}"
+        columns |= _with_interval(name, estimates, weights)
+    return columns | {f"mean_{c}": mean for c, mean in zip(labels, estimates.means, strict=True)}
 
 
-def critical_value(df: Floats, n_classes: int) -> Floats:
-    """Return Student's t for an interval that holds for all pairs of classes at once.
-
-    The pair shown is picked for being the furthest apart, so its own t would be too small.
-    """
-    table = _t_table(int(np.nanmax(df, initial=1)) + 1, n_classes)
-    df = np.where(df >= 1, df, 0)
-    whole = df.astype(np.intp)
-    lower = table[whole]
-    # Between whole degrees, t is nearly linear in 1/df.
-    return lower + (table[whole + 1] - lower) * (df - whole) * (whole + 1) / np.maximum(df, 1)
-
-
-@lru_cache(maxsize=32)
-def _t_table(most: int, n_classes: int) -> Floats:
-    return np.append(np.nan, -stdtrit(np.arange(1, most + 1), _tail(n_classes)))
-
-
-def _tail(n_classes: int) -> float:
-    return (1 - LEVEL) / (n_classes * (n_classes - 1))
-
-
-def _of_estimates(location: Floats, variance: Floats, moments: Moments, pooled: bool) -> Effects:
-    count = np.maximum(moments.count, 1)
-    if not pooled:
-        return _compare(location, np.where(count > 1, variance / count, np.nan), moments, None)
-    df = count.sum(axis=0) - len(count)
-    shared = ((count - 1) * variance).sum(axis=0) / np.maximum(df, 1)
-    return _compare(location, shared / count, moments, df)
-
-
-def _compare(location: Floats, variance: Floats, moments: Moments, df: Floats | None) -> Effects:
-    """Compare two classes, given the variance of their locations. Without df, use Welch's."""
-    means = np.where(moments.count > 0, location, np.nan)
-    pair: Any = slice(None)
-    if len(means) > 2:
-        # Ties go to the least precise class, so that class names decide nothing.
-        order = np.lexsort((variance, np.nan_to_num(means, nan=-np.inf)), axis=0)
-        reverse = np.lexsort((variance, np.nan_to_num(-means, nan=-np.inf)), axis=0)
-        pair = np.stack([reverse[-1], order[-1]]), np.arange(means.shape[1])
-    (first, second), variance = means[pair], variance[pair]
-    total = variance[0] + variance[1]
-    if df is None:
-        spread = (variance**2 / np.maximum(moments.count[pair] - 1, 1)).sum(axis=0)
-        df = np.maximum(total**2 / np.where(spread > 0, spread, 1), 1)
-    effect = second - first
-    if len(means) > 2:
-        effect[np.count_nonzero(moments.count, axis=0) < 2] = np.nan
-    return Effects(means, effect, critical_value(df, len(means)) * np.sqrt(total))
-
-
-def _widening(estimator: PlugIn, sizes: Indices) -> float:
-    """Return by how much a t interval must widen to cover, for this estimator on normal data."""
-    y = np.repeat(np.arange(len(sizes)), sizes)
-    X = np.random.default_rng(0).standard_normal((len(y), _SIMULATED_GENES))
-    ids = pd.RangeIndex(_SIMULATED_GENES), pd.RangeIndex(len(y))
-    noise = Training(Checked(X, y, np.arange(len(sizes)), *ids))
-    fit = estimator.fit(noise)
-    found = _of_estimates(fit.location, fit.scale**2, noise.moments, estimator.pooled)
-    ratios = np.abs(found.effect / found.margin)
-    ratios = ratios[np.isfinite(ratios)]
-    return float(np.quantile(ratios, LEVEL)) if len(ratios) else np.nan
+def _with_interval(
+    name: str, estimates: Estimates, weights: Floats, all_pairs: bool = False
+) -> dict[str, Floats]:
+    effect, margin = estimates.interval(weights, all_pairs)
+    return {name: effect, f"{name}_low": effect - margin, f"{name}_high": effect + margin}

@@ -1,26 +1,27 @@
 """The table of evidence, false-discovery rates and effects for every gene."""
 
-import warnings
+from collections.abc import Mapping
+from itertools import combinations
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.names import name_of
 from bayesgenes._helpers.ranking import TIE
-from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
-from bayesgenes.design.study import check, check_factor
-from bayesgenes.inference.batches import WithinBatches, confounding
-from bayesgenes.inference.blocks import Design, design_for
-from bayesgenes.inference.discoveries import LARGEST_SHARE, NormalEvidence, discoveries
-from bayesgenes.inference.effects import effects_of
-from bayesgenes.inference.repeats import merge_repeats
-from bayesgenes.inference.settings import Settings, resolve
-from bayesgenes.models.gaussian import Gaussian
-from bayesgenes.outliers.thompson import Thompson
+from bayesgenes.design.study import check
+from bayesgenes.inference.discoveries import LARGEST_SHARE, discoveries
+from bayesgenes.inference.effects import effect_columns
+from bayesgenes.inference.settings import Settings, replicated, resolve
+from bayesgenes.models.contrasts import ContrastEvidence, check_contrast, weigh_contrast
+from bayesgenes.models.protocol import Model, fitted, seen_by
 from bayesgenes.scores.evidence import Evidence
+from bayesgenes.scores.problem import Problem
+from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
 
 
@@ -33,6 +34,10 @@ def score_genes(
     scoring: Any = "auto",
     groups: Any = None,
     batches: Any = None,
+    covariates: Any = None,
+    reference: Any = None,
+    contrast: Mapping[Any, float] | None = None,
+    min_effect: float = 0.0,
 ) -> pd.DataFrame:
     """Weigh, for each gene alone, the evidence that it depends on the class.
 
@@ -50,9 +55,20 @@ def score_genes(
         How a gene is distributed in a class, which values are dropped, and what ranks the genes.
     groups : (samples,) labels, optional
         Usually the patient. A group's samples of one class are averaged (counts are added), and
-        count once. Under the Gaussian model, groups that hold several classes are pairs.
+        count once. Groups that hold several classes are pairs, and are compared within themselves.
     batches : (samples,) labels, optional
-        Known batches, each with a mean of its own. Needs the Gaussian model.
+        Known batches, each with a mean of its own.
+    covariates : DataFrame, Series or array, optional
+        Numbers, each with a slope, and categories, with a mean for each level.
+    reference : class label, optional
+        The class that effects are measured from: by default the first level of a categorical
+        ``y``, and else the first in sorted order.
+    contrast : dict from class to weight, optional
+        Weigh this one combination of class means, whose weights sum to 0, instead of any
+        difference. An interaction is ``{"KO.on": 1, "KO.off": -1, "WT.on": -1, "WT.off": 1}``.
+    min_effect : float
+        Weigh the evidence that the effect is at least this large, in the units of X (for
+        ``counts``, as a log₂ ratio).
 
     Returns
     -------
@@ -64,13 +80,16 @@ def score_genes(
         - ``log_bf``: natural log of the Bayes factor. NaN for a plug-in model, as are the next two.
         - ``probability``: posterior probability that the gene depends on the class.
         - ``q_value``: expected share of false genes among those with at least this evidence.
-        - ``effect``, ``effect_low``, ``effect_high``: the second class minus the first (the highest
-          minus the lowest, of more than two), in the units of X, with its 95% interval.
-        - ``mean_<class>``: the class's mean, or the model's robust location.
+        - ``higher_in``: the class with the highest mean (of those in ``contrast``).
+        - ``effect``, ``effect_low``, ``effect_high``: the other class minus the reference, or the
+          contrast, in the units of X, with its 95% interval. Of more than two classes, it is the
+          highest minus the lowest, and ``effect_<class>_vs_<reference>`` gives each one's own.
+        - ``log2_ratio``, with its interval: for ``counts``, the effect on a log₂ scale.
+        - ``mean_<class>``: its mean or robust location, at the average batch and covariates.
         - ``dropped``: how many values were dropped as outliers.
 
-        ``.attrs`` holds ``settings``, ``classes``, ``notes``, and what the probabilities
-        learnt: ``informative_share`` and, for the Gaussian model, ``effect_scale``.
+        ``.attrs`` holds ``settings``, ``classes``, ``reference``, ``notes``, and what the
+        probabilities learnt: ``informative_share`` and, for the Gaussian model, ``effect_scale``.
 
     Examples
     --------
@@ -80,33 +99,35 @@ def score_genes(
     >>> set(scores.index[scores["q_value"] <= 0.01]) == set(data.informative)
     True
     """
-    data, settings = check(X, y, groups), resolve(model, outliers, scoring)
-    model, codes, names = settings.model, None, None
-    if batches is not None:
-        codes, names = check_factor(X, batches, data.samples, "batches")
-    add = getattr(model, "expects_counts", False)
-    training, codes = merge_repeats(settings.training(data), codes, add=add)
-    design = design_for(training, model, codes)
-    notes = _design_notes(training, settings, design, len(data.y))
-    if codes is not None:
-        if confounded := confounding(training, codes, names):
-            warnings.warn(confounded, stacklevel=2)
-            notes.append(confounded)
-        if isinstance(settings.outliers, Thompson):
-            training = training.with_outliers(WithinBatches(settings.outliers, codes))
+    data = check(X, y, groups, batches, covariates, reference)
+    settings, classes = resolve(model, outliers, scoring), data.design.outcome
+    weights = None if contrast is None else check_contrast(contrast, classes)
+    if not (isinstance(min_effect, Real) and 0 <= min_effect < np.inf):
+        raise ValueError(f"min_effect must be a number, 0 or more; got {min_effect!r}.")
+    model, scoring, training = settings.model, settings.scoring, replicated(settings.training(data))
+    view = seen_by(model, training)
+    fit = fitted(model, view)
+    estimates, usable = model.estimates(view, fit), view.comparable()
 
-    fit = model.fit(training)
-    if design is None:
-        log_bf, usable = fit.log_bf, training.moments.comparable()
-        effects = effects_of(training, model, fit)
-    else:
-        (log_bf, usable), effects = design.fit(training, model), design.effects(training)
-
-    columns = {}
-    if log_bf is None or not isinstance(settings.scoring, Evidence):
-        columns["score"] = _score_alone(settings, training, fit, usable)
+    columns, log_bf, family, floor = {}, fit.log_bf, fit.normal_evidence(view), None
+    if weights is not None or min_effect:
+        if log_bf is None or not isinstance(scoring, Evidence):
+            raise ValueError(
+                "contrast and min_effect are weighed by Bayes factors, so they need a model that "
+                f'has them, and scoring="auto"; got {name_of(model)} and {name_of(scoring)}.'
+            )
+        log_bf, p_value, family = _of_contrasts(model, estimates, weights, float(min_effect))
+        usable = usable & ~np.isnan(log_bf)
+        log_bf, floor = np.where(usable, log_bf, 0.0), np.ones(len(usable))
+        floor[usable] = false_discovery_control(p_value[usable].clip(0, 1))
+    elif log_bf is None or not isinstance(scoring, Evidence):
+        columns["score"] = _score_alone(settings.problem(training), usable)
+        if scoring.additive and scoring.log_probability and not scoring.plain.is_evidence:
+            log_bf, family = np.where(np.isfinite(columns["score"]), columns["score"], np.nan), None
     columns["log_bf"] = np.full(len(usable), np.nan) if log_bf is None else np.asarray(log_bf)
     order = _ranking(next(iter(columns.values())), usable, data.genes)
+
+    notes = _design_notes(training, settings)
     learnt: dict[str, float | None] = {"informative_share": None, "effect_scale": None}
     if log_bf is None:
         columns["probability"] = columns["q_value"] = columns["log_bf"]
@@ -117,26 +138,25 @@ def score_genes(
     else:
         ranked = np.argsort(-columns["log_bf"]) if "score" in columns else order
         ranked = ranked[(usable & ~np.isnan(columns["log_bf"]))[ranked]]
-        family = _family(fit, design, usable) if isinstance(model, Gaussian) else None
-        found = discoveries(columns["log_bf"][ranked], family)
+        found = discoveries(
+            columns["log_bf"][ranked], family, floor if floor is None else floor[ranked]
+        )
         columns["probability"], columns["q_value"] = np.zeros(len(usable)), np.ones(len(usable))
         columns["probability"][ranked], columns["q_value"][ranked] = (
             found.probability,
             found.q_value,
         )
         learnt["informative_share"] = found.share
+        learnt["effect_scale"] = None if family is None else found.width * family.effect_scale
         if np.isclose(found.share, LARGEST_SHARE):
             notes.append(
                 "Half of the genes or more differ at least slightly, and the probabilities assume "
                 "half. That is usual between tissues or tumour types; between similar samples, "
                 "look for a batch effect."
             )
-        learnt["effect_scale"] = None if family is None else found.width * model.effect_scale
-    columns["effect"] = effects.effect
-    columns["effect_low"] = effects.effect - effects.margin
-    columns["effect_high"] = effects.effect + effects.margin
-    columns |= {f"mean_{c}": mean for c, mean in zip(data.classes, effects.means, strict=True)}
-    columns["dropped"] = np.bincount(training.dropped.genes, minlength=len(usable))
+    columns |= effect_columns(estimates, classes, weights, usable)
+    dropped = training.merged(model.expects_counts).dropped
+    columns["dropped"] = np.bincount(dropped.genes, minlength=len(usable))
     if not usable.all():
         notes.append(
             f"{np.count_nonzero(~usable):,} of the genes cannot be compared between classes, and "
@@ -148,26 +168,31 @@ def score_genes(
     table.attrs = {
         "settings": settings.names(search=False),
         "classes": data.classes.tolist(),
+        "reference": data.classes.tolist()[classes.reference],
         **learnt,
         "notes": notes,
     }
     return table
 
 
-def _family(fit: Any, design: Design | None, usable: Mask) -> NormalEvidence | None:
-    """Describe the Gaussian evidence of a gene with the usual number of values."""
-    if not usable.any():
-        return None
-    count = fit.moments.count @ usable / np.count_nonzero(usable)
-    if design is None:
-        information, df = np.diag(count) - np.outer(count, count) / count.sum(), count.sum() - 1
-    else:
-        information, df = (part * count.sum() / len(design.y) for part in design.complete_gene())
-    return NormalEvidence.of(information, fit.prior_count, fit.prior.df + df)
+def _of_contrasts(
+    model: Model, estimates: Estimates, weights: Floats | None, least: float
+) -> ContrastEvidence:
+    """Without a contrast, any pair of classes may be the one that differs by that much."""
+    if weights is not None:
+        return weigh_contrast(model, estimates, weights, least)
+    pairs = combinations(np.eye(len(estimates.means))[..., None], 2)
+    log_bf, p_value = np.stack(
+        [weigh_contrast(model, estimates, a - b, least)[:2] for a, b in pairs], 1
+    )
+    n_pairs = np.count_nonzero(log_bf == log_bf, axis=0)
+    mean = np.logaddexp.reduce(np.fmax(log_bf, -np.inf)) - np.log(np.maximum(n_pairs, 1))
+    return ContrastEvidence(
+        np.where(n_pairs, mean, np.nan), np.fmin.reduce(p_value) * n_pairs, None
+    )
 
 
-def _score_alone(settings: Settings, training: Training, fit: Any, usable: Mask) -> Floats:
-    problem = settings.problem(training, fit)
+def _score_alone(problem: Problem, usable: Mask) -> Floats:
     if problem.per_gene is not None:
         return np.asarray(problem.per_gene, dtype=float)
     score, genes = np.full(len(usable), np.nan), np.flatnonzero(usable)
@@ -189,31 +214,16 @@ def _ranking(values: Floats, usable: Mask, genes: pd.Index) -> Indices:
     return order
 
 
-def _design_notes(
-    training: Training, settings: Settings, design: Design | None, n_samples: int
-) -> list[str]:
-    notes = []
-    if len(training.y) < n_samples:
+def _design_notes(training: Training, settings: Settings) -> list[str]:
+    notes, design = [], training.merged(settings.model.expects_counts).design
+    if (n := len(design.ranks)) < len(training.y):
         notes.append(
-            f"Repeated samples of a group were merged: {n_samples:,} count as {len(training.y):,}."
+            f"Repeats within a group, and copies of a sample, were merged: {len(training.y):,} "
+            f"count as {n:,}."
         )
-        if (alone := training.class_counts < 2).any():
-            raise ValueError(
-                f"A class needs at least 2 groups, but {name_some(training.data.classes[alone])} "
-                "has only one, so a class difference cannot be told from that group's own. Leave "
-                "the class out, or check groups."
-            )
-    if design is not None:
-        if design.n_paired:
-            notes.append(
-                f"{design.n_paired:,} of {design.n_groups:,} groups hold several classes, and are "
-                "compared within themselves."
-            )
-        if not isinstance(settings.scoring, Evidence):
-            notes.append("The score column ignores pairs and batches; the other columns do not.")
-    elif training.groups is not None and len(np.unique(training.groups)) < len(training.y):
+    if design.pairs is not None:
         notes.append(
-            f"{name_of(settings.model)} cannot use pairing, so a group's samples of different "
-            'classes count as independent. That loses power; model="gaussian" pairs them.'
+            f"{np.count_nonzero(design.pairs.sum(axis=1) > 1):,} of {design.pairs.shape[0]:,} "
+            "groups hold several classes, and are compared within themselves."
         )
-    return notes
+    return notes + settings.confounding(training)

@@ -6,6 +6,7 @@ their share of outliers, and correlated genes are flagged together.
 
 import numpy as np
 from scipy.special import betainc, gammaln, pdtrc, softmax
+from scipy.stats import mannwhitneyu
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.outliers.esd import ONE_IN
@@ -72,8 +73,6 @@ def independent_genes(values: Floats) -> int:
 
 def batch_p_values(shares: Floats, batches: Indices, n_batches: int) -> Floats:
     """Return one-sided rank-sum p-values: are a batch's samples worse than the other samples?"""
-    from scipy.stats import mannwhitneyu  # slow to import, and seldom needed
-
     p_values, known = np.ones(n_batches), ~np.isnan(shares)
     for batch in range(n_batches):
         inside, outside = shares[known & (batches == batch)], shares[known & (batches != batch)]
@@ -86,16 +85,6 @@ def gene_p_values(patients: Indices, expected: Floats) -> Floats:
     """Return the chance that scattered errors put so many patients on either side of a gene."""
     tail = pdtrc(np.maximum(patients, 1) - 1, expected + _RUN_ALLOWANCE)
     return np.where(patients > 0, np.minimum(2 * tail, 1), 1.0)
-
-
-def q_values(p_values: Floats) -> Floats:
-    """Return Benjamini and Hochberg's adjusted p-values."""
-    order = np.argsort(-p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum.accumulate(
-        p_values[order] * len(order) / np.arange(len(order), 0, -1)
-    )
-    return adjusted
 
 
 def _tail(count: Indices, mean: Floats, shape: Floats) -> Floats:

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.names import name_of
-from bayesgenes.design.study import check, check_factor
+from bayesgenes.data.matrix import has_named_columns
+from bayesgenes.data.scale import check_scale
+from bayesgenes.design.study import check
 from bayesgenes.inference import outlier_clusters as clusters
 from bayesgenes.inference.outlier_diagnosis import OutlierDiagnosis
 from bayesgenes.inference.settings import resolve
@@ -25,7 +28,13 @@ FEWEST_IN_SUBGROUP = 3
 
 
 def find_outliers(
-    X: Any, y: Any, *, outliers: Any = "auto", batches: Any = None, groups: Any = None
+    X: Any,
+    y: Any,
+    *,
+    outliers: Any = "auto",
+    groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
 ) -> OutlierDiagnosis:
     """Find the values that the classifiers drop, and say where they come from.
 
@@ -46,7 +55,9 @@ def find_outliers(
     outliers : name or object
         The rule; by default ``Thompson()``, as in ``NaiveBayes``.
     batches : (samples,) labels, optional
-        Adds ``by_batch``. It does not change the mask.
+        Values are judged against their batch, and ``by_batch`` is added.
+    covariates : DataFrame, optional
+        Values are judged against what these predict.
     groups : (samples,) labels, optional
         Usually the patient. An outlier that recurs in another sample of its group is not held
         against either sample, and a group counts once towards a subgroup.
@@ -62,15 +73,15 @@ def find_outliers(
     >>> set(find_outliers(data.X, data.y).bad_samples) == set(data.bad_samples)
     True
     """
-    data, settings = check(X, y, groups), resolve(outliers=outliers)
-    factor = None if batches is None else check_factor(X, batches, data.samples, "batches")
-    training = settings.training(data)
+    data, settings = check(X, y, groups, batches, covariates), resolve(outliers=outliers)
+    check_scale(data.X, data.genes, name_of(settings.model), expects_counts=False)
+    training = Training.of(data, settings.outliers).ungrouped()
     cells = _Flagged(training)
 
     by_sample = _by_sample(training, cells)
     by_batch, sound = None, ~by_sample["bad"].to_numpy()
-    if factor is not None:
-        codes, names = factor
+    if batches is not None:
+        codes, names = pd.factorize(data.given["batches"], sort=True)
         by_sample.insert(1, "batch", names[codes])
         by_batch = _by_batch(by_sample, codes, names)
         sound &= ~by_batch["bad"].to_numpy()[codes]
@@ -92,7 +103,7 @@ def find_outliers(
         pd.Series(origins, name="outliers").rename_axis("origin"),
         {"outliers": name_of(settings.outliers)},
         training.detached(),
-        isinstance(X, pd.DataFrame),
+        has_named_columns(X),
     )
 
 
@@ -176,7 +187,7 @@ def _by_gene(training: Training, cells: _Flagged, sound: Mask) -> tuple[pd.DataF
     p_by_side = clusters.gene_p_values(patients, expected)
     side, genes = np.lexsort((-patients, p_by_side))[:, 0], np.arange(n_genes)
     size, p_values = patients[genes, side], p_by_side[genes, side]
-    q_values = clusters.q_values(p_values)
+    q_values = false_discovery_control(p_values)
     subgroup = (q_values <= LEVEL) & (size >= FEWEST_IN_SUBGROUP)
     columns = {
         "observed": observed,

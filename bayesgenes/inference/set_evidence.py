@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from bayesgenes._helpers.names import name_of
 from bayesgenes.design.study import Checked, check
-from bayesgenes.inference.request import is_auto, training_for
-from bayesgenes.inference.settings import Settings, resolve
+from bayesgenes.inference.settings import Settings, replicated, resolve
+from bayesgenes.inference.sizes import is_auto
 from bayesgenes.scores.evidence import Evidence, EvidenceOrGScore
 from bayesgenes.scores.problem import Problem
 
@@ -26,6 +26,8 @@ def log_evidence(
     outliers: Any = "auto",
     scoring: Any = "evidence",
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
 ) -> float:
     """Return log p(Data | Model), where the given genes depend on the class and the others do not.
 
@@ -44,8 +46,8 @@ def log_evidence(
         The model must have a marginal likelihood.
     scoring : "evidence" or "correlated"
         Whether genes are independent within a class.
-    groups : array of shape (n_samples,), optional
-        As in ``select``.
+    groups, batches, covariates : optional
+        The design, as in ``score_genes``.
 
     Examples
     --------
@@ -54,9 +56,9 @@ def log_evidence(
     >>> bg.log_evidence(data.X, data.y, data.informative) > bg.log_evidence(data.X, data.y, [])
     True
     """
-    data = check(X, y, groups)
+    data = check(X, y, groups, batches, covariates)
     settings = resolve(model, outliers, "evidence" if is_auto(scoring) else scoring)
-    if not getattr(settings.scoring, "is_evidence", False):
+    if not settings.scoring.is_evidence:
         raise ValueError(
             'log_evidence needs a marginal likelihood, so scoring must be "evidence" or '
             f'"correlated"; got {name_of(settings.scoring)}. compare_gene_sets takes any score.'
@@ -80,6 +82,8 @@ def compare_gene_sets(
     outliers: Any = "auto",
     scoring: Any = "evidence",
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
 ) -> pd.DataFrame:
     """Rank named gene sets, of any sizes, by their evidence on the same data.
 
@@ -93,8 +97,8 @@ def compare_gene_sets(
     gene_sets : dict from name to gene ids
     model, outliers, scoring : name or object
         ``scoring="correlated"`` does not count a gene's copies again.
-    groups : array of shape (n_samples,), optional
-        As in ``select``.
+    groups, batches, covariates : optional
+        The design, as in ``score_genes``.
 
     Returns
     -------
@@ -117,7 +121,7 @@ def compare_gene_sets(
             'gene_sets must be a dict such as {"mine": [...], "published": [...]}, with at least '
             f"one set; got {reprlib.repr(gene_sets)}."
         )
-    data, settings = check(X, y, groups), resolve(model, outliers, scoring)
+    data, settings = check(X, y, groups, batches, covariates), resolve(model, outliers, scoring)
     if isinstance(settings.scoring, EvidenceOrGScore):  # the columns depend on which it is
         settings = replace(settings, scoring=Evidence())
     sets = [data.positions(genes, f"gene_sets[{name!r}]") for name, genes in gene_sets.items()]
@@ -125,7 +129,7 @@ def compare_gene_sets(
     scores = np.array([problem(genes) for genes in sets])
     table = pd.DataFrame(index=pd.Index(list(gene_sets), name="set", tupleize_cols=False))
     table["size"] = [len(np.union1d(genes, problem.forced)) for genes in sets]
-    evidence = getattr(settings.scoring, "is_evidence", False)
+    evidence = settings.scoring.is_evidence
     if log_null is not None:
         table["log_evidence"] = log_null + scores
     table["log_bf" if evidence else "score"] = scores
@@ -138,12 +142,9 @@ def compare_gene_sets(
 
 def _bound(settings: Settings, data: Checked) -> tuple[Problem, float | None]:
     """Return the objective, and the log evidence of the empty set if there is such a thing."""
-    training = training_for(settings, data)
-    fit = settings.model.fit(training)
-    problem = settings.problem(training, fit)
-    if not getattr(settings.scoring, "is_evidence", False):
+    problem = settings.problem(replicated(settings.training(data)))
+    if not settings.scoring.is_evidence:
         return problem, None
-    log_null = getattr(problem.objective, "log_null", None)
-    if log_null is None:
-        log_null = getattr(fit, "log_null", None)
+    log_null = problem.objective.log_null
+    log_null = problem.fit.log_null if log_null is None else log_null
     return problem, None if log_null is None else float(np.sum(log_null))

@@ -14,8 +14,8 @@ from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data import ids
 from bayesgenes.design.study import check
-from bayesgenes.inference.request import sizes_of, training_for, with_knowledge
-from bayesgenes.inference.settings import resolve
+from bayesgenes.inference.settings import replicated, resolve
+from bayesgenes.inference.sizes import sizes_of, with_knowledge
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.scores.with_prior import Weights, not_log_probability
 from bayesgenes.search.exact import OverSets, exact_posterior
@@ -41,6 +41,8 @@ class Posterior(Result):
     ----------
     inclusion : Series
         By gene, in the order of X's columns, the probability of being in the set.
+    higher_in : Series
+        By gene, the class in which it is highest.
     size : Series
         By k, the probability that the set has k genes. Sizes not listed have none to speak of.
     top_sets : DataFrame
@@ -59,6 +61,7 @@ class Posterior(Result):
     """
 
     inclusion: pd.Series
+    higher_in: pd.Series
     size: pd.Series
     top_sets: pd.DataFrame
     stand_ins: pd.DataFrame
@@ -96,7 +99,7 @@ class Posterior(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """Return the genes, likeliest first, each with its row in ``stand_ins`` if any has one."""
-        table = self.inclusion.to_frame()
+        table = self.inclusion.to_frame().assign(higher_in=self.higher_in)
         if len(self.stand_ins):
             group = {g: row for row, genes in self.stand_ins["genes"].items() for g in genes}
             table["stand_ins"] = pd.array([group.get(gene) for gene in table.index], "Int64")
@@ -128,6 +131,8 @@ def posterior(
     include: Iterable[Hashable] | None = None,
     exclude: Iterable[Hashable] | None = None,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
     n_sets: int = 10,
     n_draws: int | None = None,
     n_chains: int = 4,
@@ -153,8 +158,8 @@ def posterior(
         ``"beta-binomial"`` by default, restricted to the sizes allowed.
     weights, include, exclude : optional
         Prior knowledge: see ``WithPrior``.
-    groups : array of shape (n_samples,), optional
-        As in ``select``.
+    groups, batches, covariates : optional
+        The design, as in ``score_genes``.
     n_sets : int
         How many of the likeliest sets to list.
     n_draws, n_chains : int
@@ -177,14 +182,13 @@ def posterior(
     if n_draws is not None:
         check_count("n_draws", n_draws, least=4)
     check_count("n_chains", n_chains, least=2)
-    data, settings = check(X, y, groups), resolve(model, outliers, scoring)
-    if not getattr(settings.scoring, "log_probability", False):
+    data, settings = check(X, y, groups, batches, covariates), resolve(model, outliers, scoring)
+    if not settings.scoring.log_probability:
         raise not_log_probability("posterior", settings.scoring)
     knowledge = {"size_prior": size_prior, "weights": weights, "include": include}
     settings = with_knowledge(settings, "auto", **knowledge, exclude=exclude)
     sizes = sizes_of(k, len(data.genes), settings, len(data.genes))
-    training = training_for(settings, data)
-    problem = settings.problem(training, settings.model.fit(training))
+    problem = settings.problem(replicated(settings.training(data)))
     if (available := len(problem.candidates) + len(problem.forced)) < sizes[0]:
         raise ValueError(
             f"k={sizes[0]:,} is above the {available:,} genes that can be chosen: the others are "
@@ -204,13 +208,14 @@ def posterior(
             if not ((diagnostics["r_hat"] > AIMED_R_HAT) | (diagnostics["ess"] < AIMED_ESS)).any():
                 break
         over_sets = draws.summarised(problem, n_sets)
-        stand_ins = stand_in_groups(draws, training)
+        stand_ins = stand_in_groups(draws, problem.training)
 
     inclusion = pd.Series(over_sets.inclusion, data.genes.rename("gene"), name="inclusion")
     inclusion.iloc[problem.forced] = 1.0
     top_sets = [(np.concatenate([problem.forced, genes]), p) for genes, p in over_sets.top_sets]
     found = Posterior(
         inclusion,
+        settings.higher_in(problem),
         _sizes(over_sets, len(problem.forced), available),
         _table(top_sets, data.genes),
         _table(stand_ins, data.genes),

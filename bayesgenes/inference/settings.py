@@ -1,54 +1,71 @@
 """The four keywords ``model``, ``outliers``, ``scoring`` and ``search``, resolved in one place."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesgenes._helpers.arrays import Indices
-from bayesgenes._helpers.names import by_name, name_of
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.names import name_of
+from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
 from bayesgenes.data.scale import check_scale
 from bayesgenes.design.study import Checked
-from bayesgenes.models import MODELS
-from bayesgenes.outliers.thompson import OutlierRule, Thompson
-from bayesgenes.scores import require, scoring_for
-from bayesgenes.scores.evidence import Evidence
-from bayesgenes.scores.g_score import GScore
+from bayesgenes.models import model_for
+from bayesgenes.models.protocol import Model, fitted, seen_by
+from bayesgenes.outliers import rule_for
+from bayesgenes.outliers.protocol import OutlierRule
+from bayesgenes.scores import scoring_for
+from bayesgenes.scores.g_score import location_and_scale
 from bayesgenes.scores.problem import Problem
-from bayesgenes.scores.with_prior import WithPrior
-from bayesgenes.search import SEARCHES
-from bayesgenes.search.protocol import Found, run_checked
-from bayesgenes.search.top_k import TopK
+from bayesgenes.scores.protocol import Scoring
+from bayesgenes.search import search_for
+from bayesgenes.search.protocol import Found, Search, run_checked
+from bayesgenes.training.adjustment import for_evidence, for_prediction
+from bayesgenes.training.confounding import confounding
 from bayesgenes.training.view import Training
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Objects for the four keywords, known to make sense together."""
+    """Objects for the four keywords, each with every member of its protocol."""
 
-    model: Any
+    model: Model
     outliers: OutlierRule | None
-    scoring: Any
-    search: Any
+    scoring: Scoring
+    search: Search
 
-    def training(self, data: Checked) -> Training:
-        """Return the training view of all samples, warning if their scale is wrong for it."""
-        counts = getattr(self.model, "expects_counts", False)
-        check_scale(data.X, data.genes, name_of(self.model), counts)
-        training = Training(data, self.outliers)
+    def training(self, data: Checked, like: Training | None = None, raw: bool = False) -> Training:
+        """Return the view of all samples, after checking their scale and design.
+
+        It shares the sums and the sorting of ``like``, if that is given. Values that are ``raw``
+        will be transformed before the model sees them.
+        """
+        if not raw:
+            check_scale(data.X, data.genes, name_of(self.model), self.model.expects_counts)
+        training = (like or Training.of(data)).with_outliers(self.outliers)
         # Refuse now, not after a long fit, if some step will need all the values in one array.
-        if not (
-            isinstance(self.plain_scoring, Evidence | GScore)
-            and isinstance(self.outliers, Thompson | None)
-            and getattr(self.model, "genewise", True)
-        ):
+        if not all(part.genewise for part in (self.model, self.scoring, self.outliers) if part):
             training.require_room(training.n_genes)
+        for note in self.confounding(training):
+            warnings.warn(note, stacklevel=3)
         return training
 
-    def problem(self, training: Training, fit: Any) -> Problem:
-        """Return the objective that a search works on."""
-        return Problem(self.scoring.bind(training, fit), training)
+    def confounding(self, training: Training) -> list[str]:
+        """Say how the classes are partly confounded; raise if they are wholly so."""
+        if not training.design.sheet.size:
+            return []
+        return confounding(training.merged(self.model.expects_counts).design)
+
+    def problem(self, training: Training) -> Problem:
+        """Fit the model, and return the objective that a search works on."""
+        model, scoring, counts = self.model, self.scoring, self.model.expects_counts
+        view = for_prediction(training, counts)[0] if scoring.predicts else seen_by(model, training)
+        fit = fitted(model, view)
+        view = view if scoring.fits_design else for_evidence(view, counts)
+        return Problem(scoring.bind(view, fit), view, fit)
 
     def find(self, problem: Problem, sizes: range, seed: int, *task: int) -> Found:
         """Run the search, on the random stream of the given task.
@@ -56,14 +73,14 @@ class Settings:
         ``sizes`` counts the forced genes, which come first in the answer. The answer is smaller
         than was asked only if too few genes can be chosen.
         """
-        forced = problem.forced
-        if problem.per_gene is None and getattr(self.search, "needs_additive", False):
-            raise _not_additive(self.search, self.scoring)
-        if isinstance(self.search, TopK):
-            found = self.search(problem, problem.free_sizes(sizes, problem.n_genes), None)
-        else:
-            rng = stream(seed, *task) if self.random else None
-            found = run_checked(self.search, problem, problem.free_sizes(sizes), rng)
+        search, forced = self.search, problem.forced
+        if search.needs_additive and problem.per_gene is None:
+            raise ValueError(
+                f"search={name_of(search)} needs a score that is a sum over genes, and "
+                f'{name_of(self.scoring)} is not. Use "greedy", "floating" or "annealing".'
+            )
+        free = problem.free_sizes(sizes, problem.n_genes if search.needs_additive else None)
+        found = run_checked(search, problem, free, stream(seed, *task) if search.random else None)
         if not len(forced):
             return found
         trace = dict(found.trace)
@@ -74,9 +91,9 @@ class Settings:
     def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> Indices:
         """Return the best k genes followed by the next best."""
         self.check_room(k)
-        size = k + n_reserves if self.nested else k
+        size = k + n_reserves if self.search.nested else k
         genes = self.find(problem, range(size, size + 1), seed).genes
-        if self.nested or not n_reserves or not len(others := problem.others(genes)):
+        if self.search.nested or not n_reserves or not len(others := problem.others(genes)):
             return genes
         scores = np.full(problem.n_genes, -np.inf)
         scores[others] = problem.with_each(genes, others)
@@ -84,33 +101,24 @@ class Settings:
 
     def check_room(self, k: int) -> None:
         """Refuse a set too small for the genes that it must hold."""
-        if k < self.n_forced:
-            raise ValueError(
-                f"k={k} is below the {self.n_forced} genes of include, which it counts."
-            )
+        if k < (n := self.scoring.n_forced):
+            raise ValueError(f"k={k} is below the {n} genes of include, which it counts.")
 
-    @property
-    def plain_scoring(self) -> Any:
-        """The scoring without any prior knowledge that is wrapped round it."""
-        return self.scoring.scoring if isinstance(self.scoring, WithPrior) else self.scoring
-
-    @property
-    def n_forced(self) -> int:
-        """How many genes every set holds: the least k that makes sense."""
-        return len(getattr(self.scoring, "include", ()))
-
-    @property
-    def random(self) -> bool:
-        return getattr(self.search, "random", True)
-
-    @property
-    def nested(self) -> bool:
-        return getattr(self.search, "nested", False)
+    def higher_in(self, problem: Problem, genes: Any = slice(None)) -> pd.Series:
+        """Return the class in which each of these genes is highest, allowing for the design."""
+        view, fit = problem.training, problem.fit
+        if view.has_effects:
+            means = self.model.estimates(view, fit).means
+        else:
+            means = location_and_scale(fit, view.moments)[0]
+        means = np.where(view.moments.count[:, genes] > 0, means[:, genes], np.nan)
+        highest = highest_class(means, view.comparable(genes), view.data.classes)
+        return pd.Series(highest, view.data.genes[genes].rename("gene"), name="higher_in")
 
     def names(self, *, search: bool = True) -> dict[str, str]:
         """Return each keyword's word. Leave out the search where none is run."""
-        used = {key: value for key, value in vars(self).items() if search or key != "search"}
-        return {keyword: name_of(setting) for keyword, setting in used.items()}
+        keywords = ("model", "outliers", "scoring", "search")[: 3 + search]
+        return {keyword: name_of(getattr(self, keyword)) for keyword in keywords}
 
     def __str__(self) -> str:
         return ", ".join(f"{keyword}={name}" for keyword, name in self.names().items())
@@ -119,35 +127,28 @@ class Settings:
 def resolve(
     model: Any = "gaussian", outliers: Any = "auto", scoring: Any = "auto", search: Any = "auto"
 ) -> Settings:
-    """Turn names and ``"auto"`` into objects, and refuse what makes no sense."""
-    model = by_name("model", model, MODELS)
-    require("model", model, "fit", "Wrap a location-and-scale function in bg.plug_in.")
-
-    def automatic_rule() -> Thompson | None:
-        # Dropping points in front of a robust model would confound any comparison with it.
-        return Thompson() if getattr(model, "drops_outliers", False) else None
-
-    rules = {"auto": automatic_rule, "thompson": Thompson, "none": lambda: None}
-    outliers = by_name("outliers", outliers, rules)
-    if outliers is not None:
-        require("outliers", outliers, "__call__", "It is called as outliers(X, y) for a mask.")
-
-    scoring = scoring_for(scoring, model)
-    additive = getattr(scoring, "additive", False)
-    automatic_search = SEARCHES["top-k" if additive else "floating"]
-    search = by_name("search", search, {"auto": automatic_search, **SEARCHES})
-    require("search", search, "__call__", "It is called as search(objective, sizes, rng).")
-    settings = Settings(model, outliers, scoring, search)
-    # If a scoring does not say, ``find`` sees whether its objective has ``per_gene``.
-    if getattr(search, "needs_additive", False) and not getattr(
-        settings.plain_scoring, "additive", True
-    ):
-        raise _not_additive(search, scoring)
-    return settings
+    """Turn names, ``"auto"`` and users' objects into objects that follow the protocols."""
+    model = model_for(model)
+    # Dropping points in front of a robust model would confound any comparison with it.
+    outliers, scoring = rule_for(outliers, model.drops_outliers), scoring_for(scoring, model)
+    return Settings(model, outliers, scoring, search_for(search, scoring.additive))
 
 
-def _not_additive(search: Any, scoring: Any) -> ValueError:
-    return ValueError(
-        f"search={name_of(search)} needs a score that is a sum over genes, and "
-        f'{name_of(scoring)} is not. Use "greedy", "floating" or "annealing".'
-    )
+def replicated(training: Training) -> Training:
+    """Return the samples, unless a class's evidence would rest on one group."""
+    design = training.design
+    first = np.unique(design.units, return_index=True)[1]
+    if (alone := np.bincount(training.y[first]) < 2).any():
+        raise ValueError(
+            f"A class needs at least 2 groups, but {name_some(training.data.classes[alone])} has "
+            "only one (copies of a sample count as one), so a class difference cannot be told "
+            "from that group's own. Leave the class out, or check groups."
+        )
+    return training
+
+
+def highest_class(means: Floats, known: Floats, classes: np.ndarray) -> pd.Categorical:
+    """Name the class of each gene's highest mean, where that is ``known`` and not shared by all."""
+    known = known & (np.fmax.reduce(means) > np.fmin.reduce(means))
+    codes = np.where(known, np.fmax(means, -np.inf).argmax(axis=0), -1)
+    return pd.Categorical.from_codes(codes, pd.Index(classes), validate=False)

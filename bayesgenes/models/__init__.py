@@ -1,7 +1,10 @@
 """How one gene is distributed in a class: per-gene evidence and predictive densities."""
 
 from collections.abc import Callable
+from typing import Any
 
+from bayesgenes._helpers.names import by_name
+from bayesgenes._helpers.protocols import completed, required
 from bayesgenes.models.counts import Counts
 from bayesgenes.models.discrete import Discrete
 from bayesgenes.models.gaussian import Gaussian
@@ -22,3 +25,10 @@ MODELS: dict[str, Callable[[], Model]] = {
     "trimmed": Trimmed,
     "huber": Huber,
 }
+
+
+def model_for(model: Any) -> Model:
+    """Return the model that a name or an object stands for."""
+    remedy = "Wrap a location-and-scale function in bg.plug_in."
+    model = required("model", by_name("model", model, MODELS), "fit", remedy)
+    return completed(model, Model, has_evidence=None)  # only its fit will tell

@@ -1,8 +1,9 @@
 """Read counts, as negative binomial with each sample's library size as an offset."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln
@@ -13,9 +14,12 @@ from bayesgenes._helpers.results import name_some
 from bayesgenes.data.library_sizes import FEWEST_GENES, POOL, library_sizes, reference_of
 from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.models.count_caps import cap_counts
+from bayesgenes.models.counts_design import VAGUE, NegativeBinomials
 from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
 from bayesgenes.models.dispersion_prior import DispersionPrior
+from bayesgenes.models.laplace import DesignFit
 from bayesgenes.models.protocol import Fit, Model, Predictive
+from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
 
 # The dispersion prior has four parameters, and is learnt from this many genes.
@@ -33,7 +37,7 @@ class Counts(Model):
     A count in class c has mean m = s · exp(θ + δ_c) and variance m + φ·m², where s is the sample's
     library size. θ is flat and δ_c ~ N(0, ``effect_scale``²/2); the null model has no δ. log φ is
     normal about a trend in the gene's abundance, with trend and spread learnt across genes. Both
-    models integrate over all of these, by Laplace's method.
+    models integrate over all of these, by Laplace's method. Batches, covariates and pairs add to θ.
 
     A sample's size is its median ratio to the training samples' mean counts, over the 2,000 most
     abundant genes. It needs nothing but the sample's own row, so give new samples all their genes,
@@ -68,12 +72,13 @@ class Counts(Model):
 
     name: ClassVar[str] = "counts"
     expects_counts: ClassVar[bool] = True
+    fits_design: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not 0 < self.effect_scale < np.inf:
             raise ValueError(f"effect_scale must be positive; got {self.effect_scale!r}.")
 
-    def fit(self, training: Training) -> "CountsFit":
+    def fit(self, training: Training) -> Fit:
         kept = _first_of_one(training)
         mean, fingerprint = _survey(training, kept or training.blocks())
         reference = np.empty(0, np.intp)
@@ -84,29 +89,86 @@ class Counts(Model):
         if np.isnan(sizes).any():
             raise _no_size(name_some(training.data.samples[training.rows[np.isnan(sizes)]]))
         typical = np.median(sizes)
-        offsets = Offsets.of(sizes / typical, training.y, training.n_classes)
-        kappa = 2 / self.effect_scale**2
+        sizes, kappa = sizes / typical, 2 / self.effect_scale**2
+        sample = _genes_for_prior(training, mean, fingerprint)
+        if training.has_effects:
+            return self._fit_design(training, sizes, kappa, mean, sample)
 
-        def capped(X: Floats) -> Floats:
-            return cap_counts(X, offsets.sizes, training.class_counts) if self.cap else X
-
-        prior = DispersionPrior()
-        if len(sample := _genes_for_prior(training, mean, fingerprint)):
+        offsets, prior = Offsets.of(sizes, training.y, training.n_classes), DispersionPrior()
+        capped = partial(self._capped, training, sizes)
+        if len(sample):
             likelihood = offsets.likelihood_on_grid(capped(training.columns(sample)), kappa)
             prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::2], likelihood)
-
         evidence = np.empty((3, training.n_genes))
-        by_class = np.empty((4, training.n_classes, training.n_genes))
+        by_class = np.empty((5, training.n_classes, training.n_genes))
         centre = prior.centre(mean)
         for genes, X in kept or training.blocks():
             evidence[:, genes], by_class[..., genes] = offsets.integrate(
                 capped(X), centre[genes], prior.spread, kappa
             )
         log_null, linked, dispersion = evidence
-        log_bf = np.where(training.moments.comparable(), linked - log_null, 0.0)
-        depths = reference, mean[reference] * typical, POOL * typical, offsets.sizes
-        means = by_class[0], by_class[1], by_class[2], by_class[3]
+        log_bf = np.where(training.comparable(), linked - log_null, 0.0)
+        means = by_class[0], by_class[1], by_class[2:]
+        depths = reference, mean[reference] * typical, POOL * typical, sizes
         return CountsFit(*depths, prior, dispersion, *means, log_null, log_bf)
+
+    def estimates(self, training: Training, fit: Any) -> Estimates:
+        """Return the class means at the median library size, and on a log scale too."""
+        plain = training.estimates()
+        means, level, covariance = fit.class_means()
+        unit, seen = np.ones(training.n_genes), ~np.isnan(plain.means)
+        df = np.maximum(plain.df + np.count_nonzero(seen, axis=0) - 1, 0)
+        log2 = np.where(seen, np.log2(np.maximum(level, 1e-300)), np.nan)
+        logs = Estimates(log2, covariance, unit / np.log(2) ** 2, df, plain.undetermined)
+        covariance = covariance * level * (level if covariance.ndim == 2 else level[:, None])
+        means = np.where(seen, means, np.nan)
+        return replace(logs, means=means, covariance=covariance, variance=unit, log2=logs)
+
+    def _capped(self, training: Training, sizes: Floats, X: Floats) -> Floats:
+        return cap_counts(X, sizes, training.class_counts) if self.cap else X
+
+    def _fit_design(
+        self, training: Training, sizes: Floats, kappa: float, mean: Floats, sample: Indices
+    ) -> "CountsDesignFit":
+        model, prior = training.least_squares(), DispersionPrior()
+        precision = training.group_precision(lambda X: np.log1p(X / sizes[:, None]))
+
+        def regressions(genes: Indices, kappa: float = kappa) -> NegativeBinomials:
+            X = self._capped(training, sizes, training.columns(genes))
+            centre = prior.centre(mean[genes])
+            return NegativeBinomials(model, X, sizes, kappa, precision, centre, prior.spread)
+
+        if len(sample):
+            likelihood = regressions(sample).on_grid(LOG_DISPERSIONS[::2])
+            prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::2], likelihood)
+        chunks = training.chunks(np.flatnonzero(training.comparable()))
+        log_null, linked, log_dispersion = np.zeros((3, training.n_genes))
+        for genes in chunks:
+            some = regressions(genes)
+            log_null[genes], linked[genes], log_dispersion[genes] = some.evidence(some.centre)
+
+        def class_means() -> tuple[Floats, Floats, Floats]:
+            offsets = np.zeros((training.n_classes, training.n_genes))
+            covariance, count = np.zeros((len(offsets), *offsets.shape)), training.moments.count
+            for genes in chunks:
+                found = regressions(genes, VAGUE).offsets(log_dispersion[genes])
+                offsets[:, genes], covariance[..., genes] = found
+            (reads,) = training.by_gene(
+                lambda X, _: [np.nansum(self._capped(training, sizes, X) / sizes[:, None], axis=0)]
+            )
+            means = (
+                np.exp(offsets) * reads / np.maximum((count * np.exp(offsets)).sum(axis=0), 1e-9)
+            )
+            return means, means, covariance
+
+        return CountsDesignFit(log_null, linked - log_null, class_means)
+
+
+@dataclass(frozen=True, eq=False)
+class CountsDesignFit(DesignFit):
+    """``class_means`` is as in ``CountsFit``, but with a full covariance."""
+
+    class_means: Callable[[], tuple[Floats, Floats, Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +184,10 @@ class NegativeBinomial(Predictive):
     reference: Indices
     profile: Floats
     pool: float | None
+
+    @property
+    def reads(self) -> Indices:
+        return np.union1d(self.genes, self.reference)
 
     def log_density(self, X_new: Floats) -> Floats:
         counts, for_size = X_new[:, self.genes][:, None], X_new[:, self.reference]
@@ -145,8 +211,7 @@ class NegativeBinomial(Predictive):
 class CountsFit(Fit):
     """The fit, with sizes relative to the median library.
 
-    ``log_mean`` and its ``uncertainty`` (a variance) are the posterior's. ``mean`` is a class's
-    reads over its summed sizes, with no prior. These have shape (classes, genes).
+    ``log_mean`` and its ``uncertainty`` (a variance) are the posterior's, by class and gene.
     """
 
     reference: Indices
@@ -157,10 +222,9 @@ class CountsFit(Fit):
     dispersion: Floats
     log_mean: Floats
     uncertainty: Floats
-    mean: Floats
-    mean_variance: Floats
-    log_null: Floats
-    log_bf: Floats  # type: ignore[misc]
+    unshrunken: Floats
+    log_null: Floats = field()
+    log_bf: Floats = field()
 
     @property
     def location(self) -> Floats:
@@ -179,9 +243,9 @@ class CountsFit(Fit):
         dispersion = (1 + self.dispersion[genes]) * np.exp(uncertainty) - 1
         return NegativeBinomial(genes, mean, dispersion, self.reference, self.profile, self.pool)
 
-    def class_means(self) -> tuple[Floats, Floats]:
-        """Return the class means at the median library size, and their sampling variances."""
-        return self.mean, self.mean_variance
+    def class_means(self) -> Floats:
+        """Return reads over summed sizes; the same with half a read more; its log's variance."""
+        return self.unshrunken
 
 
 def _first_of_one(training: Training) -> list[tuple[slice, Floats]]:

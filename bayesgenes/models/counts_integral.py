@@ -57,7 +57,7 @@ class Offsets(NamedTuple):
     def integrate(
         self, X: Floats, centre: Floats, spread: float, kappa: float
     ) -> tuple[Floats, Floats]:
-        """Return the rows (log null, log linked, dispersion) and the four arrays by class."""
+        """Return the rows (log null, log linked, dispersion) and the five arrays by class."""
         return _integrate_genes(X, *self, _table(), centre, spread, kappa)
 
     def likelihood_on_grid(self, X: Floats, kappa: float) -> Floats:
@@ -84,7 +84,7 @@ def _integrate_genes(
     spread: float,
     kappa: float,
 ) -> tuple[Floats, Floats]:
-    evidence, by_class = np.zeros((3, X.shape[1])), np.zeros((4, n_classes, X.shape[1]))
+    evidence, by_class = np.zeros((3, X.shape[1])), np.zeros((5, n_classes, X.shape[1]))
     counts, ways, work = np.empty(len(y), np.intp), np.empty(len(_SHAPES)), np.empty((n_classes, 4))
     moved, sums = np.empty((n_classes + 1, 2, len(nodes))), np.empty((n_classes + 1, 5))
     present, blind = np.empty(n_classes, np.intp), np.full(1, n_classes)
@@ -118,8 +118,8 @@ def _integrate_genes(
             by_class[1, c, g] = inverse * (1 + (kappa / k * inverse / room if k > 1 else 0.0))
             reads, depth, squared_depth, squares, number = sums[c]
             level = (reads + 0.5) / depth  # half a read keeps the interval of an empty class open
-            by_class[2, c, g] = reads / depth
-            by_class[3, c, g] = level * (depth + dispersion * level * squared_depth) / depth**2
+            by_class[2, c, g], by_class[3, c, g] = reads / depth, level
+            by_class[4, c, g] = 1 / (level * depth) + dispersion * squared_depth / depth**2
     return evidence, by_class
 
 

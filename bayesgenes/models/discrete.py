@@ -1,6 +1,6 @@
 """Values cut into a few bins, so that only their order matters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import ClassVar
 
@@ -109,8 +109,8 @@ class DiscreteFit(Fit):
     edges: Floats
     table: Indices
     concentration: float
-    log_null: Floats
-    log_bf: Floats  # type: ignore[misc]
+    log_null: Floats = field()
+    log_bf: Floats = field()
 
     def predictive(self, genes: Indices) -> Binned:
         table = self.table[..., genes]

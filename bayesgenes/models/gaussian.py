@@ -1,7 +1,8 @@
 """The default model: normal values, with one variance shared by the classes."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln
@@ -10,13 +11,17 @@ from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes._helpers.logarithm import log
 from bayesgenes._helpers.moments import Moments, merged
 from bayesgenes.models.location_scale import LocationScale
-from bayesgenes.models.protocol import Fit, Model
+from bayesgenes.models.normal_evidence import NormalEvidence
+from bayesgenes.models.protocol import Fit, Model, Predictive
 from bayesgenes.models.variance_prior import (
     VariancePrior,
     check_variance_prior,
     learn_variance_prior,
 )
+from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.regression import Regression
 from bayesgenes.training.view import Training
+from bayesgenes.training.views import Views
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,12 @@ class Conjugate(Model):
         """κ: the prior on a class's offset weighs as much as this many samples."""
         return 2 / self.effect_scale**2
 
+    def refit(self, fit: Any, training: Training, rows: Indices) -> Fit:
+        """Predict from running sums, keeping the class-blind prior and the outlier mask."""
+        kept = np.ones(len(training.y), bool)
+        kept[rows] = False
+        return replace(fit, moments=training.moments.without_rows(training.X, training.y, kept))
+
 
 @dataclass(frozen=True)
 class Gaussian(Conjugate):
@@ -46,7 +57,8 @@ class Gaussian(Conjugate):
     A value in class c is μ + δ_c + N(0, σ²), with δ_c ~ N(0, σ² · ``effect_scale``²/2), a flat
     prior on μ and a scaled inverse-χ² prior on σ². The null model has no δ. Both share the flat
     prior, so Bayes factors are proper, and a gene's evidence is the density of its n − 1
-    contrasts: of all its other values, given any one of them.
+    contrasts: of all its other values, given any one of them. Batches, covariates and pairs join
+    μ, in both models.
 
     Parameters
     ----------
@@ -66,41 +78,75 @@ class Gaussian(Conjugate):
     """
 
     name: ClassVar[str] = "gaussian"
+    fits_design: ClassVar[bool] = True
 
     def fit(self, training: Training) -> "GaussianFit":
-        return self.fit_moments(training.moments, len(training.y))
+        moments = None if training.has_effects else training.moments
+        return self.of(training.regression(self.prior_count), moments)
 
-    def fit_moments(self, moments: Moments, n_samples: int) -> "GaussianFit":
-        n_classes, n_genes = moments.count.shape
-        work, kappa = np.empty((5, n_genes)), self.prior_count
-        classes = tuple(range(n_classes))
-        _decompose(moments.count, moments.mean, moments.ss, classes, kappa, work)
-        prior = learn_variance_prior(self.variance_prior, work[_VARIANCE], n_samples)
-        log_bf = np.empty(n_genes)
-        _log_bayes_factors(work, float(prior.df), np.atleast_1d(prior.ss()), log_bf)
-        return GaussianFit(moments, prior, kappa, log_bf)
+    def of(self, regression: Regression, moments: Moments | None = None) -> "GaussianFit":
+        """Weigh a regression. Predicting needs the ``moments`` of independent samples too."""
+        n = int(regression.df.max(initial=1)) + 1
+        prior = learn_variance_prior(self.variance_prior, regression.variance, n)
+        log_bf = log_bayes_factors(regression, prior)
+        return GaussianFit(regression, moments, prior, self.prior_count, log_bf)
+
+    def estimates(self, training: Training, fit: Fit) -> Estimates:
+        return training.estimates()
+
+    def log_bfs(self, views: Views) -> Iterator[Floats]:
+        for regression in views.merged().regressions(self.prior_count):
+            yield np.where(regression.occam[0] < 1, self.of(regression).log_bf, -np.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianFit(Fit):
-    moments: Moments
+    regression: Regression
+    moments: Moments | None
     prior: VariancePrior
     prior_count: float
-    log_bf: Floats  # type: ignore[misc]
+    log_bf: Floats = field()
 
     @property
     def log_null(self) -> Floats:
-        count, _, total = self.moments.blind()
-        contrasts = np.maximum(count - 1, 0)
-        evidence = log_marginal(contrasts, total, self.prior.df, self.prior.ss())
-        return np.where(total > 0, evidence - 0.5 * np.log(contrasts + 1), 0.0)
+        df, _, total, _, _, log_weight = self.regression
+        log_weight = -np.log(df + 1) / 2 if log_weight is None else log_weight
+        by_rho = log_weight + log_marginal(df, total, self.prior.df, self.prior.ss())
+        return np.where(total[0] > 0, _log_sum(by_rho), 0.0)
 
-    def predictive(self, genes: Indices) -> LocationScale:
+    def predictive(self, genes: Indices) -> Predictive:
         moments, prior, kappa = self.moments, self.prior, self.prior_count
+        if moments is None:
+            return super().predictive(genes)
         out = np.empty((3, len(moments.count), len(genes)))
         arrays = moments.count, moments.mean, moments.ss
         _predictive(*arrays, genes, kappa, float(prior.df), np.atleast_1d(prior.ss(genes)), out)
         return LocationScale(genes, out[0], out[1], out[2, 0])
+
+    def normal_evidence(self, training: Training) -> NormalEvidence | None:
+        """Describe a gene with the usual number of values."""
+        usable = self.regression.occam[0] < 1
+        if not usable.any():
+            return None
+        count = training.moments.count @ usable / np.count_nonzero(usable)
+        information = np.diag(count) - np.outer(count, count) / count.sum()
+        if training.has_effects:
+            information = training.least_squares().information * count.sum() / len(training.y)
+        df = self.prior.df + self.regression.df[usable].mean()
+        return NormalEvidence.of(information, self.prior_count, df)
+
+
+def log_bayes_factors(regression: Regression, prior: VariancePrior) -> Floats:
+    """Return each gene's log Bayes factor: its mean over the null model's posterior of ρ."""
+    df, _, total, residual, occam, _ = regression
+    log_bf = np.empty(total.shape)
+    variance = np.atleast_1d(np.asarray(prior.variance, float))
+    _log_bayes_factors(float(prior.df), variance, df, total, residual, occam, log_bf)
+    if len(log_bf) == 1:
+        return log_bf[0]
+    # The normalising constant of the null is the same for every ρ.
+    null = regression.log_weight - (prior.df + df) / 2 * np.log(prior.ss() + total)
+    return _log_sum(null + log_bf) - _log_sum(null)
 
 
 def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> Floats:
@@ -109,50 +155,28 @@ def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> 
     return normaliser + df / 2 * np.log(prior_ss) - (df + n) / 2 * np.log(prior_ss + ss)
 
 
-# Rows of the work array.
-_COUNT, _TOTAL, _OCCAM, _RESIDUAL, _VARIANCE = range(5)
+def _log_sum(terms: Floats) -> Floats:
+    """logsumexp over the first axis. SciPy's would take longer than all the rest."""
+    peak = terms.max(axis=0)
+    return peak + np.log(np.exp(np.maximum(terms - peak, -50.0)).sum(axis=0))
 
 
 @compiled
-def _decompose(
-    count: Floats, mean: Floats, ss: Floats, classes: tuple[int, ...], kappa: float, work: Floats
+def _log_bayes_factors(
+    nu: float,
+    variance: Floats,
+    df: Floats,
+    total: Floats,
+    residual: Floats,
+    occam: Floats,
+    log_bf: Floats,
 ) -> None:
-    """Find, by gene, the sums of squares that the null and the class model leave unexplained.
-
-    With the offsets δ integrated out, class mean c varies about μ with weight
-    w_c = n_c κ/(n_c + κ), where under the null it has weight n_c. The squared Occam factor is
-    (n/Σw) Π w_c/n_c. The length of a tuple is known when compiling, so the loop is vectorised.
-    """
-    for g in range(count.shape[1]):
-        n = weight = within = origin = first = second = shrunk_first = shrunk_second = 0.0
-        occam = 1.0
-        for c in range(len(classes)):
-            size, pull = count[c, g], kappa / (count[c, g] + kappa)
-            origin = origin if n else mean[c, g]  # distances from a class mean lose no precision
-            distance = mean[c, g] - origin
-            n, weight, within = n + size, weight + size * pull, within + ss[c, g]
-            first, shrunk_first = first + size * distance, shrunk_first + size * distance * pull
-            second += size * distance * distance
-            shrunk_second += size * distance * distance * pull
-            occam *= pull
-        df = max(n - 1, 1.0)
-        inverse = 1 / max(n * weight * df, 1e-300)  # one division serves for all three
-        total = within + second - first * first * (inverse * weight * df)
-        residual = within + shrunk_second - shrunk_first * shrunk_first * (inverse * n * df)
-        occam *= n * n * df * inverse
-        # In one class alone the factor is 1 but for rounding, and it must be exactly 1.
-        work[_OCCAM, g] = max(occam, 1e-300) if (total > 0) & (occam < 1 - 1e-12) else 1.0
-        work[_COUNT, g], work[_TOTAL, g], work[_RESIDUAL, g] = n, total, residual
-        work[_VARIANCE, g] = total * (inverse * n * weight)
-
-
-@compiled
-def _log_bayes_factors(work: Floats, prior_df: float, prior_ss: Floats, log_bf: Floats) -> None:
-    shared = prior_ss[0]
-    for g in range(len(log_bf)):
-        extra = prior_ss[g] if len(prior_ss) > 1 else shared
-        gain = log((extra + work[_TOTAL, g]) / (extra + work[_RESIDUAL, g]))
-        log_bf[g] = 0.5 * ((prior_df + work[_COUNT, g] - 1) * gain + log(work[_OCCAM, g]))
+    shared = variance[0]
+    for r in range(len(log_bf)):
+        for g in range(len(df)):
+            ss = nu * (variance[g] if len(variance) > 1 else shared)
+            gain = log((ss + total[r, g]) / (ss + residual[r, g]))
+            log_bf[r, g] = ((nu + df[g]) * gain + log(occam[r, g])) / 2
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Normal values with a mean and a variance for each class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -56,8 +56,8 @@ class PerClassVarianceFit(Fit):
     centre: Floats
     prior: VariancePrior
     prior_count: float
-    log_null: Floats
-    log_bf: Floats  # type: ignore[misc]
+    log_null: Floats = field()
+    log_bf: Floats = field()
 
     def predictive(self, genes: Indices) -> LocationScale:
         moments, centre, kappa = self.moments.take(genes), self.centre[genes], self.prior_count

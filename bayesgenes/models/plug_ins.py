@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,18 +12,23 @@ from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.names import name_of
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.protocol import Fit, Model
+from bayesgenes.training.estimates import LEVEL, Estimates
 from bayesgenes.training.view import Training
 
 # A robust scale this far below the class's SD, or further, can only be the rounding error of ties.
 _ROUNDING = 1e-14
+# Simulated genes that calibrate a robust estimator's interval: its coverage is then within 0.3%.
+_SIMULATED_GENES = 5000
+# Larger classes are simulated at this size, by which the calibration has settled.
+_LARGEST_SIMULATED = 100
 
 
 @dataclass(frozen=True, eq=False)
 class PlugInFit(Fit):
     """Locations and scales of shape (classes, genes), all finite and the scales positive."""
 
-    location: Floats
-    scale: Floats
+    location: Floats = field()
+    scale: Floats = field()
 
     def predictive(self, genes: Indices) -> LocationScale:
         return LocationScale(genes, self.location[:, genes], self.scale[:, genes])
@@ -35,9 +40,7 @@ class PlugIn(Model):
 
     pooled: bool = field(default=False, kw_only=True)
 
-    has_evidence: ClassVar[bool] = False
-    # Whether a gene's estimates depend on its own values alone, so that genes can come in blocks.
-    genewise: ClassVar[bool] = True
+    has_evidence: ClassVar[bool | None] = False
 
     def __post_init__(self) -> None:
         if self.pooled not in (True, False):
@@ -53,6 +56,20 @@ class PlugIn(Model):
             for c in np.flatnonzero(training.class_counts):
                 location[c, genes], scale[c, genes] = self.estimate(X[training.y == c])
         return _complete(location, scale, training.moments, self.pooled)
+
+    def estimates(self, training: Training, fit: Fit) -> Estimates:
+        """Return its own estimates, with t intervals widened until they cover on normal data."""
+        y = np.sort(training.class_counts.clip(max=_LARGEST_SIMULATED))
+        y = np.repeat(np.arange(len(y)), y)
+        noise = Training(np.random.default_rng(0).standard_normal((len(y), _SIMULATED_GENES)), y)
+        null, found = (
+            Estimates.of(own.location, own.scale**2, view.moments, self.pooled)
+            for own, view in ((self.fit(noise), noise), (fit, training))
+        )
+        ratios = np.abs(np.divide(*null.interval(null.extremes(), all_pairs=True)))
+        ratios = ratios[np.isfinite(ratios)]
+        widening = np.quantile(ratios, LEVEL) if len(ratios) else np.nan
+        return replace(found, covariance=found.covariance * widening**2)
 
 
 @dataclass(frozen=True)
@@ -84,6 +101,10 @@ class MeanSD(PlugIn):
     def fit(self, training: Training) -> PlugInFit:
         moments = training.moments  # a fold has them already, without a pass over its rows
         return _complete(moments.mean, np.sqrt(moments.variance()), moments, self.pooled)
+
+    def estimates(self, training: Training, fit: Fit) -> Estimates:
+        moments = training.moments
+        return Estimates.of(moments.mean, moments.variance(), moments, self.pooled)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,19 @@ A model is any object with ``fit(training) -> Fit``, and a fit is any object wit
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.protocols import completed
+from bayesgenes.models.normal_evidence import NormalEvidence
+from bayesgenes.training.adjustment import for_evidence
+from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
+from bayesgenes.training.views import Views
 
 
 class Predictive(ABC):
@@ -27,30 +33,44 @@ class Predictive(ABC):
         fold it is a view that copies only what is asked for.
         """
 
+    @property
+    def reads(self) -> Indices | slice:
+        """The columns of ``X_new`` that it reads."""
+        return self.genes
 
-class Fit(ABC):
-    """A model's view of one training set.
+
+class Fit:
+    """A model's view of one training set. It needs ``log_density`` or ``predictive``.
 
     Attributes
     ----------
     log_bf : (genes,) or None
         Log Bayes factor of "depends on the class" against "does not"; 0 for a gene that is
         constant or observed in under two classes. None if the model has no marginal likelihood.
-    log_null : (genes,), optional
+    log_null : (genes,) or None
         Log marginal likelihood under "does not". ``log_evidence`` needs it.
-    location, scale : (classes, genes), optional
+    location, scale : (classes, genes) or None
         Estimates for the g-score, which otherwise uses means and standard deviations.
     """
 
-    log_bf: Floats | None = None
+    log_bf: Any = None
+    log_null: Any = None
+    location: Any = None
+    scale: Any = None
 
-    @abstractmethod
     def predictive(self, genes: Indices) -> Predictive:
         """Return what predicting from these genes needs."""
+        return UsersPredictive(genes, self)
 
     def log_density(self, X_new: Floats, genes: Indices) -> Floats:
         """Return (samples, classes, len(genes)) predictive log densities, and 0 for NaN."""
-        return self.predictive(genes).log_density(X_new)
+        if isinstance(predictive := self.predictive(genes), UsersPredictive):
+            raise ValueError("This fit has no log_density(X_new, genes), so it cannot predict.")
+        return predictive.log_density(X_new)
+
+    def normal_evidence(self, training: Training) -> NormalEvidence | None:
+        """Describe ``log_bf`` if it is a normal model's. q-values then learn the effect scale."""
+        return None
 
 
 class Model(ABC):
@@ -61,15 +81,50 @@ class Model(ABC):
     has_evidence : whether fits have Bayes factors. If not, ``scoring="auto"`` is the g-score.
     drops_outliers : whether ``outliers="auto"`` is Thompson's test. Robust models leave it off.
     expects_counts : whether raw counts are the right input.
+    fits_design : whether ``fit`` allows for ``training.design`` itself. If not, it is given
+        values from which batches, covariates and pairs have been removed.
+    genewise : whether ``fit`` can do without ``training.X``, all genes in one array.
+    effect_scale, variance_prior : as in ``Gaussian``. They are the prior of ``contrast`` and
+        ``min_effect``, and of the linear members of ``ModelAverage``.
     """
 
-    has_evidence: ClassVar[bool] = True
+    has_evidence: ClassVar[bool | None] = True
     drops_outliers: ClassVar[bool] = False
     expects_counts: ClassVar[bool] = False
+    fits_design: ClassVar[bool] = False
+    genewise: ClassVar[bool] = True
+    effect_scale: float = 1.0
+    variance_prior: Any = "learnt"
 
     @abstractmethod
     def fit(self, training: Training) -> Fit:
         """Learn from the training samples alone."""
+
+    def estimates(self, training: Training, fit: Fit) -> Estimates:
+        """Return the class means for the table of effects. By default, with Welch's intervals."""
+        moments = training.moments
+        return Estimates.of(moments.mean, moments.variance(), moments, pooled=False)
+
+    def refit(self, fit: Fit, training: Training, rows: Indices) -> Fit:
+        """Return the fit without some samples, of which only the densities will be used."""
+        return fitted(self, training.without(rows))
+
+    def log_bfs(self, views: Views) -> Iterator[Floats]:
+        """Yield ``log_bf`` for each of many views, with −inf for a gene that cannot be compared."""
+        for view in views:
+            seen = seen_by(self, view)
+            yield np.where(seen.comparable(), fitted(self, seen).log_bf, -np.inf)
+
+
+def seen_by(model: Model, training: Training) -> Training:
+    """Return what a model weighs evidence on: repeats merged, and the design fitted or removed."""
+    merged = training.merged(add=model.expects_counts)
+    return merged if model.fits_design else for_evidence(merged, model.expects_counts)
+
+
+def fitted(model: Model, training: Training) -> Fit:
+    """Fit a model, and give its fit every member of the protocol."""
+    return completed(model.fit(training), Fit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +133,10 @@ class UsersPredictive(Predictive):
 
     genes: Indices
     fit: Any
+
+    @property
+    def reads(self) -> slice:
+        return slice(None)
 
     def log_density(self, X_new: Floats) -> Floats:
         X_new = np.asarray(X_new)
@@ -89,7 +148,3 @@ class UsersPredictive(Predictive):
                 f"{density.shape}. Do not sum over the genes."
             )
         return np.where(np.isnan(X_new[:, None, self.genes]), 0.0, density)
-
-
-def predictive_of(fit: Any, genes: Indices) -> Predictive:
-    return fit.predictive(genes) if hasattr(fit, "predictive") else UsersPredictive(genes, fit)

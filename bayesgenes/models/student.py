@@ -1,6 +1,6 @@
 """Heavy-tailed values: a wild point costs a little evidence, instead of deciding it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -9,15 +9,15 @@ from scipy.special import betaln, gammaln, stdtrit
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
 from bayesgenes.models.gaussian import Conjugate
 from bayesgenes.models.location_scale import LocationScale
-from bayesgenes.models.protocol import Fit
+from bayesgenes.models.protocol import Fit, Model
 from bayesgenes.models.robust_estimates import Huber
 from bayesgenes.models.sorted_view import gather, sorted_blocks
+from bayesgenes.models.student_design import QUARTILE_EFFICIENCY, fit_design
 from bayesgenes.models.student_integral import EFFECT_DF, integrate_genes
 from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
+from bayesgenes.training.adjustment import for_evidence
+from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
-
-# An interquartile range is as precise as an SD from this share of the samples.
-_QUARTILE_EFFICIENCY = 0.37
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Student(Conjugate):
 
     The integrals are not sampled. They come from Laplace's method, with quadrature over the
     location of any class that is small or split. Log Bayes factors are typically within 0.05 of the
-    exact ones, and off by up to about 0.5 in classes of two or three.
+    exact ones, and off by up to about 0.5 in classes of two or three. Batches, covariates and pairs
+    join μ, and are integrated by Laplace's method alone.
 
     Parameters
     ----------
@@ -54,8 +55,7 @@ class Student(Conjugate):
 
     name: ClassVar[str] = "student"
     drops_outliers: ClassVar[bool] = False
-    # The fit's own locations are shrunken, so effects come from a robust estimate without a prior.
-    effect_estimator: ClassVar[Huber] = Huber(pooled=True)
+    fits_design: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,10 +64,12 @@ class Student(Conjugate):
                 f'df must be from 1 to 1e6; got {self.df!r}. For normal tails use "gaussian".'
             )
 
-    def fit(self, training: Training) -> "StudentFit":
+    def fit(self, training: Training) -> Fit:
+        if training.has_effects:
+            return fit_design(training, float(self.df), self.prior_count, self.variance_prior)
         nu, kappa, n_samples = float(self.df), self.prior_count, len(training.y)
         variance = self._blind_variance(training)
-        worth = 1 + max(round(_QUARTILE_EFFICIENCY * n_samples), 1)
+        worth = 1 + max(round(QUARTILE_EFFICIENCY * n_samples), 1)
         prior = learn_variance_prior(self.variance_prior, variance, worth)
         df, prior_ss = float(prior.df), prior.ss() * np.ones(training.n_genes)
 
@@ -95,6 +97,14 @@ class Student(Conjugate):
         log_bf, log_null = np.where(varies & (present > 1), log_bf, 0.0), log_null * varies
         return StudentFit(location, scale, nu, prior, log_null, log_bf)
 
+    def estimates(self, training: Training, fit: Fit) -> Estimates:
+        """The fit's own locations are shrunken, so effects come from Huber's, without a prior."""
+        huber, training = Huber(pooled=True), for_evidence(training, counts=False)
+        return huber.estimates(training, huber.fit(training))
+
+    def refit(self, fit: Fit, training: Training, rows: Indices) -> Fit:
+        return Model.refit(self, fit, training, rows)
+
     def _blind_variance(self, training: Training) -> Floats:
         """Estimate σ² from the quartiles, or from the variance where ties make them equal."""
         ranges = np.empty(training.n_genes)
@@ -111,12 +121,12 @@ class Student(Conjugate):
 class StudentFit(Fit):
     """Posterior modes of shape (classes, genes). Scales allow for the locations' uncertainty."""
 
-    location: Floats
-    scale: Floats
+    location: Floats = field()
+    scale: Floats = field()
     df: float
     prior: VariancePrior
-    log_null: Floats
-    log_bf: Floats  # type: ignore[misc]
+    log_null: Floats = field()
+    log_bf: Floats = field()
 
     def predictive(self, genes: Indices) -> LocationScale:
         df = np.full(len(genes), self.df)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import digamma, polygamma
+from scipy.special import digamma, fdtri, polygamma
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_sums
 from bayesgenes._helpers.logarithm import log
@@ -21,6 +21,8 @@ _CLIP, _CLIPPED_VARIANCE = 2.0, 0.9205369256363231
 # Each round takes a wild gene's pull down by a factor of about √genes / 2.
 _ROUNDS = 5
 
+# A gene that varies less than all but this share would under the prior is of another kind.
+_FAR = 1e-5
 # Under a scaled inverse-χ² prior, log σ² has variance trigamma(df/2). Tabulated, to invert it.
 _DF = np.geomspace(MOST_DF, 0.1, 200)
 _LOG_VARIANCE = polygamma(1, _DF / 2)
@@ -43,7 +45,11 @@ class VariancePrior:
                 f"variance must be a number or a NumPy array; got a {type(variance).__name__}. "
                 "Put a Series in the order of X's columns, and pass its .to_numpy()."
             )
-        least = variance if isinstance(variance, float) else np.min(variance, initial=1)
+        least = (
+            variance
+            if isinstance(variance, float)
+            else np.minimum.reduce(variance, None, initial=1)
+        )
         if not (self.df > 0 and least > 0):
             raise ValueError(f"df and variance must be positive; got {self!r}.")
 
@@ -64,9 +70,10 @@ def learn_variance_prior(prior: str | VariancePrior, variance: Floats, n: int) -
     """Return the prior that was asked for, given each gene's class-blind variance from n samples.
 
     The learnt prior matches the winsorised mean and variance of the log variances, after allowing
-    for their sampling spread, so a few wild genes cannot move it. The scale-free prior gives each
-    gene one imagined point at its own variance. Neither reads the labels, so a Bayes factor still
-    averages 1 under the null.
+    for their sampling spread, so a few wild genes cannot move it. For a gene far quieter than the
+    rest, it falls smoothly to that gene's own variance. The scale-free prior gives each gene one
+    imagined point at its own variance. Neither reads the labels, so a Bayes factor still averages
+    1 under the null.
     """
     if isinstance(prior, VariancePrior):
         if np.shape(prior.variance) not in ((), variance.shape):
@@ -82,7 +89,20 @@ def learn_variance_prior(prior: str | VariancePrior, variance: Floats, n: int) -
     sampling_centre, sampling_spread = _log_chi2_moments(n - 1)
     df = float(np.interp(spread - sampling_spread, _LOG_VARIANCE, _DF))
     prior_centre = float(digamma(df / 2)) - math.log(df / 2)
-    return VariancePrior(df, math.exp(centre - sampling_centre + prior_centre))
+    typical = math.exp(centre - sampling_centre + prior_centre)
+    is_quiet = _lower_for_quiet(variance, typical, typical * fdtri(n - 1, df, _FAR), logs)
+    return VariancePrior(df, logs if is_quiet else typical)
+
+
+@compiled
+def _lower_for_quiet(variance: Floats, typical: float, least: float, by_gene: Floats) -> bool:
+    quiet, per_least = 0, 1 / least
+    for g in range(len(variance)):
+        own = variance[g]
+        lower = (own > 0) & (own < least)
+        by_gene[g] = max(typical * (own * per_least) ** 3, own) if lower else typical
+        quiet += lower
+    return quiet > 0
 
 
 @lru_cache(maxsize=64)

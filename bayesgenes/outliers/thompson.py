@@ -1,6 +1,5 @@
 """Thompson's test as a rule for dropping training values and setting aside new ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -12,16 +11,14 @@ from bayesgenes._helpers.moments import Cells, Moments
 from bayesgenes.data.matrix import dense
 from bayesgenes.design.study import check
 from bayesgenes.outliers.esd import extreme_cells
-from bayesgenes.outliers.order import SortedGenes
+from bayesgenes.outliers.protocol import Block, OutlierRule
 from bayesgenes.outliers.thresholds import check_rate, new_value_threshold
 
 RULES = ("pooled", "class", "single")
 
-OutlierRule = Callable[[Floats, Indices], Mask]
-
 
 @dataclass(frozen=True)
-class Thompson:
+class Thompson(OutlierRule):
     """Drop the values that lie beyond a calibrated threshold (see ``thompson_threshold``).
 
     Parameters
@@ -59,6 +56,7 @@ class Thompson:
     rule: str = "pooled"
 
     name: ClassVar[str] = "thompson"
+    genewise: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_rate(self.alpha, "alpha")
@@ -70,22 +68,21 @@ class Thompson:
     def __call__(self, X: Any, y: Any) -> Mask:
         """Return a mask like X that is true for the values to drop."""
         data = check(X, y)
-        values = dense(data.X)
-        moments = Moments.of(values, data.y, len(data.classes))
-        kept = np.ones(len(values), bool)
-        flagged = self.flag(SortedGenes.of(values), data.y, kept, moments)
-        cells = self.drop(flagged, data.y, kept, moments)
-        mask = np.zeros(values.shape, bool)
+        block = Block.of(dense(data.X), data.y, len(data.classes))
+        cells, mask = self.drop(self.flag(block), block), np.zeros(data.X.shape, bool)
         mask[cells.rows, cells.genes] = True
         return mask
 
     @property
     def blind(self) -> bool:
-        """Whether ``flag`` ignores the labels."""
         return self.rule == "pooled"
 
-    def flag(self, ordered: SortedGenes, y: Indices, kept: Mask, moments: Moments) -> Cells:
-        """Return the cells that fail the test among the kept rows, whose moments are given."""
+    @property
+    def sets_aside(self) -> bool:
+        return self.alpha_new is not None
+
+    def flag(self, block: Block) -> Cells:
+        ordered, y, kept, moments = block.ordered(), block.y, block.kept, block.moments
         if self.blind:
             return extreme_cells(ordered, kept, moments.blind(), self.alpha, repeat=True)
         by_class = zip(moments.count, moments.mean, moments.ss, strict=True)
@@ -96,17 +93,17 @@ class Thompson:
             ]
         )
 
-    def drop(self, flagged: Cells, y: Indices, kept: Mask, moments: Moments) -> Cells:
+    def drop(self, flagged: Cells, block: Block) -> Cells:
         """Return the flagged cells, less those that mark a class among the kept rows."""
         if not self.blind:
             return flagged
-        spared, tally = np.zeros(len(flagged.rows), bool), np.empty(len(moments.count))
-        if _find_markers(flagged.rows, flagged.genes, y, kept, moments.count, tally, spared):
-            return Cells(*(column[~spared] for column in flagged))
+        count = block.moments.count
+        spared, tally = np.zeros(len(flagged.rows), bool), np.empty(len(count))
+        if _find_markers(flagged.rows, flagged.genes, block.y, block.kept, count, tally, spared):
+            return flagged.where(~spared)
         return flagged
 
     def accepted(self, moments: Moments) -> Floats | None:
-        """Return the lowest and highest new value that fits each class: (2, classes, genes)."""
         if self.alpha_new is None:
             return None
         thresholds = _new_value_thresholds(int(moments.count.max(initial=1)), self.alpha_new)

@@ -6,6 +6,7 @@ or a fold, into a frozen ``Predictor``. So ``fit`` and cross-validation run the 
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,9 +19,10 @@ from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import Checked, check
 from bayesgenes.inference.settings import Settings
 from bayesgenes.predictors.calibration import log_posterior
-from bayesgenes.predictors.matching import GeneClassifier, NewData
+from bayesgenes.predictors.matching import NEW_DESIGN, GeneClassifier, NewData, given
 from bayesgenes.predictors.novelty import Novelty
-from bayesgenes.training.view import Training
+from bayesgenes.training.adjustment import Adjustment, for_prediction, read
+from bayesgenes.training.view import New, Training
 
 # A sample with more than this share of the chosen genes set aside is on another scale.
 OFF_SCALE_SHARE = 0.25
@@ -36,9 +38,11 @@ class Predictor(ABC):
     Attributes
     ----------
     priors : (classes,) class probabilities before any gene is seen
+    adjustment : for batches and covariates. The methods that take ``X_new`` take it adjusted.
     """
 
     priors: Floats
+    adjustment: Adjustment | None
 
     @property
     @abstractmethod
@@ -62,8 +66,9 @@ class Predictor(ABC):
     def set_aside(self, X_new: Floats) -> Mask:
         """Return which (samples, genes) values fit no class, and are ignored."""
 
-    def log_proba(self, X_new: Floats) -> Floats:
-        return log_posterior(self.log_likelihood(X_new), self.priors)
+    def log_proba(self, new: New) -> Floats:
+        X_new, log_odds = read(self.adjustment, new)
+        return log_posterior(self.log_likelihood(X_new) + log_odds, self.priors)
 
 
 class Learner(ABC):
@@ -79,20 +84,26 @@ class Learner(ABC):
 class Classifier(GeneClassifier, ABC):
     """Base of ``NaiveBayes`` and ``ModelAverage``."""
 
-    # With scikit-learn's metadata routing on, groups reach the inner folds without being asked for.
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__predict_proba: ClassVar = NEW_DESIGN
+    __metadata_request__predict_log_proba: ClassVar = NEW_DESIGN
 
     @abstractmethod
     def learner(self, data: Checked) -> Learner:
         """Check the parameters, and return what ``fit`` and every fold call."""
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from samples in rows. Samples that share a group stay together in inner folds."""
-        data = check(X, y, groups)
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> Self:
+        """Learn from samples in rows, with the design as in ``score_genes``.
+
+        Genes are chosen by the same evidence as there. A group stays whole in the inner folds.
+        """
+        data = check(X, y, groups, batches, covariates)
         learner = self.learner(data)
         training = learner.settings.training(data)
         self.predictor_ = learner.learn(training)
-        self.novelty_ = Novelty.learn(training, self.predictor_.genes[:NOVELTY_GENES])
+        view = for_prediction(training, learner.settings.model.expects_counts)[0]
+        self.novelty_ = Novelty.learn(view, self.predictor_.genes[:NOVELTY_GENES])
         self.classes_, self.settings_ = data.classes, learner.settings.names()
         self._remember(data.genes, has_named_columns(X))
         return self
@@ -111,18 +122,31 @@ class Classifier(GeneClassifier, ABC):
     def class_prior_(self) -> Floats:
         return self.predictor_.priors
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(
+        self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Return the most probable class of each sample."""
-        best = self.predict_log_proba(X).argmax(axis=1)
+        best = self.predict_log_proba(X, **given(batches=batches, covariates=covariates)).argmax(
+            axis=1
+        )
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Return (samples, classes) probabilities, in the order of ``classes_``."""
-        return np.exp(self.predict_log_proba(X))
+    def predict_proba(
+        self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> Floats:
+        """Return (samples, classes) probabilities, in the order of ``classes_``.
 
-    def predict_log_proba(self, X: Any) -> Floats:
+        A classifier that was fitted with ``covariates`` needs them. ``batches`` may be left out or
+        new, and genes then count for less the more that batches moved them. ``groups`` changes
+        nothing, since each sample is predicted alone.
+        """
+        return np.exp(self.predict_log_proba(X, **given(batches=batches, covariates=covariates)))
+
+    def predict_log_proba(
+        self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> Floats:
         """Return the logarithm of ``predict_proba``, exact even where that rounds to 0 or 1."""
-        new = self._match(X, self._chosen)
+        new = self._new(X, groups, batches, covariates)
         off_scale = self._share_set_aside(new) > OFF_SCALE_SHARE
         if off_scale.any():
             warnings.warn(
@@ -133,7 +157,9 @@ class Classifier(GeneClassifier, ABC):
             )
         return np.concatenate([self.predictor_.log_proba(rows) for rows in new.chunks()])
 
-    def diagnose(self, X: Any) -> pd.DataFrame:
+    def diagnose(
+        self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> pd.DataFrame:
         """Predict, and say which predictions should not be trusted.
 
         Returns
@@ -145,10 +171,12 @@ class Classifier(GeneClassifier, ABC):
             ``resembles_no_class`` if that is under 0.01. A probability only compares the classes,
             so it can be high for a sample that belongs to none.
         """
-        new = self._match(X, self._chosen)
+        new = self._new(X, groups, batches, covariates)
         log_proba = np.concatenate([self.predictor_.log_proba(rows) for rows in new.chunks()])
         share = self._share_set_aside(new)
-        p_typical = np.concatenate([self.novelty_.p_typical(rows) for rows in new.chunks()])
+        p_typical = np.concatenate(
+            [self.novelty_.p_typical(values) for values in self._values(new)]
+        )
         columns = {
             "predicted": self.classes_[log_proba.argmax(axis=1)],
             "probability": np.exp(log_proba.max(axis=1)),
@@ -159,7 +187,9 @@ class Classifier(GeneClassifier, ABC):
         }
         return pd.DataFrame(columns, index=new.samples)
 
-    def explain(self, X: Any) -> pd.DataFrame:
+    def explain(
+        self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> pd.DataFrame:
         """Split each prediction into what every gene said.
 
         Returns
@@ -167,16 +197,18 @@ class Classifier(GeneClassifier, ABC):
         DataFrame by sample and gene
             The gene's ``value``, whether it was ``set_aside``, and the ``log_odds`` that it adds
             for the ``predicted`` class ``against`` the runner-up. A sample's log odds, with those
-            of the class priors, add up to the log ratio of the two predicted probabilities.
+            of the class priors and covariates, add up to the log ratio of the two predicted
+            probabilities.
         """
-        new = self._match(X, self._chosen)
+        new = self._new(X, groups, batches, covariates)
         predictor, parts = self.predictor_, []
         for rows in new.chunks():
             first, second = np.argsort(-predictor.log_proba(rows), axis=1, kind="stable").T[:2]
-            terms, sample = predictor.contributions(rows), np.arange(len(rows))
+            values = read(predictor.adjustment, rows)[0]
+            terms, sample = predictor.contributions(values), np.arange(len(values))
             columns = {
-                "value": rows[:, predictor.genes].ravel(),
-                "set_aside": predictor.set_aside(rows).ravel(),
+                "value": rows.X[:, predictor.genes].ravel(),
+                "set_aside": predictor.set_aside(values).ravel(),
                 "log_odds": (terms[sample, first] - terms[sample, second]).ravel(),
                 "predicted": self.classes_[first].repeat(len(predictor.genes)),
                 "against": self.classes_[second].repeat(len(predictor.genes)),
@@ -192,7 +224,13 @@ class Classifier(GeneClassifier, ABC):
         check_is_fitted(self)
         return self.predictor_.genes[: self.predictor_.n_chosen]
 
+    def _new(self, X: Any, *design: Any) -> NewData:
+        return self._match(X, self._chosen, self.predictor_.adjustment, design)
+
+    def _values(self, new: NewData) -> Iterator[Floats]:
+        return (read(self.predictor_.adjustment, rows)[0] for rows in new.chunks())
+
     def _share_set_aside(self, new: NewData) -> Floats:
         k = self.predictor_.n_chosen
-        counts = [self.predictor_.set_aside(rows)[:, :k].sum(axis=1) for rows in new.chunks()]
+        counts = [self.predictor_.set_aside(X)[:, :k].sum(axis=1) for X in self._values(new)]
         return np.concatenate(counts) / max(k, 1)

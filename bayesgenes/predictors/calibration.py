@@ -1,16 +1,17 @@
 """Class priors, inner folds, and the temperature that cures overconfidence."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesgenes._helpers import folds
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
-from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.training.view import Training
+from bayesgenes.design.splits import Fold
+from bayesgenes.training.view import New, Training
+from bayesgenes.training.views import Views
 
 INNER_FOLDS = 5
 _INNER_STREAM = 1
@@ -38,11 +39,11 @@ def check_priors(priors: Any, classes: np.ndarray) -> Floats | None:
 def class_priors(training: Training, priors: Floats | None, calibrated: bool = True) -> Floats:
     """Return the user's priors, or the class frequencies; 0 for a class that is absent.
 
-    A calibrated classifier leans on its priors when the genes say little. In a balanced study,
-    leave-one-out would then always bet against the held-out sample, whose class is one short. So
-    it treats classes that differ by at most one sample, or one group, as equally common.
+    A calibrated classifier leans on its priors when the genes say little. In a balanced study, it
+    would then always bet against a class that a fold has left one short. So it treats classes that
+    differ by at most one sample, or one group, as equally common.
     """
-    counts = training.class_counts
+    counts = training.prior_counts if calibrated else training.class_counts
     if priors is not None:
         counts = priors * (counts > 0)
     elif calibrated and np.ptp(counts) <= _largest_unit(training):
@@ -62,51 +63,59 @@ def log_posterior(log_likelihood: Floats, priors: Floats) -> Floats:
     return _normalise(flat, priors).reshape(log_likelihood.shape)
 
 
+class HeldOut(NamedTuple):
+    """(..., samples, classes) log likelihoods, the log odds that covariates add, and the labels."""
+
+    log_likelihoods: Floats
+    log_odds: Floats
+    y: Indices
+
+
 def out_of_fold(
-    log_likelihoods: Callable[[Training, Floats], Floats],
+    predict: Callable[[Training, New], tuple[Floats, Floats]],
     training: Training,
     seed: int,
     n_jobs: int | None = None,
-) -> tuple[Floats, Indices]:
+) -> HeldOut:
     """Predict every training sample from an inner fold that did not see it or its group.
 
-    ``log_likelihoods(fold, X_new)`` returns an array (..., samples, classes). The result joins
-    those along the samples, with their labels. A sample whose class its fold never saw says
-    nothing about calibration, and is left out.
+    ``predict(fold, new)`` returns the first two fields of the result. A sample whose class its fold
+    never saw says nothing about calibration, and is left out.
     """
-    rng = stream(seed, _INNER_STREAM)
-    held_out = folds.stratified(
-        training.y, training.groups, training.sample_ranks, INNER_FOLDS, rng
-    )
-    if len(held_out) < 2:
+    tests = training.design.folds(INNER_FOLDS, stream(seed, _INNER_STREAM))
+    if len(tests) < 2:
         raise ValueError("Inner folds need at least 2 groups, but all samples are in one.")
-    _ = training.moments  # what the folds share is found now, or every thread would find it
-    parts = run_tasks(_predict_fold, (log_likelihoods, training), held_out, n_jobs, "inner folds")
-    return np.concatenate([p[0] for p in parts], axis=-2), np.concatenate([p[1] for p in parts])
+    views = Views.of_folds(training, [Fold(rows, rows) for rows in tests], retest=False)
+    parts = views.map(partial(_predict_fold, predict, training, tests), n_jobs, "inner folds")
+    values, log_odds, y = zip(*parts, strict=True)
+    return HeldOut(np.concatenate(values, axis=-2), np.concatenate(log_odds), np.concatenate(y))
 
 
 def fit_temperature(
-    log_likelihood: Floats, y: Indices, priors: Floats, most: float = 1.0
+    log_likelihood: Floats, y: Indices, priors: Floats, most: float = 1.0, log_odds: Any = 0.0
 ) -> tuple[Floats, Floats]:
     """Return the factor β for each of (members, samples, classes), and the total loss at it.
 
-    Probabilities are prior × likelihood^β, with β (the inverse temperature) at most ``most``. It
-    is the posterior mode of log β under a flat prior on β, so it is never exactly 0. As in Platt's
-    scaling, each label is believed with probability 1 − 1/(n + 2), so that a run of easy samples
-    is not taken for certainty.
+    Probabilities are prior × exp(``log_odds``) × likelihood^β, with β (the inverse temperature) at
+    most ``most``. It is the posterior mode of log β under a flat prior on β, so it is never exactly
+    0. As in Platt's scaling, each label is believed with probability 1 − 1/(n + 2), so that a run
+    of easy samples is not taken for certainty.
     """
     present = priors > 0
     codes = (np.cumsum(present) - 1)[y]
     values = np.ascontiguousarray(log_likelihood[..., present], dtype=np.float64)
-    beta, loss = _fit_temperature(values, codes, np.log(priors[present]), most)
+    log_odds = np.broadcast_to(log_odds, (len(y), len(priors)))[:, present]
+    log_priors = np.ascontiguousarray(np.log(priors[present]) + log_odds)
+    beta, loss = _fit_temperature(values, codes, log_priors, most)
     return beta, loss
 
 
-def _predict_fold(shared: tuple[Any, Training], rows: Indices) -> tuple[Floats, Indices]:
-    log_likelihoods, training = shared
-    fold = training.without(rows, retest=False)
-    rows = rows[fold.class_counts[training.y[rows]] > 0]
-    return log_likelihoods(fold, training.raw(rows)), training.y[rows]
+def _predict_fold(
+    predict: Any, training: Training, tests: list[Indices], fold: Training, index: int
+) -> HeldOut:
+    rows = tests[index][fold.class_counts[training.y[tests[index]]] > 0]
+    values, log_odds = predict(fold, training.new(training.rows[rows]))
+    return HeldOut(values, np.broadcast_to(log_odds, values.shape[-2:]), training.y[rows])
 
 
 @compiled
@@ -156,13 +165,13 @@ def _loss(
     for i in range(n):
         best = 0
         for c in range(1, n_classes):
-            if beta * (values[i, c] - values[i, best]) > log_priors[best] - log_priors[c]:
+            if beta * (values[i, c] - values[i, best]) > log_priors[i, best] - log_priors[i, c]:
                 best = c
         total, first, second = 1.0, 0.0, 0.0
         for c in range(n_classes):
             if c != best:
                 value = values[i, c] - values[i, best]
-                logit = beta * value + log_priors[c] - log_priors[best]
+                logit = beta * value + log_priors[i, c] - log_priors[i, best]
                 odds = np.exp(logit)
                 total, first, second = total + odds, first + odds * value, second + odds * value**2
                 target = 1 - doubt * (n_classes - 1) if c == y[i] else doubt

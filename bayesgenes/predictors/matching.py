@@ -1,7 +1,6 @@
 """What the estimators that learn from labels share: reading new samples, and scoring them."""
 
 from collections.abc import Iterator
-from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,27 +11,58 @@ from sklearn.metrics import accuracy_score
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.data.columns import ByGene
-from bayesgenes.data.matrix import aligned, dense
-from bayesgenes.training.view import CELLS_PER_BLOCK
+from bayesgenes.data.matrix import aligned, dense, per_sample
+from bayesgenes.data.rows import CELLS_PER_BLOCK
+from bayesgenes.design.covariates import Terms, check_sheet
+from bayesgenes.training.adjustment import Adjustment
+from bayesgenes.training.view import New
+
+# With scikit-learn's metadata routing on, the design arrives without being asked for.
+DESIGN = {"groups": True, "batches": True, "covariates": True}
+# A sample is predicted alone, so its group is not asked for.
+NEW_DESIGN = DESIGN | {"groups": False}
+
+
+def given(**design: Any) -> dict[str, Any]:
+    """Keep the keywords that have values: a subclass's method may not take the others."""
+    return {keyword: value for keyword, value in design.items() if value is not None}
 
 
 class GeneEstimator(ByGene):
     """An estimator that learns from labels, and reads new samples a few at a time."""
+
+    __metadata_request__fit: ClassVar = DESIGN
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
-    def _match(self, X: Any, required: Indices) -> "NewData":
-        """Check new data, in which only the ``required`` training genes have to be present."""
-        return NewData(*self._columns(X, required, required), self.n_features_in_)
+    def _match(
+        self,
+        X: Any,
+        required: Indices,
+        adjustment: Adjustment | None = None,
+        design: tuple[Any, ...] = (None, None, None),
+    ) -> "NewData":
+        """Check new data, in which only the ``required`` training genes have to be present.
+
+        ``design`` is its groups, batches and covariates. Each sample is read alone, whatever its
+        group.
+        """
+        values, samples, present = self._columns(X, required, required)
+        if design[0] is not None:
+            per_sample(X, design[0], samples, "groups")
+        terms = Terms() if adjustment is None else adjustment.terms
+        sheet = terms.columns(len(samples), *check_sheet(X, samples, *design[1:]))
+        return NewData(values, samples, present, self.n_features_in_, sheet)
 
 
 class GeneClassifier(ClassifierMixin, GeneEstimator):
     """A classifier whose ``score`` matches labels to samples as ``fit`` does."""
 
-    __metadata_request__score: ClassVar = {"groups": True, "batches": True, "covariates": True}
+    __metadata_request__score: ClassVar = DESIGN
+    __metadata_request__predict: ClassVar = NEW_DESIGN
 
     def score(
         self,
@@ -45,9 +75,7 @@ class GeneClassifier(ClassifierMixin, GeneEstimator):
         covariates: Any = None,
     ) -> float:
         """Return the share of samples that are classified rightly."""
-        design = {"groups": groups, "batches": batches, "covariates": covariates}
-        used = design.keys() & signature(self.predict).parameters
-        predicted = self.predict(X, **{key: design[key] for key in used if design[key] is not None})
+        predicted = self.predict(X, **given(batches=batches, covariates=covariates))
         rows = pd.RangeIndex(len(predicted))
         if sample_weight is not None:
             sample_weight = aligned(X, sample_weight, rows, "sample_weight")
@@ -58,21 +86,21 @@ class GeneClassifier(ClassifierMixin, GeneEstimator):
 class NewData:
     """New samples, whose columns are the training genes at ``present`` (None means all)."""
 
-    def __init__(self, values: Any, samples: pd.Index, present: Indices | None, n_genes: int):
+    def __init__(
+        self, values: Any, samples: pd.Index, present: Indices | None, n_genes: int, sheet: Floats
+    ):
         self.values = values.tocsr() if sparse.issparse(values) else values
-        self.samples, self.present, self.n_genes = samples, present, n_genes
+        self.samples, self.present, self.n_genes, self.sheet = samples, present, n_genes, sheet
 
-    def chunks(self) -> Iterator[Floats]:
+    def chunks(self) -> Iterator[New]:
         """Yield a few rows at a time, laid out like the training matrix, absent genes as NaN."""
         height = max(1, CELLS_PER_BLOCK // self.n_genes)
         for start in range(0, len(self.samples), height):
             rows = dense(self.values[start : start + height])
-            if self.present is None:
-                yield rows
-            else:
-                wide = np.full((len(rows), self.n_genes), np.nan, rows.dtype)
-                wide[:, self.present] = rows
-                yield wide
+            if self.present is not None:
+                rows, given = np.full((len(rows), self.n_genes), np.nan, rows.dtype), rows
+                rows[:, self.present] = given
+            yield New(rows, self.sheet[start : start + height])
 
     def columns(self, genes: Indices) -> Any:
         """Return training genes that are known to be present."""

@@ -19,7 +19,8 @@ from bayesgenes.predictors.calibration import (
     out_of_fold,
 )
 from bayesgenes.predictors.signature import Chooser, Signature, set_aside
-from bayesgenes.training.view import Training
+from bayesgenes.training.adjustment import Adjustment
+from bayesgenes.training.view import New, Training
 
 # The sizes that k="auto" tries: evenly spaced in log k, as the error changes slowly with k.
 AUTO_SIZES = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700)
@@ -36,7 +37,8 @@ class NaiveBayes(Classifier):
     really independent, and were chosen for looking good, so plain naive Bayes (β = w = 1) is far
     too confident. The weight w_g discounts what better genes have already said. β and k are learnt
     on inner folds, each of which chooses its genes afresh. With ``scoring="correlated"`` the
-    product is replaced by the set's joint density.
+    product is replaced by the set's joint density. With covariates z, the prior is p(class | z)
+    and each density is p(x_g | class, z).
 
     A missing value is left out. A new value that fits no class is set aside, and the next reserve
     gene takes its place (see ``Thompson``).
@@ -115,7 +117,7 @@ class NaiveBayes(Classifier):
                 'calibrate must be True or False, and discount one of those or "auto"; '
                 f"got {self.calibrate!r} and {self.discount!r}."
             )
-        calibrate, additive = bool(self.calibrate), getattr(settings.scoring, "additive", False)
+        calibrate, additive = bool(self.calibrate), settings.scoring.additive
         discount = calibrate and additive if self.discount == "auto" else bool(self.discount)
         seed = as_seed(self.random_state)
         return NaiveLearner(settings, sizes, calibrate, discount, priors, seed, self.n_jobs)
@@ -137,10 +139,12 @@ class NaiveBayes(Classifier):
 def check_sizes(k: Any, n_genes: int, settings: Settings) -> Indices:
     """Return the set sizes that ``k`` allows, in ascending order."""
     if isinstance(k, str) and k == "auto":
-        most = AUTO_SIZES[-1] if getattr(settings.scoring, "additive", False) else MOST_AUTO_GREEDY
-        most = most if settings.nested else MOST_AUTO_SEARCHED
-        free = np.minimum(np.append(AUTO_SIZES, 0) if settings.n_forced else AUTO_SIZES, most)
-        return np.unique(np.minimum(settings.n_forced + free, n_genes))
+        most = AUTO_SIZES[-1] if settings.scoring.additive else MOST_AUTO_GREEDY
+        most = most if settings.search.nested else MOST_AUTO_SEARCHED
+        free = np.minimum(
+            np.append(AUTO_SIZES, 0) if settings.scoring.n_forced else AUTO_SIZES, most
+        )
+        return np.unique(np.minimum(settings.scoring.n_forced + free, n_genes))
     sizes = np.atleast_1d(k)
     if sizes.dtype.kind not in "iu" or not sizes.size or sizes.min() < 1:
         raise ValueError(f'k must be "auto", a positive whole number, or several; got {k!r}.')
@@ -158,6 +162,7 @@ class NaivePredictor(Predictor):
     k: int
     beta: float
     priors: Floats
+    adjustment: Adjustment | None = None
 
     @property
     def genes(self) -> Indices:
@@ -202,21 +207,23 @@ class NaiveLearner(Learner):
         """Return the predictor for one of ``sizes``."""
         k = int(self.sizes[choice])
         priors = class_priors(chooser.training, self.priors, self.calibrate)
-        return NaivePredictor(chooser.signature(k, self.seed), k, beta, priors)
+        signature = chooser.signature(k, self.seed)
+        return NaivePredictor(signature, k, beta, priors, chooser.adjustment_for(signature.density))
 
-    def log_proba_by_size(self, training: Training, X_new: Floats) -> Floats:
+    def log_proba_by_size(self, training: Training, new: New) -> Floats:
         """Return (sizes, samples, classes): what ``learn`` would predict with each size alone."""
-        log_likelihood = self._log_likelihoods(training, X_new)
+        log_likelihood, log_odds = self._log_likelihoods(training, new)
         if self.calibrate:
             log_likelihood *= self._tune(training)[0][:, None, None]
-        return log_posterior(log_likelihood, class_priors(training, self.priors, self.calibrate))
+        priors = class_priors(training, self.priors, self.calibrate)
+        return log_posterior(log_likelihood + log_odds, priors)
 
     def _tune(self, training: Training) -> tuple[Floats, Floats]:
-        values, y = out_of_fold(self._log_likelihoods, training, self.seed, self.n_jobs)
-        return fit_temperature(values, y, class_priors(training, None))
+        values, log_odds, y = out_of_fold(self._log_likelihoods, training, self.seed, self.n_jobs)
+        return fit_temperature(values, y, class_priors(training, None), log_odds=log_odds)
 
-    def _log_likelihoods(self, training: Training, X_new: Floats) -> Floats:
-        return self.chooser(training).log_likelihoods(X_new, self.sizes, self.seed)
+    def _log_likelihoods(self, training: Training, new: New) -> tuple[Floats, Floats]:
+        return self.chooser(training).log_likelihoods(new, self.sizes, self.seed)
 
 
 def _typical_size(sizes: Indices, losses: Floats) -> int:

@@ -1,7 +1,7 @@
 """Outlier removal as a step in front of any scikit-learn classifier."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,9 +15,11 @@ from bayesgenes.data.columns import Step
 from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import check
 from bayesgenes.inference.settings import resolve
+from bayesgenes.outliers.protocol import OutlierRule
 from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.predictors.base import OFF_SCALE_SHARE
-from bayesgenes.predictors.matching import GeneEstimator
+from bayesgenes.predictors.matching import DESIGN, GeneEstimator
+from bayesgenes.training.adjustment import for_prediction, read
 from bayesgenes.training.view import Training
 
 REPLACEMENTS = ("mean", "clip", "nan")
@@ -62,37 +64,51 @@ class OutlierFilter(Step, OneToOneFeatureMixin, GeneEstimator):
     True
     """
 
+    __metadata_request__transform: ClassVar = DESIGN
+
     def __init__(self, outliers: Any = "auto", *, replace: str = "mean") -> None:
         self.outliers = outliers
         self.replace = replace
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn each gene's range and mean from samples in rows."""
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> Self:
+        """Learn each gene's range and mean from samples in rows, allowing for the design."""
         if self.replace not in REPLACEMENTS:
             raise ValueError(
                 f"replace must be one of {', '.join(REPLACEMENTS)}; got {self.replace!r}."
             )
-        data, settings = check(X, y), resolve(outliers=self.outliers)
+        data, settings = check(X, y, groups, batches, covariates), resolve(outliers=self.outliers)
         training = settings.training(data)
-        self.low_, self.high_ = _ranges(training)
-        self.mean_ = training.moments.blind()[1]
+        view, self.adjustment_ = for_prediction(training, counts=False)
+        self.low_, self.high_ = _ranges(view, settings.outliers)
+        self.mean_ = view.moments.blind()[1]
         self.settings_ = {"outliers": name_of(settings.outliers)}
         self._remember(data.genes, has_named_columns(X))
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(
+        self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> Any:
         """Return a copy of X with its genes in the training order, matched by id in a frame."""
         check_is_fitted(self)
-        new, parts, off_scale = self._match(X, np.arange(self.n_features_in_)), [], []
-        for rows in new.chunks():
-            outside, missing = (rows < self.low_) | (rows > self.high_), np.isnan(rows)
+        design, adjustment, parts, off_scale = (
+            (groups, batches, covariates),
+            self.adjustment_,
+            [],
+            [],
+        )
+        new = self._match(X, np.arange(self.n_features_in_), adjustment, design)
+        for chunk in new.chunks():
+            rows, values = chunk.X, read(adjustment, chunk)[0]
+            shift = 0 if adjustment is None else adjustment.offsets(chunk)[0] @ adjustment.effects
+            outside, missing = (values < self.low_) | (values > self.high_), np.isnan(rows)
             least = np.maximum(OFF_SCALE_SHARE * (~missing).sum(axis=1), FEWEST_OFF_SCALE - 1)
             off_scale.append(outside.sum(axis=1) > least)
+            fill = np.nan if self.replace == "nan" else self.mean_
             if self.replace == "clip":
-                filled = np.where(missing, self.mean_, np.clip(rows, self.low_, self.high_))
-            else:
-                fill = self.mean_ if self.replace == "mean" else np.nan
-                filled = np.where(outside | missing, fill, rows)
+                fill = np.where(missing, fill, np.clip(values, self.low_, self.high_))
+            filled = np.where(outside | missing, fill + shift, rows)
             filled = filled.astype(rows.dtype, copy=False)
             parts.append(type(new.values)(filled) if sparse.issparse(new.values) else filled)
         if len(odd := new.samples[np.concatenate(off_scale)]):
@@ -105,19 +121,24 @@ class OutlierFilter(Step, OneToOneFeatureMixin, GeneEstimator):
             parts = [sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)]
         return self._output(parts[0], X)
 
+    def _fit_and_transform(self, X: Any, y: Any, design: dict[str, Any]) -> Any:
+        return self.fit(X, y, **design).transform(X, **design)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _ranges(training: Training) -> tuple[Floats, Floats]:
+def _ranges(training: Training, rule: OutlierRule | None) -> tuple[Floats, Floats]:
     """Return the lowest and the highest value of each gene that passes unchanged."""
-    rule, moments = training.outliers, training.moments
+    moments = training.moments
     least, most = np.full(training.n_genes, -np.inf), np.full(training.n_genes, np.inf)
     if rule is None:
         return least, most
-    accepted = getattr(rule, "accepted", Thompson().accepted)(moments)
+    accepted = (rule if rule.sets_aside or isinstance(rule, Thompson) else Thompson()).accepted(
+        moments
+    )
     if accepted is None:
         raise ValueError(
             "OutlierFilter judges every value as a new one, so its rule needs an alpha_new; got "

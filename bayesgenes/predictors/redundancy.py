@@ -10,6 +10,7 @@ so one pass serves every k.
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes.design.design import members
 from bayesgenes.training.view import Training
 
 # Slopes from few samples are noisy, so half of each is believed. A copy of a gene then keeps some
@@ -17,6 +18,8 @@ from bayesgenes.training.view import Training
 TRUST = 0.5
 # This many samples of each class give a correlation to within about 0.03.
 ENOUGH_PER_CLASS = 500
+# τ: the effect of the usual gene, null ones included, in SDs of one sample.
+USUAL_EFFECT = 0.15
 
 
 def gene_weights(training: Training, genes: Indices) -> Floats:
@@ -27,6 +30,22 @@ def gene_weights(training: Training, genes: Indices) -> Floats:
     rows = _enough_rows(training)
     values = np.ascontiguousarray(np.fmin(training.columns(genes, rows), np.inf).T)  # NaN is slow
     return _sweep(values, values.argsort(axis=1), training.y[rows], training.n_classes)
+
+
+def credence(training: Training, view: Training, genes: Indices) -> Floats:
+    """Return how much of each gene's effect to believe, relative to the surest; 1 without repeats.
+
+    Repeats pin down the effect of a gene that varies only within patients, but say little of one
+    that varies between them. An estimate of variance v is shrunk by τ²/(τ² + v).
+    """
+    if training.groups is None or not training.design.has_repeats:
+        return np.ones(len(genes))
+    residuals = np.nan_to_num(view.columns(genes) - view.moments.mean[:, genes][view.y])
+    adding = members(training.design.units)
+    by_unit = adding @ residuals / adding.sum(axis=1)[:, None]
+    ratio = np.mean(by_unit**2, axis=0) / np.mean(residuals**2, axis=0).clip(1e-300)
+    shrinkage = 1 / (USUAL_EFFECT**2 + 4 * ratio / len(by_unit))
+    return shrinkage / shrinkage.max(initial=0)
 
 
 def _enough_rows(training: Training) -> Indices | slice:

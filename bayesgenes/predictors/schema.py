@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgenes.design.covariates import Terms
+from bayesgenes.design.propensity import Propensity
 from bayesgenes.models.counts import NegativeBinomial
 from bayesgenes.models.discrete import Binned
 from bayesgenes.models.location_scale import LocationScale
@@ -24,6 +26,7 @@ from bayesgenes.predictors.naive_bayes import NaivePredictor
 from bayesgenes.predictors.novelty import Novelty
 from bayesgenes.predictors.signature import Signature
 from bayesgenes.scores.multivariate_t import MultivariateT
+from bayesgenes.training.adjustment import Adjustment
 
 # Beyond the largest value that data may have, and yet safe to square.
 _HUGE = 1e120
@@ -84,6 +87,7 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "k": Key("whole numbers"),
         "beta": Key("above 0 and finite"),
         "priors": Key("shares that sum to 1", "classes"),
+        "adjustment": Key(Adjustment, optional=True),
     }),
     "signature": (Signature, {
         "density": Key(Predictive | MultivariateT),
@@ -97,6 +101,7 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "member_sizes": Key("whole numbers", "members"),
         "member_weights": Key("from 0 to 1", "members"),
         "priors": Key("shares that sum to 1", "classes"),
+        "adjustment": Key(Adjustment, optional=True),
     }),
     "pool": (Pool, {
         "density": Key(Predictive),
@@ -111,6 +116,22 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "scale": Key("positive", "genes"),
         "offsets": Key("finite", "classes genes"),
         "loadings": Key("a few standardised loadings", "factors genes"),
+    }),
+    "adjustment": (Adjustment, {
+        "terms": Key(Terms),
+        "average": Key("finite", "columns"),
+        "propensity": Key(Propensity),
+        "genes": Key(_POSITIONS, "adjusted"),
+        "effects": Key("finite", "columns adjusted"),
+        "centre": Key("finite", "adjusted"),
+        "trust": Key("from 0 to 1", "adjusted"),
+        "precision": Key("0 or more", "adjusted"),
+        "counts": Key(bool),
+    }),
+    "terms": (Terms, {"batches": Key(tuple), "names": Key(tuple), "levels": Key(tuple)}),
+    "propensity": (Propensity, {
+        "intercepts": Key("finite", "classes"),
+        "slopes": Key("finite", "columns classes"),
     }),
     "novelty": (Novelty, {
         "genes": Key(_POSITIONS, "best"),
@@ -187,7 +208,7 @@ def check(owner: Any, keys: dict[str, Key], sizes: dict[str, int], path: str = "
             if word in path.split("."):
                 raise ValueError(f"{where} is a {word} within another")
             check(value, PARTS[word][1], sizes, f"{path}{word}.")
-        elif not _has_shape(np.shape(value), key, sizes):
+        elif not isinstance(value, tuple) and not _has_shape(np.shape(value), key, sizes):
             raise ValueError(f"{where} has shape {np.shape(value)}, which is not ({key.shape})")
         elif is_rule and not _obeys(np.asarray(value), key.valid, sizes["training"]):
             raise ValueError(f"the values of {where} must be {key.valid}")

@@ -1,6 +1,6 @@
 """Gene selection as a step of a scikit-learn pipeline."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
@@ -34,8 +34,6 @@ class GeneSelector(Step, SelectorMixin, GeneEstimator):
     (79, 50)
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}  # as in Classifier
-
     def __init__(
         self,
         k: Any = "auto",
@@ -55,9 +53,11 @@ class GeneSelector(Step, SelectorMixin, GeneEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Choose genes. Samples that share a group stay together in the folds that choose k."""
-        data = check(X, y, groups)
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> Self:
+        """Choose genes, with the design as in ``score_genes``."""
+        data = check(X, y, groups, batches, covariates)
         choose_k = not isinstance(self.k, int | np.integer)
         learner = NaiveBayes(**self.get_params(deep=False), calibrate=choose_k).learner(data)
         predictor = learner.learn(learner.settings.training(data))

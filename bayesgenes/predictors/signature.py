@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.protocols import completed
 from bayesgenes.inference.settings import Settings
-from bayesgenes.models.protocol import predictive_of
-from bayesgenes.predictors.redundancy import gene_weights
-from bayesgenes.training.view import Training
+from bayesgenes.models.protocol import Predictive, fitted
+from bayesgenes.predictors.redundancy import credence, gene_weights
+from bayesgenes.scores.problem import Problem
+from bayesgenes.training.adjustment import Adjustment, for_prediction, read
+from bayesgenes.training.view import New, Training
 
 
 def n_reserves(k: Any) -> Any:
     """Return how many genes stand behind a set of k. A sample that needs more is off the scale."""
     return 5 + k // 4
-
-
-def accepted_values(training: Training, genes: Indices) -> Floats | None:
-    """Return the range of new values that fits each class, or None if the rule has no such test."""
-    accepted = getattr(training.outliers, "accepted", None)
-    return None if accepted is None else accepted(training.moments.take(genes))
 
 
 def set_aside(values: Floats, accepted: Floats | None) -> Mask:
@@ -37,7 +34,7 @@ class Signature:
     Attributes
     ----------
     density : a ``Predictive`` for independent genes, or an object with ``log_joint``
-    accepted : (2, classes, genes) from ``accepted_values``, or None
+    accepted : (2, classes, genes) from ``Chooser.accepted``, or None
     weights : (genes,) factors on the log densities of independent genes, or None for all 1
     """
 
@@ -49,6 +46,10 @@ class Signature:
     def genes(self) -> Indices:
         return self.density.genes
 
+    @property
+    def is_joint(self) -> bool:
+        return hasattr(self.density, "log_joint")
+
     def used(self, X_new: Floats, k: int) -> Mask:
         """Return which genes speak for each sample. A missing gene keeps its place, silently."""
         values = X_new[:, self.genes]
@@ -58,7 +59,7 @@ class Signature:
 
     def log_likelihood(self, X_new: Floats, sizes: Indices) -> Floats:
         """Return (sizes, samples, classes) log likelihoods, for sizes in ascending order."""
-        if hasattr(self.density, "log_joint"):
+        if self.is_joint:
             return np.stack([self.density.log_joint(X_new, self.used(X_new, k)) for k in sizes])
         skipped = np.zeros((len(X_new), len(self.genes)), bool)
         if self.accepted is not None:
@@ -72,7 +73,7 @@ class Signature:
         Among correlated genes, each gets what it adds to those ranked before it.
         """
         used = self.used(X_new, k)
-        if not hasattr(self.density, "log_joint"):
+        if not self.is_joint:
             return np.where(used[:, None], self._log_density(X_new), 0.0)
         place = np.arange(len(self.genes))
         joint = [self.density.log_joint(X_new, used & (place < j)) for j in range(len(place) + 1)]
@@ -84,28 +85,49 @@ class Signature:
 
 
 class Chooser:
-    """The model and the score of one training set, from which signatures are drawn."""
+    """The model and the score of one training set, from which signatures are drawn.
+
+    Genes are chosen by ``problem``, which has the whole design. Their densities come from ``fit``,
+    on ``view``: the samples as new ones will be read, after the ``adjustment``.
+    """
 
     def __init__(self, settings: Settings, training: Training, discount: bool = False) -> None:
         self.settings, self.training, self.discount = settings, training, discount
-        self.fit = settings.model.fit(training)
-        self.problem = settings.problem(training, self.fit)
+        self.problem = problem = settings.problem(training)
+        self.view, self.adjustment = for_prediction(training, settings.model.expects_counts)
+        self.fit, self._joint = problem.fit, problem.objective.predictive
+        if self.view is not problem.training:
+            self.fit = fitted(settings.model, self.view)
+            if self._joint is not None:
+                bound = Problem(settings.scoring.bind(self.view, self.fit), self.view)
+                self._joint = bound.objective.predictive
 
     def signature(self, k: int, seed: int) -> Signature:
         """Search for k genes, and add reserves if the outlier rule can set a gene aside."""
-        sets_aside = getattr(self.training.outliers, "alpha_new", None) is not None
+        sets_aside = (rule := self.settings.outliers) is not None and rule.sets_aside
         genes = self.settings.ranked(self.problem, k, n_reserves(k) if sets_aside else 0, seed)
-        objective = self.problem.objective
-        density = predictive_of(objective if hasattr(objective, "predictive") else self.fit, genes)
-        naive = not hasattr(density, "log_joint")
-        weights = gene_weights(self.training, genes) if self.discount and naive else None
-        return Signature(density, accepted_values(self.training, genes), weights)
+        if self._joint is not None:
+            return Signature(self._joint(genes), self.accepted(genes))
+        weights = None
+        if self.discount:
+            weights = gene_weights(self.view, genes) * credence(self.training, self.view, genes)
+        return Signature(self.fit.predictive(genes), self.accepted(genes), weights)
 
-    def log_likelihoods(self, X_new: Floats, sizes: Indices, seed: int) -> Floats:
-        """Return (sizes, samples, classes). If the search is nested, one run serves all sizes."""
-        served = [sizes] if self.settings.nested else list(sizes[:, None])
+    def accepted(self, genes: Indices) -> Floats | None:
+        """Return the range of new values that fits each class, if the rule has such a test."""
+        rule = self.settings.outliers
+        return None if rule is None else rule.accepted(self.view.moments.take(genes))
+
+    def adjustment_for(self, density: Any) -> Adjustment | None:
+        """Return the adjustment of just the genes that a density reads."""
+        return self.adjustment and self.adjustment.of_genes(completed(density, Predictive).reads)
+
+    def log_likelihoods(self, new: New, sizes: Indices, seed: int) -> tuple[Floats, Floats]:
+        """Return (sizes, samples, classes), and the log odds that covariates add."""
+        X_new, log_odds = read(self.adjustment, new)
+        served = [sizes] if self.settings.search.nested else list(sizes[:, None])
         parts = [self.signature(int(some[-1]), seed).log_likelihood(X_new, some) for some in served]
-        return np.concatenate(parts)
+        return np.concatenate(parts), log_odds
 
 
 @compiled

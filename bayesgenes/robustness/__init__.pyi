@@ -1,8 +1,8 @@
+from .estimators.classifiers import ESTIMATORS as ESTIMATORS
 from .estimators.comparison import EstimatorComparison as EstimatorComparison
 from .estimators.comparison import compare_estimators as compare_estimators
 from .estimators.contamination import contamination_study as contamination_study
 from .estimators.contamination_results import ContaminationStudy as ContaminationStudy
-from .estimators.contenders import ESTIMATORS as ESTIMATORS
 from .likelihoods.checks import PredictiveChecks as PredictiveChecks
 from .likelihoods.comparison import LikelihoodComparison as LikelihoodComparison
 from .likelihoods.comparison import compare as compare

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesgenes._helpers.names import by_name
+from bayesgenes._helpers.protocols import completed, required
+from bayesgenes.models.protocol import Model
 from bayesgenes.scores.correlated import Correlated
 from bayesgenes.scores.evidence import Evidence, EvidenceOrGScore
 from bayesgenes.scores.g_score import GScore
@@ -19,21 +21,9 @@ SCORINGS: dict[str, Callable[[], Scoring]] = {
 }
 
 
-def scoring_for(scoring: Any, model: Any) -> Any:
-    """Return the object that ``scoring`` stands for under this model."""
-    automatic: Callable[[], Scoring] = EvidenceOrGScore
-    if hasattr(model, "has_evidence"):
-        automatic = Evidence if model.has_evidence else GScore
+def scoring_for(scoring: Any, model: Model) -> Scoring:
+    """Return the scoring that a name or an object stands for under this model."""
+    automatic = {True: Evidence, False: GScore, None: EvidenceOrGScore}[model.has_evidence]
     scoring = by_name("scoring", scoring, {"auto": automatic, **SCORINGS})
-    require("scoring", scoring, "bind", "Wrap a function in bg.gene_score or bg.set_score.")
-    return scoring.for_model(model) if hasattr(scoring, "for_model") else scoring
-
-
-def require(argument: str, value: Any, method: str, remedy: str) -> None:
-    """Refuse a setting that is not an instance with the given method."""
-    if isinstance(value, type):
-        raise ValueError(f"{argument} must be an instance: write {value.__name__}().")
-    if not hasattr(value, method):
-        raise ValueError(
-            f"{argument} must be a name or an object with {method}(); got {value!r}. {remedy}"
-        )
+    required("scoring", scoring, "bind", "Wrap a function in bg.gene_score or bg.set_score.")
+    return completed(completed(scoring, Scoring).for_model(model), Scoring)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,7 +29,8 @@ class Correlated(Scoring):
     another's noise can add much. Classifiers predict from the set with its covariance.
 
     Missing and dropped values are filled with the gene's mean over the training samples, blind to
-    class, which understates the evidence of a gene with many gaps. Among thousands of genes, a
+    class, which understates the evidence of a gene with many gaps. Where only some groups are
+    paired, all genes share the median gene's correlation within groups. Among thousands of genes, a
     search will find ten that separate any labels: judge a set by cross-validation, not its score.
 
     Examples
@@ -43,6 +45,7 @@ class Correlated(Scoring):
     name: ClassVar[str] = "correlated"
     log_probability: ClassVar[bool] = True
     is_evidence: ClassVar[bool] = True
+    fits_design: ClassVar[bool] = True
 
     def for_model(self, model: Any) -> "Correlated":
         if not isinstance(model, Gaussian):
@@ -61,21 +64,32 @@ class JointEvidence(Objective):
 
         k · log_occam + (df + k − 1)/2 · log(|Ψ + T| / |Ψ + R|).
 
-    Genes are scaled so that Ψ = I. With Z the centred values, T = Z'Z and T − R = Z'HH'Z for
+    Genes are scaled so that Ψ = I. With Z what the nuisance leaves, T = Z'Z and T − R = Z'HH'Z for
     C − 1 class contrasts H, so the ratio is 1/|I − H'Z(I + Z'Z)⁻¹Z'H|: a ridge regression of the
     contrasts on the genes, which a new gene changes by a rank of one.
     """
 
     def __init__(self, training: Training, fit: GaussianFit) -> None:
         self.y, self.counts, self.kappa = training.y, training.class_counts, fit.prior_count
-        self.prior_df, self.df = fit.prior.df, fit.prior.df + len(self.y) - 1
-        _, self.centre, total = training.moments.blind()
-        self.unit = np.sqrt(np.broadcast_to(fit.prior.ss(), total.shape))
-        self.total, self.varies = 1 + total / self.unit**2, total > 0
-        self.Z = np.empty((training.n_genes, len(self.y)))
-        for genes, X in training.blocks():
-            _standardise(X, self.centre[genes], self.unit[genes], self.Z[genes])
-        self.contrasts, self.log_occam = _class_contrasts(self.y, self.counts, self.kappa)
+        self.centre, self.varies = training.moments.blind()[1], fit.regression.total[0] > 0
+        self.unit = np.sqrt(np.broadcast_to(fit.prior.ss(), self.centre.shape))
+        self.Z, Y = np.empty((training.n_genes, len(self.y))), training.design.outcome.columns
+        if training.has_effects:
+            model, precision = training.least_squares(), training.group_precision()
+            self.Z[:] = training.by_gene(partial(model.whitened, precision=precision))[0].T
+            self.Z /= self.unit[:, None]
+            Y, sums = model.whiten(Y, precision), model.complete()
+            self.n, self.log_det = int(sums.n.max()), float(sums.log_det[0, 0, 0])
+        else:
+            for genes, X in training.blocks():
+                _standardise(X, self.centre[genes], self.unit[genes], self.Z[genes])
+            Y, self.n, self.log_det = Y - Y.mean(axis=0), len(Y) - 1, math.log(len(Y))
+        self.prior_df, self.df = fit.prior.df, fit.prior.df + self.n
+        self.total = 1 + np.einsum("gi,gi->g", self.Z, self.Z)
+        information, vectors = np.linalg.eigh(Y.T @ Y)
+        information, vectors = information[information > 1e-9], vectors[:, information > 1e-9]
+        self.contrasts = (vectors / np.sqrt(information + self.kappa)).T @ Y.T
+        self.log_occam = -float(np.log1p(information / self.kappa).sum()) / 2
 
     def __call__(self, genes: Indices) -> float:
         genes = genes[self.varies[genes]]
@@ -96,10 +110,10 @@ class JointEvidence(Objective):
     @property
     def log_null(self) -> float:
         """The log marginal likelihood of all genes together, when none depends on the class."""
-        Z, n = self.Z[self.varies], len(self.y)
+        Z, n = self.Z[self.varies], self.n
         dfs = self.prior_df + np.arange(len(Z))
-        normaliser = np.sum(gammaln((dfs + n - 1) / 2) - gammaln(dfs / 2)) - len(Z) / 2 * np.log(n)
-        units = (n - 1) * np.log(math.sqrt(math.pi) * self.unit[self.varies]).sum()
+        normaliser = np.sum(gammaln((dfs + n) / 2) - gammaln(dfs / 2)) - len(Z) / 2 * self.log_det
+        units = n * np.log(math.sqrt(math.pi) * self.unit[self.varies]).sum()
         log_det = np.log1p(np.linalg.svdvals(Z) ** 2).sum()
         return float(normaliser - units - (self.df + len(Z) - 1) / 2 * log_det)
 
@@ -118,21 +132,6 @@ class JointEvidence(Objective):
             1 + pull / self.kappa + pull**2 / weight.sum(),
             self.df,
         )
-
-
-def _class_contrasts(y: Indices, counts: Indices, kappa: float) -> tuple[Floats, float]:
-    """Return H' of shape (C − 1, samples), and the log Occam factor of one gene."""
-    present = np.flatnonzero(counts)
-    n = counts[present].astype(float)
-    weight = n * kappa / (n + kappa)
-
-    def scatter(w: Floats) -> Floats:
-        return np.diag(w) - np.outer(w, w) / w.sum()
-
-    values, vectors = np.linalg.eigh(scatter(n) - scatter(weight))
-    averages = (y == present[:, None]) / n[:, None]
-    contrasts = (vectors[:, 1:] * np.sqrt(values[1:])).T @ averages
-    return contrasts, 0.5 * float(np.log(weight / n).sum() + np.log(n.sum() / weight.sum()))
 
 
 @compiled

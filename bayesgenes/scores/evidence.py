@@ -23,9 +23,11 @@ class Evidence(Scoring):
     additive: ClassVar[bool] = True
     log_probability: ClassVar[bool] = True
     is_evidence: ClassVar[bool] = True
+    fits_design: ClassVar[bool] = True
+    genewise: ClassVar[bool] = True
 
     def for_model(self, model: Any) -> "Evidence":
-        if not getattr(model, "has_evidence", True):
+        if model.has_evidence is False:
             raise _no_evidence(name_of(model))
         return self
 

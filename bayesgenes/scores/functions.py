@@ -10,7 +10,7 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, read_only
 from bayesgenes._helpers.names import name_of
 from bayesgenes._helpers.results import name_some
-from bayesgenes.scores.protocol import Additive, Objective
+from bayesgenes.scores.protocol import Additive, Objective, Scoring
 from bayesgenes.training.view import Training
 
 # Searches come back to the same small sets. This many remembered scores take about 30 MB.
@@ -76,9 +76,9 @@ def set_score(
 
 
 @dataclass(frozen=True)
-class _FunctionScore:
+class _FunctionScore(Scoring):
     function: Callable[[Floats, Indices], Any]
-    log_probability: bool = False
+    log_probability: bool = False  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -134,8 +134,6 @@ class GeneScore(_FunctionScore):
 
 class SetScore(_FunctionScore):
     """The scoring that ``set_score`` returns."""
-
-    additive: ClassVar[bool] = False
 
     def bind(self, training: Training, fit: Any) -> Objective:
         return _OfFunction(self, training)

@@ -24,6 +24,7 @@ class GScore(Scoring):
 
     name: ClassVar[str] = "g-score"
     additive: ClassVar[bool] = True
+    genewise: ClassVar[bool] = True
 
     def bind(self, training: Training, fit: Any) -> Additive:
         moments = training.moments
@@ -39,7 +40,7 @@ class GScore(Scoring):
 
 def location_and_scale(fit: Any, moments: Moments) -> tuple[Floats, Floats]:
     """Return the fit's own estimates by class and gene, or else means and standard deviations."""
-    if hasattr(fit, "location") and hasattr(fit, "scale"):
+    if fit.location is not None and fit.scale is not None:
         return fit.location, fit.scale
     return moments.mean, moments.floored(np.sqrt(moments.variance()))
 

@@ -10,13 +10,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayesgenes._helpers import folds
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.parallel import progress
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.models.gaussian import Gaussian, GaussianFit
-from bayesgenes.models.per_class_variance import PerClassVarianceFit
-from bayesgenes.models.protocol import predictive_of
+from bayesgenes.design import folds
+from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.scores.g_score import own_merit
 from bayesgenes.scores.protocol import Objective, Scoring
 from bayesgenes.training.view import Training
@@ -30,11 +28,13 @@ LARGEST_LOG_RATIO = 1e9
 
 
 @dataclass(frozen=True)
-class HeldOut(Scoring):
+class Predicting(Scoring):
     """The settings and the table that ``Conditional`` and ``Accuracy`` share."""
 
     n_folds: int | None = None
     model: Any = field(default=Gaussian(), repr=False, kw_only=True)
+
+    predicts: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.n_folds is not None and not (
@@ -51,27 +51,27 @@ class HeldOut(Scoring):
         y, counts = training.y, training.class_counts
         present = np.flatnonzero(counts)
         places = np.searchsorted(present, y) + np.arange(1, len(present))[:, None]
-        rivals = present[places % len(present)]
+        wrong = present[places % len(present)]
         # Class shares are those of all training samples: a fold's own would betray its label.
-        prior = np.log(counts[rivals] / counts[y])
-        return _Tabulated(self, prior, self._table(training, fit, rivals), _costs(training, fit))
+        prior = np.log(counts[wrong] / counts[y])
+        return _Tabulated(self, prior, self._table(training, fit, wrong), _costs(training, fit))
 
     @abstractmethod
     def of_odds(self, log_odds: Floats) -> Floats:
-        """Score (sets, rivals, samples) log odds of each wrong class against the right one."""
+        """Score (sets, wrong, samples) log odds of each wrong class against the right one."""
 
-    def _table(self, training: Training, fit: Any, rivals: Indices) -> Floats:
+    def _table(self, training: Training, fit: Any, wrong: Indices) -> Floats:
         X, y, genes = training.X, training.y, np.arange(training.n_genes)
-        table = np.empty((len(y), len(rivals), len(genes)))
+        table = np.empty((len(y), len(wrong), len(genes)))
         held_out = self._folds(training)
         with progress(len(held_out), "Held-out densities") as bar:
             for rows in held_out:
-                predictive = predictive_of(self._fit_without(training, fit, rows), genes)
+                predictive = self.model.refit(fit, training, rows).predictive(genes)
                 for row, density in zip(
                     rows, predictive.log_density(training.raw(rows)), strict=True
                 ):
                     density = np.maximum(density, -LARGEST_LOG_RATIO)
-                    odds = density[rivals[:, row]] - density[y[row]]
+                    odds = density[wrong[:, row]] - density[y[row]]
                     table[row] = np.where(np.isnan(odds + X[row]), 0.0, odds)
                 bar.update()
         table[:, :, ~training.moments.comparable()] = 0.0
@@ -85,19 +85,11 @@ class HeldOut(Scoring):
             )
         if self.n_folds is None:
             return folds.leave_one_out(groups, ranks)
-        return folds.stratified(training.y, groups, ranks, self.n_folds, stream(0))
-
-    def _fit_without(self, training: Training, fit: Any, rows: Indices) -> Any:
-        if type(fit) not in (GaussianFit, PerClassVarianceFit):
-            return self.model.fit(training.without(rows))
-        # These fits predict from running sums. Their class-blind priors and the mask are kept.
-        kept = np.ones(len(training.y), bool)
-        kept[rows] = False
-        return replace(fit, moments=training.moments.without_rows(training.X, training.y, kept))
+        return training.design.folds(self.n_folds, stream(0))
 
 
 @dataclass(frozen=True)
-class Conditional(HeldOut):
+class Conditional(Predicting):
     """Σ log p(y_i | x_i, the other samples) of naive Bayes on the set, under any model.
 
     A gene earns its place by mending the others' mistakes, so copies add little. The score nears
@@ -131,7 +123,7 @@ class Conditional(HeldOut):
 
 
 @dataclass(frozen=True)
-class Accuracy(HeldOut):
+class Accuracy(Predicting):
     """The share of held-out training samples that naive Bayes on the set gets right.
 
     This is the usual "wrapper" score. Many sets tie, and ties go to the genes with more evidence,
@@ -157,7 +149,7 @@ class Accuracy(HeldOut):
 
 
 class _Tabulated(Objective):
-    def __init__(self, scoring: HeldOut, prior: Floats, table: Floats, costs: Floats) -> None:
+    def __init__(self, scoring: Predicting, prior: Floats, table: Floats, costs: Floats) -> None:
         self.of_odds, self.prior, self.table, self.costs = scoring.of_odds, prior, table, costs
 
     def __call__(self, genes: Indices) -> float:

@@ -1,17 +1,15 @@
 """An objective as a search sees it: with the genes it may choose from, and every default filled."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.protocols import completed
 from bayesgenes._helpers.ranking import best
-from bayesgenes.scores.protocol import Objective
+from bayesgenes.scores.protocol import NO_GENES, Objective
 from bayesgenes.training.view import Training
-
-NO_GENES = np.empty(0, np.intp)
 
 
 class Problem(Objective):
@@ -23,13 +21,15 @@ class Problem(Objective):
     per_gene : for an additive score, values such that a set of k genes scores their sum plus
         ``by_size(k)``; otherwise None
     forced : genes that every set holds without a search choosing them
+    training, fit : what the objective was bound to
     """
 
-    def __init__(self, objective: Any, training: Training) -> None:
-        self.objective, self.training, self.n_genes = objective, training, training.n_genes
-        self.per_gene = getattr(objective, "per_gene", None)
-        self.forced: Indices = getattr(objective, "forced", NO_GENES)
-        self._allowed: Mask | None = getattr(objective, "allowed", None)
+    def __init__(self, objective: Any, training: Training, fit: Any = None) -> None:
+        if not callable(objective):
+            raise ValueError("bind(training, fit) must return a callable objective.")
+        self.objective: Objective = completed(objective, Objective)
+        self.training, self.fit, self.n_genes = training, fit, training.n_genes
+        self.per_gene, self.forced = self.objective.per_gene, self.objective.forced
         self._candidates: Indices | None = None
 
     def __call__(self, genes: Indices) -> float:
@@ -67,22 +67,17 @@ class Problem(Objective):
 
     def by_size(self, sizes: Indices) -> Floats:
         """Return the part of an additive score that depends on a set's size alone."""
-        if hasattr(self.objective, "by_size"):
-            return self.objective.by_size(sizes)
-        return np.zeros(len(sizes))
+        return self.objective.by_size(sizes)
 
-    @cached_property
+    @property
     def incremental(self) -> bool:
-        """Whether the objective has ``gains`` of its own, faster than scoring each set afresh."""
-        gains = getattr(self.objective, "gains", None)
-        own = gains is not None and getattr(gains, "__func__", None) is not Objective.gains
-        return getattr(self.objective, "incremental", own)
+        return self.objective.incremental
 
     @property
     def candidates(self) -> Indices:
         """The genes that may be chosen, sorted by id, so that the first of a tie is by id too."""
         if self._candidates is None:
-            usable = self._usable(slice(None))
+            usable = self.usable(slice(None))
             if self.per_gene is not None:
                 usable &= self.per_gene > -np.inf
             genes = np.flatnonzero(usable)
@@ -104,8 +99,8 @@ class Problem(Objective):
     def best(self, values: Floats, k: int) -> Indices:
         """Return the k candidates with the largest of these per-gene values, best first."""
         top = best(values, k, lambda: self.training.gene_ranks)
-        if not self._usable(top).all():
-            usable = np.where(self._usable(slice(None)), values, -np.inf)
+        if not self.usable(top).all():
+            usable = np.where(self.usable(slice(None)), values, -np.inf)
             top = best(usable, k, lambda: self.training.gene_ranks)
         return top
 
@@ -114,6 +109,7 @@ class Problem(Objective):
         own = np.fmax(self.with_each(NO_GENES, genes), -1e300)
         return genes[best(own, len(genes), lambda: self.training.gene_ranks[genes])]
 
-    def _usable(self, genes: Indices | slice) -> Mask:
-        comparable = self.training.moments.comparable(genes)
-        return comparable if self._allowed is None else comparable & self._allowed[genes]
+    def usable(self, genes: Indices | slice) -> Mask:
+        """Return which of these genes can be compared between classes, and are allowed."""
+        comparable, allowed = self.training.comparable(genes), self.objective.allowed
+        return comparable if allowed is None else comparable & allowed[genes]

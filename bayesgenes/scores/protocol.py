@@ -9,23 +9,33 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.training.view import Training
+
+NO_GENES = np.empty(0, np.intp)
 
 
 class Objective(ABC):
     """A score bound to one training set. Larger is better, and NaN means "never choose this".
 
-    An objective may also have ``predictive(genes)``, for classifiers to use in place of the
-    model's densities. It returns an object with ``genes`` and ``log_joint(X_new, used)``.
-
     Attributes
     ----------
     per_gene : (genes,) or None
         For an additive score, the values whose sum over a set is the set's score.
+    predictive : callable or None
+        ``predictive(genes)`` is for classifiers to use in place of the model's densities. It
+        returns an object with ``genes`` and ``log_joint(X_new, used)``.
+    log_null : float or None
+        The log evidence of the empty set, if it is not the sum of the fit's ``log_null``.
+    forced : positions of the genes that every set holds without a search choosing them
+    allowed : (genes,) which may be chosen, or None for all
     """
 
     per_gene: Floats | None = None
+    predictive: Any = None
+    log_null: Any = None
+    forced: Indices = NO_GENES
+    allowed: Mask | None = None
 
     @abstractmethod
     def __call__(self, genes: Indices) -> float:
@@ -36,6 +46,15 @@ class Objective(ABC):
         base = self(genes)
         return np.array([self(np.append(genes, gene)) - base for gene in candidates], dtype=float)
 
+    def by_size(self, sizes: Indices) -> Floats:
+        """Return what an additive score adds to the sum of ``per_gene``, by the size of the set."""
+        return np.zeros(len(sizes))
+
+    @property
+    def incremental(self) -> bool:
+        """Whether ``gains`` is its own, and so faster than scoring each set afresh."""
+        return getattr(self.gains, "__func__", None) is not Objective.gains
+
 
 class Scoring(ABC):
     """How good a gene set is.
@@ -45,11 +64,28 @@ class Scoring(ABC):
     additive : whether a set's score is a sum over its genes, so that the top k are the best set
     log_probability : whether the score is a log probability, to which a log prior can be added
     is_evidence : whether it is log p(Data | Model), less that of the empty set
+    fits_design : whether ``bind`` allows for ``training.design`` itself, or reads only the fit. If
+        not, it is given values from which batches, covariates and pairs have been removed.
+    predicts : whether it is given the samples as a classifier reads them, with repeats unmerged
+    genewise : whether ``bind`` can do without ``training.X``, all genes in one array
     """
 
     additive: ClassVar[bool] = False
     log_probability: ClassVar[bool] = False
     is_evidence: ClassVar[bool] = False
+    fits_design: ClassVar[bool] = False
+    predicts: ClassVar[bool] = False
+    genewise: ClassVar[bool] = False
+
+    @property
+    def plain(self) -> "Scoring":
+        """The scoring without any prior knowledge that is wrapped round it."""
+        return self
+
+    @property
+    def n_forced(self) -> int:
+        """How many genes every set holds: the least k that makes sense."""
+        return 0
 
     def for_model(self, model: Any) -> "Scoring":
         """Return the scoring to use with this model, or raise if the two make no sense together."""

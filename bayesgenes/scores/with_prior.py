@@ -13,15 +13,20 @@ from bayesgenes._helpers.results import name_some
 from bayesgenes.scores import scoring_for
 from bayesgenes.scores.evidence import Evidence, EvidenceOrGScore
 from bayesgenes.scores.problem import Problem
-from bayesgenes.scores.protocol import Objective
+from bayesgenes.scores.protocol import Objective, Scoring
 from bayesgenes.scores.size_priors import size_prior_of
 from bayesgenes.training.view import Training
 
 Weights: TypeAlias = Mapping[Any, float] | pd.Series
 
 
+def _of_inner(name: str) -> Any:
+    """What the wrapped scoring says of itself, once ``for_model`` has made it an object."""
+    return property(lambda self: getattr(self.scoring, name, False))
+
+
 @dataclass(frozen=True, eq=False)
-class WithPrior:
+class WithPrior(Scoring):
     """A ``scoring`` that adds prior knowledge to another, for use wherever a scoring is taken.
 
     ``select`` and ``posterior`` take the same keywords directly. The knowledge must not come from
@@ -79,20 +84,23 @@ class WithPrior:
             parts += [f"{len(list(genes)):,} {word}"] if genes else []
         return " + ".join(parts)
 
-    @property
-    def additive(self) -> bool:
-        return getattr(self.scoring, "additive", False)
+    additive, log_probability = _of_inner("additive"), _of_inner("log_probability")
+    fits_design, predicts, genewise = map(_of_inner, ("fits_design", "predicts", "genewise"))
 
     @property
-    def log_probability(self) -> bool:
-        return getattr(self.scoring, "log_probability", False)
+    def plain(self) -> Scoring:
+        return self.scoring
+
+    @property
+    def n_forced(self) -> int:
+        return len(list(self.include))
 
     def for_model(self, model: Any) -> "WithPrior":
         scoring = scoring_for(self.scoring, model)
         if self.size_prior is not None or self.weights is not None:
             if isinstance(scoring, EvidenceOrGScore):  # no prior can be added to a g-score
                 scoring = Evidence()
-            if not getattr(scoring, "log_probability", False):
+            if not scoring.log_probability:
                 raise not_log_probability("A size prior or weights", scoring)
         return replace(self, scoring=scoring)
 
@@ -139,13 +147,15 @@ class _WithPrior(Objective):
     ) -> None:
         self.inner, self.forced, self.allowed = inner, forced, allowed
         self.log_weights, self.log_prior = log_weights, np.append(by_size, -np.inf)
-        self.incremental = inner.incremental
+        self.predictive = inner.objective.predictive
         self._free = np.ones(len(allowed), bool)
         self._free[forced] = False
         if inner.per_gene is not None:
             self.per_gene = inner.per_gene + log_weights
-        if hasattr(inner.objective, "predictive"):
-            self.predictive = inner.objective.predictive
+
+    @property
+    def incremental(self) -> bool:
+        return self.inner.incremental
 
     def __call__(self, genes: Indices) -> float:
         chosen, whole = self._split(genes)

@@ -1,7 +1,10 @@
 """How the best gene set is found."""
 
 from collections.abc import Callable
+from typing import Any
 
+from bayesgenes._helpers.names import by_name
+from bayesgenes._helpers.protocols import completed, required
 from bayesgenes.search.annealing import Annealing
 from bayesgenes.search.exhaustive import Exhaustive
 from bayesgenes.search.floating import Floating
@@ -16,3 +19,10 @@ SEARCHES: dict[str, Callable[[], Search]] = {
     "annealing": Annealing,
     "exhaustive": Exhaustive,
 }
+
+
+def search_for(search: Any, additive: bool) -> Search:
+    """Return the search that a name or an object stands for, given the kind of score."""
+    search = by_name("search", search, {"auto": TopK if additive else Floating, **SEARCHES})
+    remedy = "It is called as search(objective, sizes, rng)."
+    return completed(required("search", search, "__call__", remedy), Search)

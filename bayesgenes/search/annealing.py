@@ -13,7 +13,7 @@ from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.parallel import progress
 from bayesgenes.scores.problem import Problem
 from bayesgenes.search.moves import Budget, Trace, check_budget, climb
-from bayesgenes.search.protocol import Found
+from bayesgenes.search.protocol import Found, Search
 from bayesgenes.search.walk import Proposal, Walk
 
 # The share of a run's budget that is spent cooling, if it is to be polished.
@@ -30,7 +30,7 @@ MOST_RUNS_WITHOUT_GAINS = 3
 
 
 @dataclass(frozen=True)
-class Annealing:
+class Annealing(Search):
     """Simulated annealing over add, delete and swap moves, from random starts.
 
     A move takes one gene out, or none, scores a block of candidates for its place, and draws one,

@@ -13,14 +13,14 @@ from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.parallel import progress
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.search.moves import Trace, check_budget, first_best, improves
-from bayesgenes.search.protocol import Found
+from bayesgenes.search.protocol import Found, Search
 
 # The pace of the score is judged after this long.
 TRIAL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Exhaustive:
+class Exhaustive(Search):
     """Score every set of the allowed sizes, which is certain to find the best.
 
     Parameters

@@ -16,12 +16,12 @@ from bayesgenes.search.moves import (
     climb,
     improves,
 )
-from bayesgenes.search.protocol import Found
+from bayesgenes.search.protocol import Found, Search
 from bayesgenes.search.top_k import TopK
 
 
 @dataclass(frozen=True)
-class Floating:
+class Floating(Search):
     """Sequential floating forward selection, finished with swaps.
 
     After each addition, genes are dropped for as long as that beats the best set yet seen of the

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.search.moves import Trace, best_addition
-from bayesgenes.search.protocol import Found
+from bayesgenes.search.protocol import Found, Search
 
 
 @dataclass(frozen=True)
-class Greedy:
+class Greedy(Search):
     """Add the gene that raises the score most, one at a time, and never take one back.
 
     It misses genes that are useful only together. Its sets are nested, so one run gives every k.

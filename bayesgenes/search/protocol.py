@@ -1,20 +1,14 @@
 """What a search takes and returns.
 
 A search is any callable ``search(objective, sizes, rng) -> Found``, where ``sizes`` is the range of
-set sizes allowed. It may have three attributes, which only save work or refuse misuse:
-
-``random`` (default True)
-    Whether it uses ``rng``. If not it gets None, and repeated runs are done once.
-``nested`` (default False)
-    Whether its answer for size k is the first k genes of its answer for any larger size.
-``needs_additive`` (default False)
-    Whether it is valid only for additive scores.
+set sizes allowed.
 """
 
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -42,17 +36,38 @@ class Found:
     trace: Mapping[str, Sequence[Any] | np.ndarray] = field(default_factory=dict)
 
 
-Search = Callable[[Problem, range, Any], Found]
+class Search(ABC):
+    """How the best set is found. Its attributes only save work or refuse misuse.
+
+    Attributes
+    ----------
+    random : whether it uses ``rng``. If not it gets None, and repeated runs are done once.
+    nested : whether its answer for size k is the first k genes of its answer for any larger size
+    needs_additive : whether it only sorts ``per_gene``. ``sizes`` may then exceed the candidates.
+    trusted : whether its answer is taken without checks, which cost as much as a sort does
+    """
+
+    random: ClassVar[bool] = True
+    nested: ClassVar[bool] = False
+    needs_additive: ClassVar[bool] = False
+    trusted: ClassVar[bool] = False
+
+    @abstractmethod
+    def __call__(self, objective: Problem, sizes: range, rng: Any) -> Found:
+        """Return the best set that it can find."""
 
 
 def run_checked(search: Search, objective: Problem, sizes: range, rng: Any) -> Found:
     """Run a search, and refuse an answer that is not a set which it was allowed to choose."""
     if sizes[-1] == 0:
         return Found(NO_GENES, objective(NO_GENES))
-    found, name = search(objective, sizes, rng), name_of(search)
+    found = search(objective, sizes, rng)
+    if search.trusted:
+        return found
     if not (hasattr(found, "genes") and hasattr(found, "score")):
         raise ValueError(
-            f"The search {name} must return bg.Found(genes, score); got {reprlib.repr(found)}."
+            f"The search {name_of(search)} must return bg.Found(genes, score); got "
+            f"{reprlib.repr(found)}."
         )
     genes, trace = np.asarray(found.genes), _columns(getattr(found, "trace", None))
     if genes.ndim != 1 or (genes.size and genes.dtype.kind not in "iu"):
@@ -71,7 +86,7 @@ def run_checked(search: Search, objective: Problem, sizes: range, rng: Any) -> F
         fault = "a trace whose columns differ in length"
     else:
         return Found(genes.astype(np.intp), float(found.score), trace)
-    raise ValueError(f"The search {name} returned {fault}.")
+    raise ValueError(f"The search {name_of(search)} returned {fault}.")
 
 
 def _columns(trace: Any) -> dict[str, Any]:

@@ -7,17 +7,18 @@ import numpy as np
 
 from bayesgenes.scores.problem import Problem
 from bayesgenes.search.moves import first_best
-from bayesgenes.search.protocol import Found
+from bayesgenes.search.protocol import Found, Search
 
 
 @dataclass(frozen=True)
-class TopK:
+class TopK(Search):
     """Take the genes with the best scores of their own."""
 
     name: ClassVar[str] = "top-k"
     random: ClassVar[bool] = False
     nested: ClassVar[bool] = True
     needs_additive: ClassVar[bool] = True
+    trusted: ClassVar[bool] = True
 
     def __call__(self, objective: Problem, sizes: range, rng: Any) -> Found:
         assert objective.per_gene is not None

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.design.study import check
 from bayesgenes.training.view import Training
 
 N_SAMPLES, N_GENES = 30, 12
@@ -30,7 +29,7 @@ class Case:
     y: Indices
 
     def training(self, outliers: Any = None) -> Training:
-        return Training(check(self.X, self.y), outliers)
+        return Training(self.X, self.y, outliers=outliers)
 
 
 def cases(counts: bool, several_classes: bool = True, missing: bool = True) -> Iterator[Case]:
@@ -93,7 +92,7 @@ def expect_invariant(
     genes, X, y = np.arange(N_GENES), case.X, case.y
 
     def on(X: pd.DataFrame, y: Indices, columns: Indices = genes) -> Floats:
-        return measure(Training(check(X, y), outliers), columns)
+        return measure(Training(X, y, outliers=outliers), columns)
 
     result = on(X, y)
     expect_same(on(X, y), result, "two runs differ. Seed any randomness, and keep no state.")

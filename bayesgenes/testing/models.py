@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.names import name_of
+from bayesgenes._helpers.protocols import completed
 from bayesgenes.inference.settings import resolve
-from bayesgenes.models.protocol import predictive_of
+from bayesgenes.models.protocol import Fit
 from bayesgenes.testing.cases import (
     CONSTANT,
     MARKER,
@@ -41,7 +42,7 @@ def check_model(model: Any, *, several_classes: bool = True, missing: bool = Tru
     >>> check_model("gaussian")
     """
     model = resolve(model=model).model
-    for case in cases(getattr(model, "expects_counts", False), several_classes, missing):
+    for case in cases(model.expects_counts, several_classes, missing):
         with trying(f"The model {name_of(model)}", case.description):
             _check_model(model, case)
 
@@ -50,7 +51,8 @@ def _check_model(model: Any, case: Case) -> None:
     fit, X, genes = model.fit(case.training()), case.X.to_numpy(), np.arange(N_GENES)
     for needed in ("log_bf", "log_density"):
         expect(hasattr(fit, needed), f"fit(training) must return an object with {needed}.")
-    _check_evidence(fit.log_bf, getattr(model, "has_evidence", fit.log_bf is not None))
+    declared = model.has_evidence
+    _check_evidence(fit.log_bf, fit.log_bf is not None if declared is None else declared)
 
     shape, found = (len(X), case.y.max() + 1, 2), np.shape(fit.log_density(X, genes[:2]))
     expect(
@@ -61,7 +63,7 @@ def _check_model(model: Any, case: Case) -> None:
     varying = np.delete(genes, CONSTANT)
 
     def densities(fit: Any, genes: Indices, X: Floats = X) -> Floats:
-        return predictive_of(fit, genes).log_density(X)
+        return completed(fit, Fit).predictive(genes).log_density(X)
 
     density, marker = densities(fit, varying), densities(fit, genes[[MARKER]])
     expect(np.isfinite(density).all(), "log_density is not finite for a training value.")

@@ -51,28 +51,22 @@ def check_scoring(
     settings = resolve(model, None, scoring)
 
     def scores(training: Training, columns: Indices) -> Floats:
-        problem = _problem(settings, training)
+        problem = settings.problem(training)
         return np.array([problem(columns[genes]) for genes in _SETS])
 
-    for case in cases(getattr(settings.model, "expects_counts", False), several_classes, missing):
+    for case in cases(settings.model.expects_counts, several_classes, missing):
         with trying(f"The score {name_of(settings.scoring)}", case.description):
-            problem = _problem(settings, case.training())
-            additive = getattr(settings.scoring, "additive", problem.per_gene is not None)
-            _check_objective(problem, additive)
+            problem = settings.problem(case.training())
+            _check_objective(problem, settings.scoring.additive)
             expect_invariant(scores, case)
-            if hasattr(problem.objective, "predictive"):
+            if problem.objective.predictive is not None:
                 _check_predictive(problem.objective, case)
 
 
-def _problem(settings: Settings, training: Training) -> Problem:
-    return settings.problem(training, settings.model.fit(training))
-
-
 def _check_objective(problem: Problem, additive: bool) -> None:
-    expect(callable(problem.objective), "bind(training, fit) must return a callable objective.")
     expect(
-        additive == (problem.per_gene is not None),
-        "the objective must have per_gene exactly when the scoring has additive = True.",
+        problem.per_gene is not None or not additive,
+        "the objective must have per_gene if the scoring has additive = True.",
     )
     expect(problem(NO_GENES) < np.inf, "the empty set's score is infinite.")
     for genes in _SETS:
@@ -128,14 +122,14 @@ def check_search(search: Any) -> None:
     """
     search, case = resolve(search=search).search, next(cases(counts=False))
     scorings = ["evidence", WithPrior("evidence", include=["g00"], exclude=["g01"])]
-    for scoring in scorings + ([] if getattr(search, "needs_additive", False) else ["correlated"]):
+    for scoring in scorings + ([] if search.needs_additive else ["correlated"]):
         settings = resolve("gaussian", None, scoring, search)
         with trying(f"The search {name_of(search)}", f"the score {name_of(settings.scoring)}"):
             _check_search(settings, case)
 
 
 def _check_search(settings: Settings, case: Case) -> None:
-    problem = _problem(settings, case.training())
+    problem = settings.problem(case.training())
 
     def find(sizes: range, problem: Problem = problem) -> Found:
         return settings.find(problem, sizes, seed=0)
@@ -145,14 +139,14 @@ def _check_search(settings: Settings, case: Case) -> None:
         expect_same(found.score, problem(found.genes), "Found.score must be objective(genes).")
     expect(MARKER in found.genes, "it misses a clear marker. Larger scores are better.")
     expect_same(find(sizes).genes, found.genes, "two runs differ. Take all randomness from rng.")
-    reverse = _problem(settings, Case("", case.X.iloc[:, ::-1], case.y).training())
+    reverse = settings.problem(Case("", case.X.iloc[:, ::-1], case.y).training())
     expect_same(
         np.sort(N_GENES - 1 - find(sizes, reverse).genes),
         np.sort(found.genes),
         "the set depends on the order of the columns. Draw from objective.candidates, which is "
         "sorted by id, and do not sort positions.",
     )
-    if settings.nested:
+    if settings.search.nested:
         expect_same(
             find(range(6, 7)).genes[:3],
             found.genes,

@@ -1,9 +1,10 @@
 """The view of the training data that models and scores learn from, whole or as a fold."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,17 +13,28 @@ from bayesgenes._helpers import memory
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
 from bayesgenes._helpers.moments import Cells, Moments
 from bayesgenes.data import ids
-from bayesgenes.data.matrix import Matrix, dense
-from bayesgenes.data.rows import Rows
-from bayesgenes.design.study import Checked
+from bayesgenes.data.matrix import dense
+from bayesgenes.data.rows import Rows, gene_blocks
+from bayesgenes.design.design import Design
+from bayesgenes.design.study import Checked, check
+from bayesgenes.outliers import rule_for
 from bayesgenes.outliers.order import SortedGenes
-from bayesgenes.outliers.thompson import OutlierRule, Thompson
-
-# How many cells are made dense at a time.
-CELLS_PER_BLOCK = 2**22
+from bayesgenes.outliers.protocol import Block, OutlierRule
+from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.expected import flag_residuals, marks_a_class
+from bayesgenes.training.least_squares import CELLS_PER_CHUNK, LeastSquares
+from bayesgenes.training.regression import Regression
+from bayesgenes.training.repeats import merge_repeats
 
 _NO_CELLS = Cells(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 _sorting = threading.Lock()
+
+
+class New(NamedTuple):
+    """Samples to predict: their values of all the training genes, and their rows of the sheet."""
+
+    X: Any
+    sheet: Floats | None = None
 
 
 class Training:
@@ -32,6 +44,12 @@ class Training:
     than the rows that it leaves out. Its values are the same as if it had been built from its own
     rows alone.
 
+    Parameters
+    ----------
+    X, y, groups, batches, covariates : as in ``score_genes``
+    outliers : name or rule, optional
+        By default nothing is dropped.
+
     Attributes
     ----------
     y : (samples,) class codes 0 ... ``n_classes`` − 1. A class can be absent from a fold.
@@ -39,16 +57,38 @@ class Training:
     rows : (samples,) where these samples are in ``data``
     data : the checked input, held-out samples included. Learn nothing from it.
     outliers : the rule that drops values, or None
+    class_counts : (classes,) the numbers of samples
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate(n_samples=20, n_genes=50)
+    >>> fold = Training(data.X, data.y, outliers="thompson").without([0, 1])
+    >>> fold.X.shape, bg.Gaussian().fit(fold).log_bf.shape
+    ((18, 50), (50,))
     """
 
     _X: Floats | None
+    _design: Design | None
+    _comparable: Mask | None
 
-    def __init__(self, data: Checked, outliers: OutlierRule | None = None) -> None:
-        self.data, self.outliers = data, outliers
-        self.n_classes, self.n_genes = len(data.classes), len(data.genes)
-        self._shared = _Shared(data)
-        self._whole: dict[int, Moments] = {}
-        self._keep(np.ones(len(data.y), bool))
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        batches: Any = None,
+        covariates: Any = None,
+        outliers: Any = None,
+    ) -> None:
+        self._start(check(X, y, groups, batches, covariates), rule_for(outliers))
+
+    @classmethod
+    def of(cls, data: Checked, outliers: OutlierRule | None = None) -> "Training":
+        training = object.__new__(cls)
+        training._start(data, outliers)
+        return training
 
     def without(self, rows: Indices, *, retest: bool = True) -> "Training":
         """Return the fold that leaves out some of these samples, with its own outlier mask.
@@ -59,33 +99,62 @@ class Training:
         """
         kept = self._kept.copy()
         kept[self.rows[rows]] = False
-        fold = self._view(kept)
-        if not retest and getattr(self.outliers, "blind", False):
-            self._cleaned()
-            fold._flagged = self._flagged
-        return fold
+        return self._view(kept, None if retest else self)
 
     def relabelled(self, y: Indices) -> "Training":
-        """Return the same samples under other labels, as for a permutation."""
+        """Return the same samples under a shuffle of their labels that keeps repeats together."""
         labels = self.data.y.copy()
         labels[self.rows] = y
-        other = self._view(self._kept, data=replace(self.data, y=labels), _whole={})
-        if getattr(self.outliers, "blind", False):
-            other._flagged = self._flagged
-        return other
+        data = replace(self.data, design=self.data.design.relabelled(labels))
+        return self._view(self._kept, self, data=data, _whole={})
 
     def with_outliers(self, outliers: OutlierRule | None) -> "Training":
         """Return the same samples under another outlier rule."""
-        return self if outliers == self.outliers else self._view(self._kept, outliers=outliers)
+        if outliers == self.outliers:
+            return self
+        return self._derived(
+            id(outliers), lambda t, like: t._view(t._kept, like, outliers=outliers)
+        )
+
+    def with_values(self, X: Any) -> "Training":
+        """Return the same samples with other values, such as a transform's, in all of ``data``."""
+        data = replace(self.data, X=X, borrowed=False)
+        other = self._view(self._kept, data=data, _shared=_Shared(), _whole={})
+        other.prior_counts = self.prior_counts
+        return other
 
     def detached(self) -> "Training":
         """Return a view that stays valid if the caller later changes the matrix that it gave."""
-        if not self.data.borrowed:
+        X = self.data.X.copy() if self.data.borrowed else None
+        return self if X is None else self.with_values(X if sparse.issparse(X) else read_only(X))
+
+    def merged(self, add: bool = False) -> "Training":
+        """Return the view in which repeats are one sample: their mean, or their sum if ``add``."""
+        if self.groups is None or not self.design.has_repeats:
             return self
-        X = self.data.X.copy()
-        X = X if sparse.issparse(X) else read_only(X)
-        data = replace(self.data, X=X, borrowed=False)
-        return self._view(self._kept, data=data, _shared=_Shared(data))
+        return self._derived(("merged", add), partial(Training._merge, add=add))
+
+    def ungrouped(self) -> "Training":
+        """Return the view in which samples are independent, and groups only stay whole in folds."""
+        if self.groups is None or not (self.design.has_repeats or self.design.paired.any()):
+            return self
+        data = replace(self.data, design=replace(self.data.design, independent=True))
+        return self._derived("ungrouped", lambda t, like: t._view(t._kept, like, data=data))
+
+    @property
+    def design(self) -> Design:
+        """The outcome, groups, batches and covariates of these samples."""
+        if self._design is None:
+            whole = len(self.rows) == len(self._kept)
+            self._design = self.data.design if whole else self.data.design.take(self.rows)
+        return self._design
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether there are batches, covariates or pairs."""
+        return bool(self.data.design.sheet.size) or (
+            self.groups is not None and self.design.has_effects
+        )
 
     @property
     def moments(self) -> Moments:
@@ -95,9 +164,7 @@ class Training:
     @property
     def dropped(self) -> Cells:
         """The dropped values, with ``rows`` counted among these samples."""
-        rows, genes, values = self._cleaned()[1]
-        ours = self._kept[rows]  # a tuning fold's list still has cells of the rows it left out
-        return Cells((np.cumsum(self._kept) - 1)[rows[ours]], genes[ours], values[ours])
+        return self._ours(self._cleaned()[1])
 
     @property
     def X(self) -> Floats:
@@ -128,21 +195,83 @@ class Training:
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Yield ``(genes, X[:, genes])`` for all genes, in pieces that need little memory."""
-        for genes in _slices(self.data.X):
+        for genes in gene_blocks(self.data.X):
             yield genes, self.columns(genes)
 
+    def chunks(self, genes: Indices) -> list[Indices]:
+        """Split some genes into sets whose sums of products stay in the processor's cache."""
+        width = 32 + CELLS_PER_CHUNK // 8 // max(len(self.y), self.design.nuisance.shape[1] ** 2)
+        return [genes[start : start + width] for start in range(0, len(genes), width)]
+
+    def by_gene(self, function: Callable[[Floats, Indices], Any]) -> list[Floats]:
+        """Join, along their last axis, the arrays that ``function(X, genes)`` gives for blocks."""
+        every = np.arange(self.n_genes)
+        parts = [function(X, every[genes]) for genes, X in self.blocks()]
+        return [p[0] if len(p) == 1 else np.concatenate(p, -1) for p in zip(*parts, strict=True)]
+
     def raw(self, rows: Indices | slice) -> Any:
-        """Return a view of some of these samples as new data would come, with nothing dropped."""
+        """Return a view of some of these samples' values, with nothing dropped."""
         return Rows(self.data.X, self.rows[rows])
+
+    def new(self, rows: Indices) -> New:
+        """Return some rows of ``data``, such as those held out, as new samples would come."""
+        return New(Rows(self.data.X, rows), self.data.design.sheet[rows])
+
+    def least_squares(self, labels: Indices | None = None) -> LeastSquares:
+        """Return the linear model of the design, under its own labels or several others."""
+        irregular = self.data.irregular
+        return LeastSquares(self.design, irregular and self._ours(irregular), labels)
+
+    def regression(self, kappa: float) -> Regression:
+        """Regress each gene on the design, with class offsets that weigh as κ samples do."""
+        if not self.has_effects:
+            return Regression.of(self.moments, kappa)
+        parts = self.by_gene(partial(self.least_squares().regression, kappa=kappa))
+        found = Regression(*(part[..., 0, :] for part in parts))
+        self._comparable = found.occam[0] < 1
+        return found
+
+    def estimates(self) -> Estimates:
+        """Return the class means by least squares."""
+        moments = self.moments
+        if not self.has_effects:
+            return Estimates.of(moments.mean, moments.variance(), moments, pooled=True)
+        offsets, covariance, variance, df, undetermined = self.by_gene(
+            self.least_squares().estimates
+        )
+        count, (n, centre, _) = moments.count, moments.blind()
+        means = centre + offsets - (count * offsets).sum(axis=0) / np.maximum(n, 1)
+        # A class that cannot be set against any other keeps its plain mean.
+        means = np.where(np.einsum("ccg->cg", undetermined) > 1 - 1e-6, moments.mean, means)
+        means = np.where(count > 0, means, np.nan)
+        return Estimates(means, covariance, variance, df, undetermined)
+
+    def group_precision(self, scale: Callable[[Floats], Floats] = np.asarray) -> float:
+        """Return (1 − ρ)/ρ of the median gene: for models that cannot integrate over ρ."""
+        model, place = self.least_squares(), 0
+        if len(model.rho) > 1 and self.comparable().any():
+            (places,) = self.by_gene(lambda X, genes: model.likeliest_rho(scale(X), genes))
+            place = int(np.median(places[self.comparable()]))
+        return min(float(model.precision[place, 0]), 1e12)
+
+    def comparable(self, genes: Indices | slice = slice(None)) -> Mask:
+        """Return which genes vary, and have classes that the design lets be compared."""
+        if not self.has_effects:
+            return self.moments.comparable(genes)
+        if self._comparable is None:
+            self._comparable = self.regression(1.0).occam[0] < 1
+        return self._comparable[genes].copy()
+
+    def flags(self) -> Indices:
+        """Return how many values of each gene the rule flags, before it spares any."""
+        self._cleaned()
+        genes = [start + cells.genes for start, cells in self._flagged.items()]
+        return np.bincount(np.concatenate([_NO_CELLS.genes, *genes]), minlength=self.n_genes)
 
     def sorted_genes(self) -> SortedGenes | None:
         """Return the genes of all of ``data`` in order, if it is small enough to keep them so."""
         X = self.data.X
         return None if sparse.issparse(X) or X.nbytes > memory.SMALL else self._shared.order_of(X)
-
-    @property
-    def class_counts(self) -> Indices:
-        return np.bincount(self.y, minlength=self.n_classes)
 
     @property
     def units(self) -> Indices:
@@ -152,79 +281,132 @@ class Training:
     @property
     def sample_ranks(self) -> Indices:
         """Numbers that sort these samples by id, for work that must not depend on row order."""
-        return self._shared.sample_ranks[self.rows]
+        return self.data.design.ranks[self.rows]
 
     @property
     def gene_ranks(self) -> Indices:
         """Each gene's place when sorted by id, for breaking ties."""
-        if self._shared.gene_ranks is None:
-            self._shared.gene_ranks = ids.ranks(self.data.genes)
-        return self._shared.gene_ranks
+        if not self._gene_ranks:
+            self._gene_ranks.append(ids.ranks(self.data.genes))
+        return self._gene_ranks[0]
 
-    def _view(self, kept: Mask, **changes: Any) -> "Training":
-        other = object.__new__(Training)
-        vars(other).update(vars(self), **changes)
-        other._keep(kept)
+    def remembered(self, key: Any, make: Callable[[], Any]) -> Any:
+        """Return what ``make`` gives, which is found once for this view."""
+        if key not in self._relatives:
+            self._relatives[key] = make()
+        return self._relatives[key]
+
+    def like(self, data: Checked, outliers: OutlierRule | None = None) -> "Training":
+        """Return the view of other samples of the same genes."""
+        other = Training.of(data, outliers)
+        other._gene_ranks = self._gene_ranks
         return other
 
-    def _keep(self, kept: Mask) -> None:
-        self._kept, self.rows = kept, kept.nonzero()[0]
+    def _start(self, data: Checked, outliers: OutlierRule | None) -> None:
+        self.data, self.outliers, self._shared = data, outliers, _Shared()
+        self.n_classes, self.n_genes = len(data.classes), len(data.genes)
+        self._whole: dict[tuple[int, int], Moments] = {}  # by the start and width of a block
+        self._gene_ranks: list[Indices] = []
+        self._keep(np.ones(len(data.y), bool), None)
+
+    def _view(self, kept: Mask, tested: "Training | None" = None, **changes: Any) -> "Training":
+        other = object.__new__(Training)
+        vars(other).update(vars(self), **changes)
+        other._keep(kept, tested)
+        return other
+
+    def _keep(self, kept: Mask, tested: "Training | None") -> None:
+        """``tested`` is a view whose class-blind outlier test this one takes over."""
+        self._kept, self.rows, self._tested = kept, kept.nonzero()[0], tested
         self.y = self.data.y[self.rows]
         self.groups = None if self.data.groups is None else self.data.groups[self.rows]
-        self._X = None
+        self.class_counts = self.prior_counts = np.bincount(self.y, minlength=self.n_classes)
+        self._X = self._design = self._comparable = None
         self._result: tuple[Moments, Cells] | None = None
-        self._flagged: dict[int, Cells] = {}  # like _whole, by the first gene of each block
+        self._flagged: dict[int, Cells] = {}
+        self._relatives: dict[Any, Any] = {}
+
+    def _derived(self, key: Any, make: Callable[["Training", Any], "Training"]) -> "Training":
+        """Make a related view once. It takes over the outlier test of the like view of ours."""
+        tested = self._tested
+        return self.remembered(key, lambda: make(self, tested and tested._derived(key, make)))
+
+    def _merge(self, tested: "Training | None", add: bool) -> "Training":
+        units = self.data.design.units
+        if (np.bincount(units, self._kept) % np.bincount(units)).any():  # some repeats have left
+            data = Checked(
+                self.data.X[self.rows], self.design, self.data.genes, self.data.samples[self.rows]
+            )
+            return self.like(merge_repeats(data, add)[0], self.outliers)
+        if add not in self._shared.merged:
+            data, first = merge_repeats(self.data, add)
+            self._shared.merged[add] = self.like(data), first
+        whole, first = self._shared.merged[add]
+        if (whole.y != self.data.y[first]).any():
+            whole = whole.relabelled(self.data.y[first])
+        return whole._view(self._kept[first], tested, outliers=self.outliers)
+
+    def _ours(self, cells: Cells) -> Cells:
+        """Keep the cells of these samples, and count their rows among them."""
+        cells = cells.where(self._kept[cells.rows])
+        return cells._replace(rows=(np.cumsum(self._kept) - 1)[cells.rows])
 
     def _cleaned(self) -> tuple[Moments, Cells]:
         if self._result is None:
             X, rule = self.data.X, self.outliers
-            users_mask = None if rule is None or isinstance(rule, Thompson) else self._users_mask()
-            if isinstance(X, np.ndarray):
-                self._result = self._clean(X, slice(0, self.n_genes), users_mask)
+            if rule is not None and rule.blind and self._tested is not None:
+                self._tested._cleaned()
+                self._flagged = self._tested._flagged
+            at_once = isinstance(X, np.ndarray) and (not self.has_effects or rule is None)
+            if at_once or (rule is not None and not rule.genewise):
+                self._result = self._clean(dense(X), slice(0, self.n_genes))
             else:
-                parts = (self._clean(read_only(dense(X[:, b])), b, users_mask) for b in _slices(X))
-                moments, cells = zip(*parts, strict=True)
+                blocks = ((np.ascontiguousarray(dense(X[:, b])), b) for b in gene_blocks(X))
+                moments, cells = zip(
+                    *(self._clean(read_only(x), b) for x, b in blocks), strict=True
+                )
                 self._result = Moments.join(list(moments)), Cells.join(list(cells))
         return self._result
 
-    def _clean(self, X: Floats, genes: slice, users_mask: Mask | None) -> tuple[Moments, Cells]:
-        y, kept = self.data.y, self._kept
-        if genes.start not in self._whole:
-            self._whole[genes.start] = Moments.of(X, y, self.n_classes)
-        moments = self._whole[genes.start].without_rows(X, y, kept)
-        if isinstance(self.outliers, Thompson):
-            if genes.start not in self._flagged:
-                ordered = self._shared.order_of(X) if X is self.data.X else SortedGenes.of(X)
-                self._flagged[genes.start] = self.outliers.flag(ordered, y, kept, moments)
-            cells = self.outliers.drop(self._flagged[genes.start], y, kept, moments)
-        elif users_mask is not None:
-            columns, rows = users_mask[:, genes].T.nonzero()
-            rows = self.rows[rows]
-            cells = Cells(rows, np.ascontiguousarray(columns), X[rows, columns].astype(np.float64))
-        else:
+    def _clean(self, X: Floats, genes: slice) -> tuple[Moments, Cells]:
+        y, kept, rule, key = self.data.y, self._kept, self.outliers, (genes.start, X.shape[1])
+        if key not in self._whole:
+            self._whole[key] = Moments.of(X, y, self.n_classes)
+        moments = self._whole[key].without_rows(X, y, kept)
+        if rule is None:
             return moments, _NO_CELLS
+        order = self._shared.order_of if X is self.data.X else SortedGenes.of
+        block = Block(X, y, kept, moments, partial(order, X))
+        if self.has_effects:
+            cells = self._against_design(rule, block, genes)
+        else:
+            if genes.start not in self._flagged:
+                self._flagged[genes.start] = rule.flag(block)
+            cells = rule.drop(self._flagged[genes.start], block)
         moments.drop_cells(X, y, kept, cells)
         return moments, cells._replace(genes=cells.genes + genes.start) if genes.start else cells
 
-    def _users_mask(self) -> Mask:
-        assert self.outliers is not None
-        X = self.with_outliers(None).X
-        mask = np.asarray(self.outliers(X, self.y))
-        if mask.shape != X.shape or mask.dtype != bool:
-            raise ValueError(
-                f"outliers(X, y) must return a boolean mask of shape {X.shape}, like X; "
-                f"got {mask.dtype} of shape {mask.shape}."
-            )
-        return mask & ~np.isnan(X)
+    def _against_design(self, rule: OutlierRule, block: Block, genes: slice) -> Cells:
+        X, positions = (
+            block.X[self.rows].astype(np.float64, copy=False),
+            np.arange(self.n_genes)[genes],
+        )
+        model = self.least_squares()
+        if genes.start not in self._flagged:
+            cells = flag_residuals(rule, model, X, positions)
+            self._flagged[genes.start] = cells._replace(rows=self.rows[cells.rows])
+        cells = self._ours(rule.drop(self._flagged[genes.start], block))
+        if rule.blind:
+            cells = cells.where(~marks_a_class(cells, model, X, positions))
+        return Cells(self.rows[cells.rows], cells.genes, X[cells.rows, cells.genes])
 
 
 class _Shared:
     """What all folds and permutations of one matrix have in common."""
 
-    def __init__(self, data: Checked) -> None:
-        self.sample_ranks = ids.ranks(data.samples)
-        self.gene_ranks: Indices | None = None
+    def __init__(self) -> None:
         self.ordered: SortedGenes | None = None
+        self.merged: dict[bool, tuple[Training, Indices]] = {}
 
     def order_of(self, X: Floats) -> SortedGenes:
         with _sorting:
@@ -235,11 +417,6 @@ class _Shared:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"ordered": None}  # quicker to sort again than to send
-
-
-def _slices(X: Matrix) -> list[slice]:
-    width = max(1, CELLS_PER_BLOCK // X.shape[0])
-    return [slice(start, start + width) for start in range(0, X.shape[1], width)]
 
 
 @compiled

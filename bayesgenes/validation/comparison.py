@@ -11,14 +11,15 @@ import pandas as pd
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.data.matrix import has_named_columns
+from bayesgenes.design.splits import Splits
 from bayesgenes.design.study import check
 from bayesgenes.training.view import Training
 from bayesgenes.validation.cross_validation import CrossValidation, validate
 from bayesgenes.validation.intervals import Estimate, paired_difference
 from bayesgenes.validation.optimism import corrected_minimum
 from bayesgenes.validation.predictions import LOSSES, Losses, check_metric
-from bayesgenes.validation.runners import bind
-from bayesgenes.validation.splits import Splits
+from bayesgenes.validation.procedures import procedure_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +34,9 @@ def compare(
     cv: Any = 10,
     repeats: int = 1,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
+    reference: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> "Comparison":
@@ -54,8 +58,8 @@ def compare(
     --------
     >>> import bayesgenes as bg
     >>> data = bg.simulate()
-    >>> rivals = {"one gene": bg.NaiveBayes(k=1), "thirty": bg.NaiveBayes(k=30)}
-    >>> bg.compare(rivals, data.X, data.y).winner
+    >>> candidates = {"one gene": bg.NaiveBayes(k=1), "thirty": bg.NaiveBayes(k=30)}
+    >>> bg.compare(candidates, data.X, data.y).winner
     'thirty'
     """
     if not isinstance(classifiers, Mapping) or not classifiers:
@@ -64,23 +68,24 @@ def compare(
         raise ValueError(f"Names in classifiers must be text or numbers; got {name_some(tuples)}.")
     if metric != "auto":
         check_metric(metric)
-    data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
-    training = Training(data)
-    runners = {
-        name: bind(each, data, X, splits.seed, training) for name, each in classifiers.items()
-    }
-    folds, runs = splits.folds(training), {}
-    for name, runner in runners.items():
+    data, splits = (
+        check(X, y, groups, batches, covariates, reference),
+        Splits(cv, repeats, as_seed(random_state)),
+    )
+    whole, named = Training.of(data), has_named_columns(X)
+    procedures = {n: procedure_of(c, whole, named, splits.seed) for n, c in classifiers.items()}
+    folds, runs = splits.folds(data), {}
+    for name, procedure in procedures.items():
         try:
-            runs[name] = validate(runner, splits, folds, n_jobs)
+            runs[name] = validate(procedure, splits, folds, n_jobs)
         except Exception as error:
             error.add_note(f"This happened while cross-validating {name!r}.")
             raise
     if metric == "auto":
-        known = all(run.out_of_fold.outcome.has_probabilities for run in runs.values())
+        known = all(run.out_of_fold.predictions.has_probabilities for run in runs.values())
         metric = "log_loss" if known else "error"
     check_metric(metric, *(run.out_of_fold for run in runs.values()))
-    return Comparison(metric, splits.describe(training), runs, training.sample_ranks, splits.seed)
+    return Comparison(metric, splits.describe(data), runs, data.design.ranks, splits.seed)
 
 
 @result

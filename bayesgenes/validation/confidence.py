@@ -1,6 +1,6 @@
 """Confidence in genes: how often each is chosen, and whether chance could have done that."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,19 +13,19 @@ from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
-from bayesgenes.design.study import check, check_factor
-from bayesgenes.inference.blocks import design_for
-from bayesgenes.inference.repeats import merge_repeats
+from bayesgenes.design.splits import Fold, Splits
+from bayesgenes.design.study import check
+from bayesgenes.inference.copies import copies_of
 from bayesgenes.inference.settings import Settings
-from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
+from bayesgenes.scores import scoring_for
 from bayesgenes.scores.evidence import Evidence
-from bayesgenes.scores.g_score import own_merit
+from bayesgenes.scores.problem import Problem
 from bayesgenes.training.view import Training
+from bayesgenes.training.views import Views
 from bayesgenes.validation.intervals import Estimate, rate_interval
-from bayesgenes.validation.permutations import p_values, under_permutations
-from bayesgenes.validation.predictions import Outcome, OutOfFold
-from bayesgenes.validation.splits import Fold, Splits
+from bayesgenes.validation.permutations import p_values
+from bayesgenes.validation.predictions import OutOfFold, Predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,6 +50,7 @@ def rsn(
     search: Any = "auto",
     groups: Any = None,
     batches: Any = None,
+    covariates: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> "GeneConfidence":
@@ -74,7 +75,7 @@ def rsn(
         Runs of the search in each fold. A search that is not random is run once.
     n_permutations : int
         Shuffles for ``p_adjusted``; 0 skips them.
-    groups, batches : as in ``permutation_test``
+    groups, batches, covariates : as in ``permutation_test``
     model, outliers, scoring, search, random_state, n_jobs : as in ``NaiveBayes``
 
     Examples
@@ -82,46 +83,35 @@ def rsn(
     >>> import bayesgenes as bg
     >>> data = bg.datasets.leukemia()
     >>> found = bg.rsn(data.X, data.y, k=5, n_permutations=99)
-    >>> found.genes.loc["1636_g_at", ["confidence", "p_adjusted"]].tolist()
+    >>> found.genes[["confidence", "p_adjusted"]].loc["1636_g_at"].tolist()
     [1.0, 0.01]
     """
     check_count("k", k)
     check_count("repeats", repeats)
     check_count("n_permutations", n_permutations, least=0)
-    data, splits = check(X, y, groups), Splits(cv, 1, as_seed(random_state))
-    strata = None if batches is None else check_factor(X, batches, data.samples, "batches")[0]
+    data, splits = check(X, y, groups, batches, covariates), Splits(cv, 1, as_seed(random_state))
     keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}
     learner = NaiveBayes(k, **keywords, calibrate=False, random_state=splits.seed).learner(data)
     settings, seed = learner.settings, splits.seed
     training = settings.training(data).detached()
-
-    procedure = _Procedure(learner, splits, repeats if settings.random else 1)
-    sets, run = procedure.run(training, n_jobs)
-    table = _frequencies(sets, procedure.runs, training.n_genes)
-    counts = getattr(settings.model, "expects_counts", False)
-    units, unit_batches = merge_repeats(training, strata, add=counts)
-    evidence = partial(_evidence, settings, unit_batches)
-    table["evidence"] = evidence(units)
-    null = under_permutations(
-        partial(_largest, evidence), units, unit_batches, n_permutations, seed, n_jobs
-    )
-    table.insert(
-        1, "p_adjusted", p_values(table["evidence"].to_numpy(), null) if len(null) else np.nan
-    )
-    order = np.lexsort((training.gene_ranks, -table["evidence"].round(9), -table["confidence"]))
-
-    band = partial(
-        under_permutations, procedure.ranked, training, strata, BAND_PERMUTATIONS, seed, n_jobs
-    )
+    runs = repeats if settings.search.random else 1
+    sets, run = _choose_in_folds(learner, splits, runs, training, n_jobs)
+    table, problem = _frequencies(sets, runs, training), settings.problem(training)
+    table["evidence"] = evidence = _evidence(settings, training, problem)
+    table["higher_in"] = settings.higher_in(problem).array
+    shuffles = Views.of_shuffles(training, n_permutations, seed).batches()
+    null = np.hstack([[], *run_tasks(_largest, settings, shuffles, n_jobs, "permutations")])
+    table.insert(1, "p_adjusted", p_values(evidence, null) if len(null) else np.nan)
+    order = np.lexsort((training.gene_ranks, -evidence.round(9), -table["confidence"]))
     return GeneConfidence(
         genes=table.set_axis(data.genes.rename("gene")).iloc[order],
         k=k,
-        method=f"{splits.describe(training)}; {procedure.runs} search run(s) in each fold",
+        method=f"{splits.describe(data)}; {runs} search run(s) in each fold",
         settings=settings.names(),
         null_evidence=null,
         out_of_fold=run,
         _n_sets=len(sets),
-        _null_confidence=Deferred(band),
+        _null_confidence=Deferred(partial(_band, learner, splits, runs, training, n_jobs)),
     )
 
 
@@ -135,7 +125,8 @@ class GeneConfidence(Result):
         ``confidence``; ``p_adjusted``, which controls the family-wise error; ``between_folds`` and
         ``between_runs``, the two parts of the variance of being chosen, which add up to
         confidence × (1 − confidence); and the ``evidence`` that was tested: the gene's score on
-        all samples or, if the score is not additive, its log Bayes factor or g-score.
+        all samples or, if the score is not additive, its log Bayes factor or g-score; and the class
+        that it is ``higher_in``. Identical genes share their confidence equally.
     null_evidence : the largest evidence of any gene, for each permutation
     """
 
@@ -195,7 +186,7 @@ class GeneConfidence(Result):
             if (1 + unchanged) / (1 + len(self.null_evidence)) >= 0.05:
                 lines.append(
                     "No gene could pass: there are too few permutations, or too few ways to "
-                    "shuffle these samples (as when batches are confounded with class)."
+                    "shuffle these samples (as when the design is confounded with class)."
                 )
         return "\n".join(lines + self.out_of_fold.doubts())
 
@@ -215,45 +206,53 @@ class GeneConfidence(Result):
         return draw_confidence(top.index, top["confidence"].to_numpy(), p_adjusted, null, ax)
 
 
-@dataclass(frozen=True)
-class _Procedure:
-    learner: NaiveLearner
-    splits: Splits
-    runs: int
-
-    def run(self, training: Training, n_jobs: int | None) -> tuple[list[Indices], OutOfFold]:
-        """Return the set of each fold and run, and their held-out predictions."""
-        tasks = list(enumerate(self.splits.folds(training)))
-        by_fold = run_tasks(self._fold, training, tasks, n_jobs, "folds")
-        sets, outcomes = zip(*(run for runs in by_fold for run in runs), strict=True)
-        tests = [fold.test for _, fold in tasks for _ in range(self.runs)]
-        return list(sets), OutOfFold.join(tests, outcomes, training.data)
-
-    def ranked(self, training: Training) -> Floats:
-        """Return the highest confidences, in descending order."""
-        table = _frequencies(self.run(training, 1)[0], self.runs, training.n_genes)
-        return np.sort(table["confidence"])[::-1][:BAND_RANKS]
-
-    def _fold(self, training: Training, task: tuple[int, Fold]) -> list[tuple[Indices, Outcome]]:
-        index, fold = task
-        learnt_from, X_new = training.without(fold.left_out), training.raw(fold.test)
-        chooser = self.learner.chooser(learnt_from)
-        results = []
-        for run in range(self.runs):
-            seed = int(stream(self.learner.seed, _RUN_STREAM, index, run).integers(2**31))
-            predictor = replace(self.learner, seed=seed).predictor(chooser, 0, 1.0)
-            results.append(
-                (predictor.genes[: predictor.n_chosen], Outcome.of(predictor.log_proba(X_new)))
-            )
-        return results
+def _choose_in_folds(
+    learner: NaiveLearner, splits: Splits, runs: int, training: Training, n_jobs: int | None
+) -> tuple[list[Indices], OutOfFold]:
+    """Return the set of each fold and run, and their held-out predictions."""
+    folds = splits.folds(training.data)
+    choose = partial(_choose, learner, runs, folds)
+    by_fold = Views.of_folds(training, folds).map(choose, n_jobs, "folds")
+    sets, predictions = zip(*(run for each in by_fold for run in each), strict=True)
+    tests = [fold.test for fold in folds for _ in range(runs)]
+    return list(sets), OutOfFold.join(tests, predictions, training.data)
 
 
-def _frequencies(sets: list[Indices], runs: int, n_genes: int) -> pd.DataFrame:
-    total, squares = np.zeros(n_genes), np.zeros(n_genes)
+def _choose(
+    learner: NaiveLearner, runs: int, folds: list[Fold], fold: Training, index: int
+) -> list[tuple[Indices, Predictions]]:
+    chooser, new, results = learner.chooser(fold), fold.new(folds[index].test), []
+    for run in range(runs):
+        seed = int(stream(learner.seed, _RUN_STREAM, index, run).integers(2**31))
+        predictor = replace(learner, seed=seed).predictor(chooser, 0, 1.0)
+        chosen = predictor.genes[: predictor.n_chosen]
+        results.append((chosen, Predictions.of(predictor.log_proba(new))))
+    return results
+
+
+def _band(
+    learner: NaiveLearner, splits: Splits, runs: int, training: Training, n_jobs: int | None
+) -> Floats:
+    """Return the highest confidences under each of a few shuffles, in descending order."""
+    shuffles = Views.of_shuffles(training, BAND_PERMUTATIONS, splits.seed)
+    return np.array(shuffles.map(partial(_highest, learner, splits, runs), n_jobs, "permutations"))
+
+
+def _highest(learner: NaiveLearner, splits: Splits, runs: int, view: Training, _: int) -> Floats:
+    table = _frequencies(_choose_in_folds(learner, splits, runs, view, 1)[0], runs, view)
+    return np.sort(table["confidence"])[::-1][:BAND_RANKS]
+
+
+def _frequencies(sets: list[Indices], runs: int, training: Training) -> pd.DataFrame:
+    total, squares = np.zeros((2, training.n_genes))
+    copies = copies_of(training.with_outliers(None), np.unique(np.concatenate(sets)))
     for start in range(0, len(sets), runs):
-        genes, counts = np.unique(np.concatenate(sets[start : start + runs]), return_counts=True)
-        total[genes] += counts
-        squares[genes] += counts**2
+        chosen = np.concatenate(sets[start : start + runs])
+        counts = np.bincount(chosen, minlength=len(total)).astype(float)
+        for same in copies:
+            counts[same] = counts[same].mean()
+        total += counts
+        squares += counts**2
     confidence, mean_square = total / len(sets), squares / (runs * len(sets))
     parts = {
         "between_folds": np.maximum(mean_square - confidence**2, 0),
@@ -262,19 +261,21 @@ def _frequencies(sets: list[Indices], runs: int, n_genes: int) -> pd.DataFrame:
     return pd.DataFrame({"confidence": confidence, **parts})
 
 
-def _evidence(settings: Settings, batches: Indices | None, training: Training) -> Floats:
-    """Return what is tested for each gene. Any statistic is valid; blocks only add power."""
-    model, scoring = settings.model, settings.scoring
-    own_score = getattr(scoring, "additive", False) and not isinstance(scoring, Evidence)
-    blocked = isinstance(model, Gaussian) and not own_score
-    if blocked and (design := design_for(training, model, batches)):
-        values = design.fit(training, model).log_bf
-    elif own_score:
-        values = np.asarray(settings.problem(training, model.fit(training)).per_gene)
-    else:
-        values = own_merit(training, model.fit(training))
-    return np.where(training.moments.comparable() & ~np.isnan(values), values, -np.inf)
+def _by_bayes_factors(settings: Settings) -> bool:
+    own_score = settings.scoring.additive and not isinstance(settings.scoring, Evidence)
+    return bool(settings.model.has_evidence) and not own_score
 
 
-def _largest(evidence: Any, training: Training) -> float:
-    return float(evidence(training).max())
+def _evidence(settings: Settings, training: Training, problem: Problem | None = None) -> Floats:
+    """Return what is tested for each gene. Any statistic is valid."""
+    if not settings.scoring.additive:
+        settings, problem = replace(settings, scoring=scoring_for("auto", settings.model)), None
+    problem = problem or settings.problem(training)
+    values = np.asarray(problem.per_gene, float)
+    return np.where(problem.training.comparable() & ~np.isnan(values), values, -np.inf)
+
+
+def _largest(settings: Settings, shuffles: Views) -> list[float]:
+    if _by_bayes_factors(settings):
+        return [np.fmax.reduce(log_bf) for log_bf in settings.model.log_bfs(shuffles)]
+    return [_evidence(settings, view).max() for view in shuffles]

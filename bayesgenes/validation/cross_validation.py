@@ -9,13 +9,15 @@ import pandas as pd
 from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.data.matrix import has_named_columns
+from bayesgenes.design.splits import Fold, Splits
 from bayesgenes.design.study import check
+from bayesgenes.training.view import Training
 from bayesgenes.validation import roc
 from bayesgenes.validation.intervals import Estimate, interval, rate_interval
 from bayesgenes.validation.pairing import with_pairs
 from bayesgenes.validation.predictions import LOSSES, OutOfFold
-from bayesgenes.validation.runners import Runner, bind
-from bayesgenes.validation.splits import Fold, Splits
+from bayesgenes.validation.procedures import Procedure, procedure_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +34,9 @@ def cross_validate(
     cv: Any = 10,
     repeats: int = 1,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
+    reference: Any = None,
     positive: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
@@ -51,10 +56,12 @@ def cross_validate(
         A number gives stratified folds. ``"loo"`` leaves out each sample, or each group.
     repeats : int
         How often to draw stratified folds. More repeats give a steadier estimate.
-    groups : one id for each sample, optional
-        Samples of one group, such as a patient, are never on both sides of a fold.
-    positive : class label, optional
-        The class whose detection is the sensitivity; by default the second of two.
+    groups, batches, covariates : optional
+        The design, as in ``score_genes``. Each fold's classifier gets that of its samples, and a
+        group, such as a patient, is never on both sides of a fold.
+    reference, positive : class labels, optional
+        The sensitivity is for the ``positive`` class. Of two, that is by default the one that is
+        not the ``reference``, which is as in ``score_genes``.
     random_state : int, Generator or None
     n_jobs : int or None
         Workers; None means all cores.
@@ -69,22 +76,25 @@ def cross_validate(
     """
     seed = as_seed(random_state)
     splits = Splits(cv, repeats, seed)
-    data = check(X, y, groups)
-    if positive is not None and positive not in list(data.classes):
-        raise ValueError(f"positive must be one of {name_some(data.classes)}; got {positive!r}.")
-    runner = bind(classifier, data, X, seed)
-    return validate(runner, splits, splits.folds(runner.training), n_jobs, positive)
+    data = check(X, y, groups, batches, covariates, reference)
+    if positive is not None:
+        data.design.outcome.code(positive, "positive")
+    procedure = procedure_of(classifier, Training.of(data), has_named_columns(X), seed)
+    return validate(procedure, splits, splits.folds(data), n_jobs, positive)
 
 
 def validate(
-    runner: Runner, splits: Splits, folds: list[Fold], n_jobs: int | None, positive: Any = None
+    procedure: Procedure,
+    splits: Splits,
+    folds: list[Fold],
+    n_jobs: int | None,
+    positive: Any = None,
 ) -> "CrossValidation":
-    training, run = runner.training, runner.run(folds, n_jobs)
-    pairs = with_pairs(run, runner, splits, folds, n_jobs)
-    classes = training.data.classes
-    positive = classes[1] if positive is None and len(classes) == 2 else positive
-    method = splits.describe(training)
-    return CrossValidation(runner.description, method, classes, positive, run, pairs)
+    data, run = procedure.training.data, procedure.run(folds, n_jobs)
+    pairs, others = with_pairs(run, procedure, splits, folds, n_jobs), data.design.outcome.others
+    positive = data.classes[others[0]] if positive is None and len(others) == 1 else positive
+    method = splits.describe(data)
+    return CrossValidation(procedure.description, method, data.classes, positive, run, pairs)
 
 
 @result
@@ -110,6 +120,10 @@ class CrossValidation(Result):
     @property
     def error(self) -> float:
         return float(self.out_of_fold.losses("error").mean())
+
+    @property
+    def error_interval(self) -> Estimate:
+        return rate_interval(self.out_of_fold.losses("error"))
 
     @property
     def balanced_error(self) -> float:
@@ -205,7 +219,7 @@ class CrossValidation(Result):
         return pd.DataFrame(rows, pd.Index(self.classes, name="class"), ["samples", *names])
 
     def summary(self) -> str:
-        error = rate_interval(self.out_of_fold.losses("error"))
+        error = self.error_interval
         lines = [
             f"{self.classifier}; {self.method}; {len(self._labels):,} samples.",
             f"Error {error:.1%}; always predicting the largest class gives {self.baseline:.1%}.",
@@ -253,7 +267,7 @@ class CrossValidation(Result):
         from bayesgenes.plots.performance import draw_calibration
 
         run = self.out_of_fold
-        if not run.outcome.has_probabilities:
+        if not run.predictions.has_probabilities:
             raise ValueError(f"{self.classifier} gives no probabilities to draw.")
         shown = (
             np.full(len(self.classes), True)
@@ -273,10 +287,10 @@ class CrossValidation(Result):
     @property
     def _votes(self) -> np.ndarray:
         run = self.out_of_fold
-        return run.by_sample(np.eye(len(self.classes))[:, run.outcome.predicted]).T
+        return run.by_sample(np.eye(len(self.classes))[:, run.predictions.predicted]).T
 
     def _rate(self, metric: str, c: int) -> Estimate:
-        called = self.out_of_fold.outcome.predicted == c
+        called = self.out_of_fold.predictions.predicted == c
         if metric == "sensitivity":
             return rate_interval(self.out_of_fold.rate(called).where(self._labels == c))
         return rate_interval(self.out_of_fold.rate(~called).where(self._labels != c))

@@ -1,21 +1,27 @@
 """Error against the number of genes."""
 
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.data.matrix import has_named_columns
+from bayesgenes.design.splits import Splits
 from bayesgenes.design.study import check
-from bayesgenes.predictors.naive_bayes import NaiveBayes
+from bayesgenes.inference.settings import Settings, resolve
+from bayesgenes.predictors.naive_bayes import NaiveBayes, check_sizes
+from bayesgenes.scores.problem import Problem
+from bayesgenes.training.view import Training
 from bayesgenes.validation.intervals import Estimate, rate_interval
 from bayesgenes.validation.optimism import corrected_minimum
-from bayesgenes.validation.predictions import LOSSES, OutOfFold
-from bayesgenes.validation.runners import Runner, is_ours
-from bayesgenes.validation.size_runners import LeakyRunner, RefittingRunner, SizesRunner
-from bayesgenes.validation.splits import Splits
+from bayesgenes.validation.predictions import LOSSES, OutOfFold, Predictions
+from bayesgenes.validation.procedures import Procedure, of_learner, own_parts, procedure_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,15 +36,18 @@ def error_curve(
     cv: Any = 10,
     repeats: int = 1,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> "ErrorCurve":
     """Cross-validate a classifier at every number of genes in ``k``, on the same folds.
 
     Each point equals ``cross_validate`` at that k. For ``NaiveBayes`` with a nested search (top-k
-    or greedy) the whole curve costs about as much as one point. Any other classifier must have
-    exactly one parameter called ``k``, as a pipeline with a selector has, and is refitted for
-    each. The curve's minimum is too low an estimate: report ``corrected``.
+    or greedy), alone or after our transforms, the whole curve costs about as much as one point.
+    Any other classifier must have exactly one parameter called ``k``, as a pipeline with a selector
+    has, and is refitted for each. The curve's minimum is too low an estimate: report
+    ``corrected``.
 
     The other parameters are those of ``cross_validate``.
 
@@ -50,12 +59,26 @@ def error_curve(
     >>> bool(curve.corrected.estimate >= curve.error.min())
     True
     """
-    data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
-    if isinstance(classifier, NaiveBayes) and is_ours(classifier):
-        runner: SizesRunner | RefittingRunner = SizesRunner(classifier, k, data)
-    else:
-        runner = RefittingRunner(classifier, k, data, X, splits.seed)
-    return ErrorCurve.of(runner, runner.sizes, splits, n_jobs)
+    data, splits = (
+        check(X, y, groups, batches, covariates),
+        Splits(cv, repeats, as_seed(random_state)),
+    )
+    whole, (transforms, ours) = Training.of(data), own_parts(classifier)
+    if isinstance(ours, NaiveBayes):
+        learner = clone(ours).set_params(k=k).learner(data)
+        procedure = of_learner(ours, learner, transforms, whole, learner.log_proba_by_size)
+        return ErrorCurve.of(procedure, learner.sizes, splits, n_jobs)
+    bind = partial(procedure_of, whole=whole, named=has_named_columns(X), seed=splits.seed)
+    first = bind(classifier)
+    names = [name for name in classifier.get_params() if name.split("__")[-1] == "k"]
+    if len(names) != 1:
+        raise ValueError(
+            f"error_curve needs a classifier with one parameter called k, but "
+            f"{first.description} has {len(names)}. Put bg.GeneSelector in front of it."
+        )
+    sizes = check_sizes(k, len(data.genes), resolve())
+    variants = [bind(clone(classifier).set_params(**{names[0]: int(size)})) for size in sizes]
+    return ErrorCurve.of(replace(first, predict=partial(_each, variants)), sizes, splits, n_jobs)
 
 
 def leaky_error_curve(
@@ -67,6 +90,8 @@ def leaky_error_curve(
     cv: Any = 10,
     repeats: int = 1,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> "ErrorCurve":
@@ -78,9 +103,33 @@ def leaky_error_curve(
     """
     if not isinstance(classifier, NaiveBayes):
         raise ValueError(f"leaky_error_curve takes a NaiveBayes; got {classifier!r}.")
-    data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
-    runner = LeakyRunner(classifier, k, data)
-    return ErrorCurve.of(runner, runner.sizes, splits, n_jobs)
+    data, splits = (
+        check(X, y, groups, batches, covariates),
+        Splits(cv, repeats, as_seed(random_state)),
+    )
+    learner, whole = clone(classifier).set_params(k=k).learner(data), Training.of(data)
+    everything = whole.with_outliers(learner.settings.outliers)
+    learner = replace(learner, settings=_Leaky(**vars(learner.settings), everything=everything))
+    procedure = of_learner(classifier, learner, [], whole, learner.log_proba_by_size)
+    return ErrorCurve.of(procedure, learner.sizes, splits, n_jobs, leaky=True)
+
+
+def _each(variants: list[Procedure], fold: Training, test: Indices) -> Predictions:
+    predicted, score, known = zip(*(each.predict(fold, test) for each in variants), strict=True)
+    return Predictions(np.stack(predicted), np.stack(score), known[0])
+
+
+@dataclass(frozen=True)
+class _Leaky(Settings):
+    """Takes the genes from all samples, while densities and temperature are learnt in the fold."""
+
+    everything: Training
+    answers: dict[int, Indices] = field(default_factory=dict)
+
+    def ranked(self, problem: Problem, k: int, n_reserves: int, seed: int) -> Indices:
+        if k not in self.answers:
+            self.answers[k] = super().ranked(self.problem(self.everything), k, n_reserves, seed)
+        return self.answers[k]
 
 
 @result
@@ -96,12 +145,18 @@ class ErrorCurve(Result):
     _seed: int
 
     @classmethod
-    def of(cls, runner: Runner, sizes: Indices, splits: Splits, n_jobs: int | None) -> "ErrorCurve":
-        """Run the folds of a runner that predicts at each of ``sizes``."""
-        training, leaky = runner.training, isinstance(runner, LeakyRunner)
-        run = runner.run(splits.folds(training), n_jobs)
-        method, ranks = splits.describe(training), training.sample_ranks
-        return cls(runner.description, method, leaky, sizes, run, ranks, splits.seed)
+    def of(
+        cls,
+        procedure: Procedure,
+        sizes: Indices,
+        splits: Splits,
+        n_jobs: int | None,
+        leaky: bool = False,
+    ) -> "ErrorCurve":
+        """Run the folds of a procedure that predicts at each of ``sizes``."""
+        data = procedure.training.data
+        run, method = procedure.run(splits.folds(data), n_jobs), splits.describe(data)
+        return cls(procedure.description, method, leaky, sizes, run, data.design.ranks, splits.seed)
 
     @property
     def error(self) -> pd.Series:

@@ -43,6 +43,11 @@ class Foreign:
                 self.classifier.set_params(**{name: "ovr"})
         self.config = get_config()  # which scikit-learn keeps by thread, so workers lack it
 
+    def takes(self, name: str) -> bool:
+        """Tell whether any step is given this part of the design."""
+        with config_context(enable_metadata_routing=True):
+            return bool(_wanted(_with_requests(deepcopy(self.classifier), [name]), "fit", [name]))
+
     def predict(
         self,
         X_train: Any,

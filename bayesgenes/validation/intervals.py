@@ -4,7 +4,7 @@ Predictions from different folds are not independent: sample i helps to predict 
 j helps to predict i. When the genes are mostly noise, that doubles the variance of an error rate.
 Simulations show still more for losses that read probabilities, for differences, and when folds are
 single samples. Every interval inflates the variance accordingly; with a strong signal, that is
-cautious.
+cautious. One given split has no such dependence, and gets the plain intervals.
 """
 
 from typing import NamedTuple
@@ -50,7 +50,7 @@ def rate_interval(losses: Losses) -> Estimate:
     alone = np.sum((losses.weights * (losses.values - rate)) ** 2)
     measurable = alone > 1e-20 and losses.units.any()
     seen = independent * _variance(losses) / alone if measurable else identical
-    n = 1 / (RATE_INFLATION * losses.dependence * np.clip(seen, independent, identical))
+    n = 1 / (losses.inflation(RATE_INFLATION) * np.clip(seen, independent, identical))
     half = Z * np.sqrt(max(rate * (1 - rate), 0) / n + Z**2 / (4 * n * n))
     low, high = (rate + Z**2 / (2 * n) + np.array([-half, half])) / (1 + Z**2 / n)
     return Estimate(rate, float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1)))
@@ -67,7 +67,7 @@ def loss_interval(losses: Losses, surprise: float) -> Estimate:
         return UNKNOWN
     if not losses.units.any():  # one unit has no spread
         return Estimate(mean, 0.0, np.inf)
-    variance = INFLATION * losses.dependence * _variance(losses) + 1e-300
+    variance = losses.inflation(INFLATION) * _variance(losses) + 1e-300
     extra = max(surprise, losses.values.max()) * losses.weights.max()
 
     def quantile(mean: float, variance: float, level: float) -> float:
@@ -83,7 +83,7 @@ def paired_difference(first: Losses, second: Losses) -> tuple[Estimate, float]:
     mean, df = float(differences.mean()), differences.units.max()
     if not df:
         return Estimate(mean, -np.inf, np.inf), 1.0
-    standard_error = np.sqrt(INFLATION * first.dependence * _variance(differences) * (df + 1) / df)
+    standard_error = np.sqrt(first.inflation(INFLATION) * _variance(differences) * (df + 1) / df)
     half = -stdtrit(df, TAIL) * standard_error
     p_value = 2 * stdtr(df, -abs(mean) / standard_error) if standard_error else float(mean == 0)
     return Estimate(mean, mean - half, mean + half), float(p_value)

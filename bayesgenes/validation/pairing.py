@@ -6,31 +6,26 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.deferred import Deferred
+from bayesgenes.design.splits import Fold, Splits
 from bayesgenes.training.view import Training
 from bayesgenes.validation.predictions import OutOfFold
-from bayesgenes.validation.runners import Runner
-from bayesgenes.validation.splits import Fold, Splits
+from bayesgenes.validation.procedures import Procedure
 
 # Leave-one-out has no pairs, so it is followed by this many rounds of the smallest mixed folds.
 PAIRING_ROUNDS = 4
 
 
 def with_pairs(
-    run: OutOfFold, runner: Runner, splits: Splits, folds: list[Fold], n_jobs: int | None
+    run: OutOfFold, procedure: Procedure, splits: Splits, folds: list[Fold], n_jobs: int | None
 ) -> Deferred[OutOfFold]:
     """Return the run if it has enough pairs, or else one on further folds, to be made when read.
 
     Folds of the user's own design, such as one for each batch, are never replaced.
     """
-    training = runner.training
-    if _has_pairs(folds, training) or (splits.given and not _is_leave_one_out(folds, training)):
+    training = procedure.training
+    if _has_pairs(folds, training) or (splits.given and not folds[0].alone):
         return Deferred(value=run)
-    return Deferred(partial(_pair_out, runner, _fingerprint(training), splits.seed, n_jobs))
-
-
-def _is_leave_one_out(folds: list[Fold], training: Training) -> bool:
-    units = training.units
-    return len(folds) > units.max() and not any(np.ptp(units[fold.left_out]) for fold in folds)
+    return Deferred(partial(_pair_out, procedure, _fingerprint(training), splits.seed, n_jobs))
 
 
 def _has_pairs(folds: list[Fold], training: Training) -> bool:
@@ -44,7 +39,7 @@ def _pairing_folds(training: Training, seed: int) -> list[Fold]:
     y, units = training.y, training.units
     fewest = min(len(np.unique(units[y == c])) for c in range(training.n_classes))
     n_folds = max(2, min(fewest, (units.max() + 1) // 2))
-    return Splits(int(n_folds), PAIRING_ROUNDS, seed).folds(training)
+    return Splits(int(n_folds), PAIRING_ROUNDS, seed).folds(training.data)
 
 
 def _is_mixed(rows: Indices, training: Training) -> bool:
@@ -56,13 +51,15 @@ def _is_mixed(rows: Indices, training: Training) -> bool:
     )
 
 
-def _pair_out(runner: Runner, fingerprint: Floats, seed: int, n_jobs: int | None) -> OutOfFold:
-    if not np.array_equal(_fingerprint(Training(runner.training.data)), fingerprint):
+def _pair_out(
+    procedure: Procedure, fingerprint: Floats, seed: int, n_jobs: int | None
+) -> OutOfFold:
+    if not np.array_equal(_fingerprint(Training.of(procedure.training.data)), fingerprint):
         raise RuntimeError(
             "X was changed in place after cross-validation, and the AUC still has to read it. "
             "Read .auc before changing X, or pass a copy."
         )
-    return runner.run(_pairing_folds(runner.training, seed), n_jobs)
+    return procedure.run(_pairing_folds(procedure.training, seed), n_jobs)
 
 
 def _fingerprint(training: Training) -> Floats:

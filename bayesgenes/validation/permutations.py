@@ -1,28 +1,25 @@
 """Is the classifier better than chance? The whole pipeline is run again on shuffled labels."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesgenes._helpers import folds
 from bayesgenes._helpers.arguments import check_count
-from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes._helpers.parallel import run_tasks
+from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import Result, result
-from bayesgenes._helpers.seeds import RandomState, as_seed, stream
-from bayesgenes.design.study import check, check_factor
+from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.data.matrix import has_named_columns
+from bayesgenes.design.splits import Splits
+from bayesgenes.design.study import check
 from bayesgenes.training.view import Training
+from bayesgenes.training.views import Views
 from bayesgenes.validation.predictions import check_metric
-from bayesgenes.validation.runners import Runner, bind
-from bayesgenes.validation.splits import Splits
+from bayesgenes.validation.procedures import Procedure, procedure_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_PERMUTATION_STREAM = 4
 
 
 def permutation_test(
@@ -36,6 +33,7 @@ def permutation_test(
     repeats: int = 1,
     groups: Any = None,
     batches: Any = None,
+    covariates: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> "PermutationTest":
@@ -53,6 +51,9 @@ def permutation_test(
         that hold one. A group's samples of one class keep a common label.
     batches : one id for each sample, optional
         Labels are shuffled within batches, so that telling batches apart does not count.
+    covariates : DataFrame, optional
+        Shuffled labels follow these as closely as the real ones do, so the test is of what the
+        genes add.
 
     The other parameters are those of ``cross_validate``.
 
@@ -65,26 +66,18 @@ def permutation_test(
     """
     check_count("n_permutations", n_permutations)
     check_metric(metric)
-    data, splits = check(X, y, groups), Splits(cv, repeats, as_seed(random_state))
-    strata = None if batches is None else check_factor(X, batches, data.samples, "batches")[0]
-    runner = bind(classifier, data, X, splits.seed)
-    statistic, training = partial(_loss, runner, splits, metric), runner.training
-    observed = statistic(training, n_jobs)
-    null = under_permutations(statistic, training, strata, n_permutations, splits.seed, n_jobs)
-    return PermutationTest(runner.description, splits.describe(training), metric, observed, null)
-
-
-def under_permutations(
-    statistic: Callable[[Training], Any],
-    training: Training,
-    batches: Indices | None,
-    n_permutations: int,
-    seed: int,
-    n_jobs: int | None,
-) -> Floats:
-    """Return a statistic of the training data for each of some shuffles of its labels."""
-    one = partial(_permuted_statistic, statistic, batches, seed)
-    return np.array(run_tasks(one, training, range(n_permutations), n_jobs, "permutations"))
+    data, splits = (
+        check(X, y, groups, batches, covariates),
+        Splits(cv, repeats, as_seed(random_state)),
+    )
+    procedure = procedure_of(classifier, Training.of(data), has_named_columns(X), splits.seed)
+    loss, training = partial(_loss, procedure, splits, metric), procedure.training
+    observed = loss(training, n_jobs=n_jobs)
+    null = Views.of_shuffles(training, n_permutations, splits.seed).map(
+        loss, n_jobs, "permutations"
+    )
+    method = splits.describe(data)
+    return PermutationTest(procedure.description, method, metric, observed, np.array(null))
 
 
 def p_values(observed: Floats | float, null: Floats) -> Floats:
@@ -110,7 +103,7 @@ class PermutationTest(Result):
     def summary(self) -> str:
         limit = " (the least possible)" if self.p_value == 1 / (len(self.null) + 1) else ""
         stuck = (self.null == self.observed).all()
-        doubt = "\nNo shuffle changed the result: are batches confounded with class?" * int(stuck)
+        doubt = "\nNo shuffle changed the result: is the design confounded with class?" * int(stuck)
         return (
             f"{self.classifier}; {self.method}.\n{self.metric} {self.observed:.3f}, against "
             f"{self.null.mean():.3f} on average under {len(self.null):,} permutations: "
@@ -132,20 +125,13 @@ class PermutationTest(Result):
 
 
 def _loss(
-    runner: Runner, splits: Splits, metric: str, training: Training, n_jobs: int | None = 1
+    procedure: Procedure,
+    splits: Splits,
+    metric: str,
+    training: Training,
+    _index: int = 0,
+    n_jobs: int | None = 1,
 ) -> float:
-    run = runner.run(splits.folds(training), n_jobs, training)
+    run = procedure.run(splits.folds(training.data), n_jobs, training)
     check_metric(metric, run)
     return float(run.losses(metric).mean())
-
-
-def _permuted_statistic(
-    statistic: Callable[[Training], Any],
-    batches: Indices | None,
-    seed: int,
-    training: Training,
-    index: int,
-) -> Any:
-    rng = stream(seed, _PERMUTATION_STREAM, index)
-    labels = folds.permuted(training.y, training.groups, batches, training.sample_ranks, rng)
-    return statistic(training.relabelled(labels))

@@ -18,7 +18,7 @@ LOG_FLOOR = float(np.log(np.finfo(float).eps))
 FEW_GROUPS = 10
 
 
-class Outcome(NamedTuple):
+class Predictions(NamedTuple):
     """Predictions for one fold. Leading axes, if any, are variants such as set sizes."""
 
     predicted: Indices  # (..., samples)
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     has_probabilities: bool
 
     @classmethod
-    def of(cls, log_proba: Floats) -> "Outcome":
+    def of(cls, log_proba: Floats) -> "Predictions":
         return cls(log_proba.argmax(axis=-1), log_proba, True)
 
 
@@ -37,6 +37,10 @@ class Losses(NamedTuple):
     weights: Floats  # (samples,), summing to 1
     units: Indices  # (samples,) codes 0, 1, ... of the independent units: groups, or samples
     dependence: float  # a further factor on the variance, for how much the training sets overlap
+
+    def inflation(self, usual: float) -> float:
+        """Return the factor on the variance. It is 1 for a lone fold, whose dependence is 0."""
+        return usual * self.dependence or 1.0
 
     def mean(self) -> Floats:
         return self.values @ self.weights
@@ -54,21 +58,21 @@ class OutOfFold:
 
     rows: Indices
     fold: Indices
-    outcome: Outcome
+    predictions: Predictions
     y: Indices
     groups: Indices | None
     samples: pd.Index
 
     @classmethod
     def join(
-        cls, tests: Sequence[Indices], outcomes: Sequence[Outcome], data: Checked
+        cls, tests: Sequence[Indices], by_fold: Sequence[Predictions], data: Checked
     ) -> "OutOfFold":
-        predicted, score, has_probabilities = zip(*outcomes, strict=True)
-        outcome = Outcome(
+        predicted, score, has_probabilities = zip(*by_fold, strict=True)
+        predictions = Predictions(
             np.concatenate(predicted, axis=-1), np.concatenate(score, axis=-2), has_probabilities[0]
         )
         fold = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
-        return cls(np.concatenate(tests), fold, outcome, data.y, data.groups, data.samples)
+        return cls(np.concatenate(tests), fold, predictions, data.y, data.groups, data.samples)
 
     @property
     def tested(self) -> Indices:
@@ -89,8 +93,8 @@ class OutOfFold:
 
     @property
     def probabilities(self) -> Floats:
-        score = self.outcome.score
-        return np.exp(score) if self.outcome.has_probabilities else np.full(score.shape, np.nan)
+        score = self.predictions.score
+        return np.exp(score) if self.predictions.has_probabilities else np.full(score.shape, np.nan)
 
     def doubts(self) -> list[str]:
         """Return what any summary should add about the independence of the samples."""
@@ -115,20 +119,21 @@ class OutOfFold:
         units = np.unique(units, return_inverse=True)[1]
         # Folds that hold out under a twentieth of the samples share almost all of their luck.
         tiny_folds = 20 * len(self.rows) < (self.fold[-1] + 1) * len(self.y)
-        return Losses(self.by_sample(events), weights, units, 1.5 if tiny_folds else 1.0)
+        dependence = 1.5 if tiny_folds else 1.0
+        return Losses(self.by_sample(events), weights, units, dependence * bool(self.fold[-1]))
 
     def losses(self, metric: str) -> Losses:
         """Return the losses of a metric; NaN if it needs probabilities and there are none."""
         truth = self.truth
         if metric == "log_loss":
-            log_truth = self.outcome.score[..., np.arange(len(truth)), truth]
-            known = 1 if self.outcome.has_probabilities else np.nan
+            log_truth = self.predictions.score[..., np.arange(len(truth)), truth]
+            known = 1 if self.predictions.has_probabilities else np.nan
             return self.rate(-np.maximum(log_truth, LOG_FLOOR) * known)
         if metric == "brier":
-            n_classes = self.outcome.score.shape[-1]
+            n_classes = self.predictions.score.shape[-1]
             squares = ((self.probabilities - np.eye(n_classes)[truth]) ** 2).sum(axis=-1)
             return self.rate(squares / 2 if n_classes == 2 else squares)  # scikit-learn's scale
-        errors = self.rate(self.outcome.predicted != truth)
+        errors = self.rate(self.predictions.predicted != truth)
         if metric == "error":
             return errors
         labels = self.y[self.tested]
@@ -139,7 +144,7 @@ class OutOfFold:
 def check_metric(metric: str, *runs: OutOfFold) -> None:
     if metric not in LOSSES:
         raise ValueError(f"metric must be one of {', '.join(LOSSES)}; got {metric!r}.")
-    if "error" not in metric and not all(run.outcome.has_probabilities for run in runs):
+    if "error" not in metric and not all(run.predictions.has_probabilities for run in runs):
         raise ValueError(
             f'metric={metric!r} needs classifiers with predict_proba. Use metric="error".'
         )

@@ -24,7 +24,7 @@ def auc(run: OutOfFold) -> Estimate:
     Hanley and McNeil's variance for the pairs that were actually compared.
     """
     areas, singles, overlaps = [], [], []
-    for a, b in combinations(range(run.outcome.score.shape[-1]), 2):
+    for a, b in combinations(range(run.predictions.score.shape[-1]), 2):
         beaten, met = _placements(run, a, b)
         if pairs := met[run.truth == b].sum():
             areas.append(beaten[run.truth == b].sum() / pairs)
@@ -40,7 +40,7 @@ def auc(run: OutOfFold) -> Estimate:
     def excess(theta: float) -> float:
         shared = ((1 - theta) / (2 - theta) + theta / (1 + theta)) / 2
         variance = theta * (1 - theta) * (np.mean(singles) + shared * np.mean(overlaps))
-        return abs(theta - area) - Z * np.sqrt(INFLATION * variance)
+        return abs(theta - area) - Z * np.sqrt((INFLATION if run.fold[-1] else 1) * variance)
 
     inside = np.clip(area, 1e-9, 1 - 1e-9)
     low = brentq(excess, 0, inside) if area > 0 else 0.0
@@ -83,6 +83,6 @@ def curve(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
 
 def _places(run: OutOfFold, a: int, b: int) -> Indices:
     """Rank the predictions by how much they favour class b over a; ties share a rank."""
-    score = run.outcome.score
+    score = run.predictions.score
     score = np.where(np.isneginf(score), _SMALLEST, score)
     return np.unique(score[:, b] - score[:, a], return_inverse=True)[1]

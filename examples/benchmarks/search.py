@@ -38,7 +38,7 @@ def timed(function, *arguments, **keywords):
 def problem_of(X, y, scoring):
     settings = resolve(scoring=scoring)
     training = settings.training(check(X, y))
-    return settings.problem(training, settings.model.fit(training))
+    return settings.problem(training)
 
 
 def anneal(problem, k, seed, **schedule):

@@ -30,7 +30,7 @@ def neighbour_misses(X, y, patients, most):
     second = pd.factorize(y)[0] == 1
     wrong = np.empty((most, len(y)))
     for train, test in LeaveOneGroupOut().split(X, y, patients):
-        chosen = X[selector.fit(X.iloc[train], y.iloc[train]).genes_]
+        chosen = X[selector.fit(X.iloc[train], y.iloc[train], np.asarray(patients)[train]).genes_]
         values = chosen.fillna(chosen.iloc[train].mean()).to_numpy()
         for sample in test:
             distances = np.cumsum((values[train] - values[sample]) ** 2, axis=1)

@@ -21,6 +21,7 @@ from bayesgenes.predictors.average.members import Members, member_sizes
 from bayesgenes.predictors.average.predictor import AveragePredictor, fold_together
 from bayesgenes.predictors.average.sparse import PENALTIES, sparse_rules
 from bayesgenes.predictors.average.weights import weigh
+from bayesgenes.training.view import New
 
 
 def draw(n, n_genes=200, n_informative=10, effect=1.0, n_factors=0, n_classes=2, seed=0):
@@ -112,9 +113,9 @@ def test_the_stored_predictor_is_the_weighted_sum_of_its_members():
     training, sizes = resolve().training(check(X, y)), member_sizes(*X.shape)
     members = Members(resolve(), training, sizes)
     multipliers = np.random.default_rng(0).random(len(members.sizes))
-    folded = fold_together(members, multipliers, training)
+    folded = fold_together(members, multipliers)
     predictor = AveragePredictor(*folded, members.sizes, multipliers, np.full(3, 1 / 3))
-    expected = np.tensordot(multipliers, members.log_likelihoods(new), 1)
+    expected = np.tensordot(multipliers, members.log_likelihoods(New(new))[0], 1)
     np.testing.assert_allclose(predictor.log_likelihood(new), expected)
 
 

@@ -170,7 +170,8 @@ def test_inner_folds_keep_groups_whole():
     seen = []
 
     def spy(X, y):
-        seen.append(np.bincount(X[:, 0].astype(int) // 2))
+        if (X[:, 0] % 1 == 0).all():  # the arrays, and not the means of patients
+            seen.append(np.bincount(X[:, 0].astype(int) // 2))
         return np.zeros(X.shape, bool)
 
     grouped = bg.NaiveBayes(k=50, outliers=spy).fit(X, y, groups=patient)

@@ -346,6 +346,13 @@ def test_version_1_files_give_their_recorded_probabilities(name):
     np.testing.assert_allclose(model.predict_proba(new), recorded[name], rtol=1e-9)
 
 
+def test_a_version_2_file_with_a_design_gives_its_recorded_probabilities():
+    recorded = json.loads((VERSION_1.with_name("version_2") / "expected.json").read_text())
+    model = bg.load_model(VERSION_1.with_name("version_2") / "adjusted.json")
+    found = model.predict_proba(pd.DataFrame(recorded["samples"]), **recorded["design"])
+    np.testing.assert_allclose(found, recorded["adjusted"], rtol=1e-9)
+
+
 def test_recorded_files_hold_every_part():
     text = "".join(file.read_text() for file in VERSION_1.parent.glob("version_*/*.json"))
     assert [word for word in PARTS if f'"type":"{word}"' not in text] == []

@@ -106,7 +106,7 @@ def test_sizes_are_in_proportion_to_depth_however_much_the_genes_vary():
 def test_the_transform_and_the_model_size_libraries_alike():
     X, y = counts(depth=3)
     sizes = bg.LibrarySize().fit(X).sizes_
-    training = bg.Training(check(X, y))
+    training = bg.Training.of(check(X, y))
     assert bg.Counts().fit(training).sizes == pytest.approx(sizes / np.median(sizes))
 
 

@@ -21,7 +21,7 @@ def test_the_table(data):
     scores = bg.score_genes(data.X, data.y)
     assert list(scores) == [
         *("log_bf", "probability", "q_value", "effect", "effect_low", "effect_high"),
-        *("mean_A", "mean_B", "dropped"),
+        *("higher_in", "mean_A", "mean_B", "dropped"),
     ]
     assert scores["log_bf"].is_monotonic_decreasing
     assert scores["probability"].is_monotonic_decreasing
@@ -138,7 +138,7 @@ def test_share_and_q_values_follow_their_definitions():
 
 def test_widening_equals_refitting_and_p_values_are_the_moderated_t_tests():
     y, prior = np.repeat([0, 1], [4, 7]), bg.VariancePrior(3.0, 2.0)
-    training = bg.Training(check(np.random.default_rng(0).normal(size=(11, 50)), y))
+    training = bg.Training.of(check(np.random.default_rng(0).normal(size=(11, 50)), y))
     narrow, wide = (bg.Gaussian(scale, prior).fit(training).log_bf for scale in (1, 2.5))
     family = NormalEvidence.of(28 / 11 * np.array([[1, -1], [-1, 1]]), 2.0, 13.0)
     assert family.widened(narrow, 2.5) == pytest.approx(wide)
@@ -181,3 +181,29 @@ def test_nothing_to_compare(X):
     scores = bg.score_genes(X, np.arange(6) % 2)
     assert not scores[["log_bf", "probability"]].any(axis=None)
     assert "cannot be compared" in scores.attrs["notes"][0]
+
+
+def test_a_users_bayes_factors_give_the_probabilities():
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    X = rng.normal(size=(60, 200))
+    X[y == 1, 0] *= 8
+
+    def spreads(X, y):
+        """The log ratio of two variances against one, less half the log of the sample size."""
+        each = sum(np.log(X[y == c].var(axis=0)) * 15 for c in (0, 1))
+        return 30 * np.log(X.var(axis=0)) - each - np.log(60) / 2
+
+    scoring = bg.gene_score(spreads, log_probability=True)
+    scores = bg.score_genes(X, y, scoring=scoring, outliers=None)
+    assert scores["log_bf"].sort_index().tolist() == pytest.approx(spreads(X, y))
+    assert scores.index[scores["q_value"] < 0.01].tolist() == [0]
+    assert scores["probability"].is_monotonic_decreasing
+
+
+def test_a_quiet_gene_is_not_held_to_the_others_variance():
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    X = rng.normal(0, 0.5, (60, 1000))
+    X[:, 0] = 0.02 * (rng.normal(size=60) + 1.5 * y)
+    X[:, 1:21] /= 25
+    scores = bg.score_genes(X, y)
+    assert scores.index[scores["q_value"] < 0.05].tolist() == [0]

@@ -119,11 +119,6 @@ def test_independent_genes_counts_copies_once():
     assert clusters.independent_genes(np.tile(values, 30)) == 8
 
 
-def test_q_values_agree_with_scipy():
-    p_values = np.random.default_rng(0).random(50) ** 3
-    np.testing.assert_allclose(clusters.q_values(p_values), stats.false_discovery_control(p_values))
-
-
 def test_a_subgroup_is_told_from_errors_on_both_sides():
     data = bg.simulate(gross_errors=0.005)
     X = data.X.copy()

@@ -24,7 +24,7 @@ LOG_PRIOR = stats.betabinom.logpmf(SIZES, 14, 1, 14) - np.log(comb(14, SIZES))
 def all_scores(scoring):
     settings = resolve(scoring=scoring)
     training = settings.training(check(X, Y))
-    problem = settings.problem(training, settings.model.fit(training))
+    problem = settings.problem(training)
     return np.array([problem(np.flatnonzero(subset)) for subset in SUBSETS])
 
 

@@ -9,7 +9,7 @@ from bayesgenes.design.study import check
 
 
 def fit(X, y, **settings):
-    return bg.Counts(**settings).fit(bg.Training(check(X, y)))
+    return bg.Counts(**settings).fit(bg.Training.of(check(X, y)))
 
 
 def draw(sizes, n_genes=300, changed=30, depth_sd=0.3, level=4.0, fold=3.0, seed=0):
@@ -115,7 +115,7 @@ def test_wild_counts_make_no_markers_but_rare_ones_are_kept():
     capped, plain = fit(X, y), fit(X, y, cap=False)
     assert np.sum(plain.log_bf[:30] > 3) > 15
     assert np.sum(capped.log_bf[:30] > 3) == 0
-    assert capped.mean[:, 40] == pytest.approx(plain.mean[:, 40])
+    assert capped.class_means()[0][:, 40] == pytest.approx(plain.class_means()[0][:, 40])
 
 
 def test_an_empty_library_is_no_evidence():
@@ -161,3 +161,10 @@ def test_the_g_score_allows_for_depth_that_follows_the_class():
     means = rng.uniform(20, 200, 100) * np.where(y == 1, 4, 1)[:, None]
     means[y == 0, 7] *= 4  # which makes its raw counts the only ones that do not differ
     assert list(bg.select(rng.poisson(means), y, 1, model="counts", scoring="g-score").genes) == [7]
+
+
+def test_the_average_does_not_learn_depth():
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    means = np.outer(1 + 4 * y, rng.lognormal(1, 1.5, 400))
+    X = rng.poisson(rng.gamma(10, means / 10))
+    assert bg.cross_validate(bg.ModelAverage(model="counts"), X, y, cv=4).error > 0.3

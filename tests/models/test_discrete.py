@@ -10,7 +10,7 @@ from bayesgenes.design.study import check
 
 
 def fit(X, y, **settings):
-    return bg.Discrete(**settings).fit(bg.Training(check(np.reshape(X, (len(y), -1)), y)))
+    return bg.Discrete(**settings).fit(bg.Training.of(check(np.reshape(X, (len(y), -1)), y)))
 
 
 def log_sequence(counts, alpha):

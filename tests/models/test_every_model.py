@@ -27,7 +27,7 @@ def draw(name, sizes=(9, 14, 4), missing=0.05):
 
 
 def fit(name, X, y):
-    return MODELS[name]().fit(bg.Training(check(X, y)))
+    return MODELS[name]().fit(bg.Training.of(check(X, y)))
 
 
 def assert_same(first, second, X_new, tolerance=1e-9):
@@ -46,15 +46,15 @@ def test_a_fold_equals_a_refit(name, outliers):
     new, kept = X[held], np.delete(np.arange(len(y)), held)
     X[0], X[3, 4] = 1e9, 1e9
     X[5] = -0.5  # not even a count, which a fold must not notice
-    fold = bg.Training(check(X, y), outliers).without(held[:2]).without(held[2:] - 2)
-    scratch = bg.Training(check(X[kept], y[kept]), outliers)
+    fold = bg.Training.of(check(X, y), outliers).without(held[:2]).without(held[2:] - 2)
+    scratch = bg.Training.of(check(X[kept], y[kept]), outliers)
     assert_same(MODELS[name]().fit(fold), MODELS[name]().fit(scratch), new)
 
 
 @every_model
 def test_a_permutation_equals_a_refit(name):
     X, y = draw(name)
-    training, shuffled = bg.Training(check(X, y)), np.random.default_rng(0).permutation(y)
+    training, shuffled = bg.Training.of(check(X, y)), np.random.default_rng(0).permutation(y)
     MODELS[name]().fit(training)
     assert_same(MODELS[name]().fit(training.relabelled(shuffled)), fit(name, X, shuffled), X)
 
@@ -65,7 +65,7 @@ def test_blocks_and_storage_change_nothing(name, monkeypatch):
     X = X.astype(np.float32)
     whole = fit(name, X.astype(float), y)
     assert_same(fit(name, X, y), whole, X.astype(float))
-    monkeypatch.setattr("bayesgenes.training.view.CELLS_PER_BLOCK", 7 * len(y))
+    monkeypatch.setattr("bayesgenes.data.rows.CELLS_PER_BLOCK", 7 * len(y))
     assert_same(fit(name, sparse.csr_array(X.astype(float)), y), whole, X.astype(float))
 
 
@@ -76,10 +76,14 @@ def test_order_and_class_names_change_nothing(name):
     table["copy"] = table["g0"]
     rows, labels = rng.permutation(len(y)), np.array(["z", "a", "m"])
     shuffled = table.iloc[rows, rng.permutation(table.shape[1])]
-    found = bg.score_genes(shuffled, labels[y][rows], model=name)
-    found = found.rename(columns={f"mean_{label}": f"mean_{c}" for c, label in enumerate(labels)})
+    found = bg.score_genes(shuffled, labels[y][rows], model=name, reference="z")
+    codes = {label: c for c, label in enumerate(labels)}
+    found.columns = ["_".join(str(codes.get(word, word)) for word in c.split("_")) for c in found]
+    found["higher_in"] = pd.Categorical(found["higher_in"].map(codes), range(3))
     expected = bg.score_genes(table, y, model=name)
-    pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-8, atol=1e-9)
+    pd.testing.assert_frame_equal(
+        found[expected.columns], expected, rtol=1e-8, atol=1e-9, check_categorical=False
+    )
     assert expected.index.get_loc("copy") < expected.index.get_loc("g0")
 
 
@@ -138,7 +142,7 @@ def test_ties_alone_do_not_put_a_gene_first(name):
 @pytest.mark.parametrize("held", [[23, 24, 25], [23, 24, 25, 26], list(range(9, 27)), range(1, 26)])
 def test_a_fold_may_leave_a_class_one_sample_or_none(name, held):
     X, y = draw(name)
-    found = MODELS[name]().fit(bg.Training(check(X, y)).without(np.array(held)))
+    found = MODELS[name]().fit(bg.Training.of(check(X, y)).without(np.array(held)))
     assert np.isfinite(found.log_density(X, GENES)).all()
     assert found.log_bf is None or np.isfinite(found.log_bf).all()
 

@@ -13,7 +13,7 @@ FIRST = np.array([0])
 
 
 def training(x=X, y=Y):
-    return bg.Training(check(x.reshape(len(y), -1), y))
+    return bg.Training.of(check(x.reshape(len(y), -1), y))
 
 
 def log_integral(mean, covariance, x):
@@ -100,14 +100,14 @@ def test_recovers_a_known_variance_prior(df, n):
     variance = 2.5 * df / rng.chisquare(df, 40_000) * rng.chisquare(n - 1, 40_000) / (n - 1)
     prior = learn_variance_prior("learnt", variance, n)
     assert prior.df == pytest.approx(df, rel=0.15)
-    assert prior.variance == pytest.approx(2.5, rel=0.1)
+    assert np.median(prior.variance) == pytest.approx(2.5, rel=0.1)
 
 
 def test_student_recovers_a_known_variance_prior():
     rng, y = np.random.default_rng(0), np.arange(40) % 2
     values = rng.standard_t(4, (40, 8000)) * np.sqrt(2.5 * 4 / rng.chisquare(4, 8000))
     prior = bg.Student().fit(training(values, y)).prior
-    assert (prior.df, prior.variance) == pytest.approx((4, 2.5), rel=0.15)
+    assert (prior.df, np.median(prior.variance)) == pytest.approx((4, 2.5), rel=0.15)
 
 
 def test_the_scale_free_prior_ignores_each_genes_unit():

@@ -9,7 +9,7 @@ ESTIMATORS = [bg.MeanSD(), bg.MedianMAD(), bg.Trimmed(), bg.Huber()]
 
 
 def fit(model, X, y):
-    return model.fit(bg.Training(check(X, y)))
+    return model.fit(bg.Training.of(check(X, y)))
 
 
 def clipped_variance(k):

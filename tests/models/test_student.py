@@ -11,7 +11,7 @@ KINDS = ("t", "shifted", "far apart", "contaminated", "bimodal", "one class spli
 
 
 def fit(X, y, **settings):
-    return bg.Student(**settings).fit(bg.Training(check(X, y)))
+    return bg.Student(**settings).fit(bg.Training.of(check(X, y)))
 
 
 def by_quadrature(x, y, nu=4):
@@ -61,7 +61,7 @@ def test_evidence_is_close_to_quadrature(kind, sizes):
 def test_with_normal_tails_it_is_a_mixture_of_gaussian_evidences(n_classes):
     rng, y = np.random.default_rng(1), np.arange(15 * n_classes) % n_classes
     X = rng.normal(size=(len(y), 8)) + np.outer(y == 1, np.linspace(0, 3, 8))
-    training, widths = bg.Training(check(X, y)), np.geomspace(0.02, 500, 60)
+    training, widths = bg.Training.of(check(X, y)), np.geomspace(0.02, 500, 60)
     each = [bg.Gaussian(np.sqrt(g), PRIOR).fit(training) for g in widths]
     weights = stats.invgamma.pdf(widths, 2, scale=2) * widths
     mixed = logsumexp([f.log_bf for f in each], axis=0, b=weights[:, None] / weights.sum())

@@ -65,7 +65,7 @@ def test_effects_are_in_the_units_of_x_and_a_typo_shifts_the_normal_one(compared
         rows = effects.loc[name]
         assert means.diff().iloc[1].between(rows["lower"], rows["upper"]).all()
         assert abs(effects.loc[(name, genes[0]), "shift_sd"]) > 100
-    training = bg.Training(check(X[genes], y), bg.Thompson())
+    training = bg.Training.of(check(X[genes], y), bg.Thompson())
     closed = np.diff(prior.fit(training).predictive(np.arange(4)).location, axis=0)[0]
     np.testing.assert_allclose(effects.loc["thompson", "effect"], closed, atol=0.01)
     assert (effects.loc["normal", "shift"] == 0).all()

@@ -11,7 +11,7 @@ MODEL = bg.Gaussian(variance_prior=bg.VariancePrior(DF, VARIANCE))
 
 
 def objective(X, y, model=MODEL, held_out=()):
-    training = bg.Training(check(X, y)).without(np.array(held_out, int))
+    training = bg.Training.of(check(X, y)).without(np.array(held_out, int))
     return bg.Correlated().bind(training, model.fit(training))
 
 
@@ -52,7 +52,7 @@ def test_score_and_gains_are_ratios_of_matrix_t_densities(n, k, n_classes):
 
 def test_one_gene_scores_its_bayes_factor():
     X, y = draw(30, 40, 3)
-    log_bf = bg.Gaussian().fit(bg.Training(check(X, y))).log_bf
+    log_bf = bg.Gaussian().fit(bg.Training.of(check(X, y))).log_bf
     assert_allclose(objective(X, y, bg.Gaussian()).gains(np.arange(0), np.arange(40)), log_bf)
 
 

@@ -20,7 +20,7 @@ def refitted(X, y, model, groups):
     joint = np.empty((len(y), y.max() + 1))
     for group in np.unique(groups):
         out = groups == group
-        fit = model.fit(bg.Training(check(X[~out], y[~out])))
+        fit = model.fit(bg.Training.of(check(X[~out], y[~out])))
         joint[out] = fit.log_density(X[out], np.array(GENES)).sum(axis=2)
     return log_softmax(joint + np.log(np.bincount(y)), axis=1)
 
@@ -69,7 +69,8 @@ def test_the_empty_set_is_at_chance():
 
 @pytest.mark.parametrize("n_folds", [None, 5])
 def test_replicates_do_not_vouch_for_one_another(n_folds):
-    X = np.repeat(np.random.default_rng(0).normal(size=(20, 200)), 3, axis=0)
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(20, 200)), 3, axis=0) + rng.normal(0, 0.01, (60, 200))
     patients, scoring = np.repeat(np.arange(20), 3), bg.Accuracy(n_folds)
     assert score(X, patients % 2, scoring, range(200)) > 0.9
     assert score(X, patients % 2, scoring, range(200), groups=patients) < 0.7
@@ -87,4 +88,4 @@ def test_bad_folds_are_refused():
     with pytest.raises(ValueError, match="n_folds must be 2 or more"):
         bg.Conditional(n_folds=1)
     with pytest.raises(ValueError, match="groups has one value"):
-        score(np.eye(6), np.arange(6) % 2, "accuracy", groups=np.zeros(6))
+        bg.GeneSelector(1, scoring="accuracy").fit(np.eye(6), np.arange(6) % 2, np.zeros(6))

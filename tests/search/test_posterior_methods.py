@@ -67,7 +67,7 @@ def test_very_few_genes(values):
 @pytest.mark.parametrize(("sizes", "block"), list(product([range(2, 3), range(4)], [2, 500])))
 def test_the_move_leaves_the_posterior_unchanged(sizes, block):
     values = np.array([1.5, -1, 0.5, 0, 0.8])
-    training = bg.Training(check(np.tile(np.arange(4.0)[:, None], 5), [0, 0, 1, 1]))
+    training = bg.Training.of(check(np.tile(np.arange(4.0)[:, None], 5), [0, 0, 1, 1]))
     problem = bg.Problem(lambda genes: np.sin(2 * values[genes].sum()), training)
     proposal = Proposal(problem, block)
     walk = Walk(problem, sizes, proposal, np.random.default_rng(0), exact=True)

@@ -14,7 +14,7 @@ SEARCHES = ["greedy", "floating", "annealing", "exhaustive"]
 def problem_of(data, scoring):
     settings = resolve(scoring=scoring)
     training = settings.training(check(data.X, data.y))
-    return settings.problem(training, settings.model.fit(training))
+    return settings.problem(training)
 
 
 def tangled(n_genes, seed=0):

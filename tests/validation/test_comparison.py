@@ -46,7 +46,7 @@ def test_twins_are_indistinguishable_and_one_is_enough(data):
 def test_the_luckiest_of_many_guesses_is_corrected_to_chance():
     X, y = np.zeros((60, 1)), np.arange(60) % 2
     own, corrected, separated = [], [], 0
-    for seed in range(8):
+    for seed in range(30):
         guesses = {
             str(i): DummyClassifier(strategy="uniform", random_state=seed * 12 + i)
             for i in range(12)
@@ -57,7 +57,7 @@ def test_the_luckiest_of_many_guesses_is_corrected_to_chance():
         separated += len(found.indistinguishable) < 11
     assert np.mean(own) < 0.42
     assert np.mean(corrected) == pytest.approx(0.5, abs=0.05)
-    assert not separated
+    assert separated <= 3  # one split has exact 5% tests
 
 
 def test_without_probabilities_the_error_decides(data):

@@ -81,7 +81,7 @@ def test_metrics_match_scikit_learn(data):
     assert (run.metrics["estimate"] < run.metrics["high"]).all()
 
 
-@pytest.mark.parametrize("sizes", [(20, 59), (13, 13)])
+@pytest.mark.parametrize("sizes", [(20, 59), (13, 13), (13, 14), (13, 15)])
 def test_class_priors_do_not_give_away_the_held_out_label(sizes):
     """With blank genes only the priors speak, so their bias would show in full, without noise."""
     y = np.repeat([0, 1], sizes)
@@ -147,6 +147,22 @@ def test_no_patient_is_on_both_sides(cv, paired):
     X = np.column_stack([patient, y - 0.5])
     run = bg.cross_validate(make_pipeline(GroupSpy()), X, y, cv=cv, groups=patient)
     assert (run.error, run.auc) == (0, 1)
+
+
+def test_nearly_equal_classes_of_noise_are_at_chance_under_leave_one_out():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], [13, 14])
+    draws = (rng.normal(size=(27, 100)) for _ in range(25))
+    runs = [bg.cross_validate(bg.NaiveBayes(), X, y, cv="loo", n_jobs=1) for X in draws]
+    assert 0.45 < np.mean([run.balanced_error for run in runs]) < 0.55
+
+
+def test_one_given_split_has_wilsons_interval():
+    y, test = np.arange(74) % 2, np.arange(74) >= 40
+    X = np.random.default_rng(0).normal(size=(74, 3)) + 20 * y[:, None]
+    y[-1] = 0
+    run = bg.cross_validate(bg.NaiveBayes(1), X, y, cv=[(~test, test)])
+    wilson = stats.binomtest(1, 34).proportion_ci(method="wilson")
+    assert run.metrics.loc["error"].tolist() == pytest.approx([1 / 34, *wilson])
 
 
 def test_a_splitter_that_divides_a_group_is_refused(data):

@@ -28,7 +28,7 @@ def test_samples_may_have_a_multiindex():
 
 
 def test_repeated_sample_ids_are_pointed_out():
-    twice, labels = pd.concat([X, X]), np.tile(y, 2)
+    twice, labels = pd.concat([X, X + 0.1]), np.tile(y, 2)
     assert "Sample ids repeat" in bg.cross_validate(PLAIN, twice, labels).summary()
     assert "repeat" not in bg.cross_validate(PLAIN, twice, labels, groups=twice.index).summary()
 
@@ -96,8 +96,13 @@ def test_the_auc_never_mixes_what_given_folds_keep_apart():
 
 def test_labels_that_cannot_be_shuffled_are_pointed_out():
     keywords = {"cv": 3, "n_permutations": 29}
-    assert "confounded" in bg.rsn(X, y, batches=y, **keywords).summary()
-    assert "confounded" in bg.permutation_test(PLAIN, X, y, batches=y, **keywords).summary()
+    with pytest.raises(ValueError, match="wholly confounded"):
+        bg.rsn(X, y, batches=y, **keywords)
+    assert (
+        "confounded"
+        in bg.permutation_test(LogisticRegression(), X, y, batches=y, **keywords).summary()
+    )
+    assert "confounded" in bg.rsn(X, y, cv=3, n_permutations=9).summary()
     assert "confounded" not in bg.rsn(X, y, **keywords).summary()
 
 
@@ -132,7 +137,7 @@ def test_the_auc_counts_pairs_of_one_fold_and_two_groups():
     held, areas = run.out_of_fold, []
     rivals = (held.fold[:, None] == held.fold) & (groups[held.rows, None] != groups[held.rows])
     for a, b in ((0, 1), (0, 2), (1, 2)):
-        margin = held.outcome.score[:, b] - held.outcome.score[:, a]
+        margin = held.predictions.score[:, b] - held.predictions.score[:, a]
         pairs = rivals & (held.truth[:, None] == b) & (held.truth == a)
         areas.append(np.mean(np.sign(margin[:, None] - margin)[pairs] + 1) / 2)
     assert run.auc == pytest.approx(np.mean(areas))

@@ -17,7 +17,7 @@ from bayesgenes.predictors.average.sparse import PENALTIES
 from bayesgenes.predictors.average.weights import weigh
 from bayesgenes.predictors.base import Classifier, Learner
 from bayesgenes.predictors.calibration import check_priors, class_priors, out_of_fold
-from bayesgenes.training.view import Training
+from bayesgenes.training.view import New, Training
 
 
 class ModelAverage(Classifier):
@@ -44,7 +44,7 @@ class ModelAverage(Classifier):
     ----------
     model, outliers : name or object
         How a gene is distributed, and which values are dropped. Genes are ranked by the model's
-        evidence, or by the g-score if it has none.
+        evidence, or by the g-score if it has none. A model of counts has only naive members.
     priors : None, "equal", mapping or sequence
         Class probabilities where the classifier will be used. None means the training
         frequencies, with classes within one sample or group of each other counted as equal.
@@ -119,12 +119,20 @@ class AverageLearner(Learner):
     def learn(self, training: Training) -> AveragePredictor:
         sizes = member_sizes(len(training.y), training.n_genes)
         predict = partial(self._log_likelihoods, sizes)
-        held_out, y = out_of_fold(predict, training, self.seed, self.n_jobs)
-        weights, multipliers = weigh(held_out, y, class_priors(training, None))
+        held_out, log_odds, y = out_of_fold(predict, training, self.seed, self.n_jobs)
+        # The linear members know no library sizes, and would learn depth from counts.
+        used = slice(len(sizes) if self.settings.model.expects_counts else None)
+        (weights, multipliers), shares = np.zeros((2, len(held_out))), class_priors(training, None)
+        weights[used], multipliers[used] = weigh(held_out[used], y, shares, log_odds)
         members = Members(self.settings, training, sizes)
-        folded = fold_together(members, multipliers, training)
+        pool, rule, gene_weights = fold_together(members, multipliers)
         priors = class_priors(training, self.priors)
-        return AveragePredictor(*folded, members.sizes, weights, priors)
+        adjustment = members.chooser.adjustment_for(pool.density)
+        return AveragePredictor(
+            pool, rule, gene_weights, members.sizes, weights, priors, adjustment
+        )
 
-    def _log_likelihoods(self, sizes: Indices, training: Training, X_new: Floats) -> Floats:
-        return Members(self.settings, training, sizes).log_likelihoods(X_new)
+    def _log_likelihoods(
+        self, sizes: Indices, training: Training, new: New
+    ) -> tuple[Floats, Floats]:
+        return Members(self.settings, training, sizes).log_likelihoods(new)

@@ -7,14 +7,17 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Moments
+from bayesgenes.data.rows import CELLS_PER_BLOCK
 from bayesgenes.inference.settings import Settings
-from bayesgenes.models.protocol import Predictive, predictive_of
+from bayesgenes.models.protocol import Predictive
 from bayesgenes.models.variance_prior import VariancePrior
 from bayesgenes.predictors.average.discriminants import discriminants
 from bayesgenes.predictors.average.factors import Factors, learn_factors
 from bayesgenes.predictors.average.sparse import CANDIDATES, sparse_rules, winsorise
-from bayesgenes.predictors.signature import accepted_values, set_aside
-from bayesgenes.training.view import CELLS_PER_BLOCK, Training
+from bayesgenes.predictors.redundancy import credence
+from bayesgenes.predictors.signature import Chooser, set_aside
+from bayesgenes.training.adjustment import read
+from bayesgenes.training.view import New, Training
 
 KINDS = ("naive", "adjusted", "correlated", "sparse")
 
@@ -96,13 +99,13 @@ class Members:
     """
 
     def __init__(self, settings: Settings, training: Training, sizes: Indices) -> None:
-        self._fit = settings.model.fit(training)
-        problem = settings.problem(training, self._fit)
+        self.chooser = Chooser(settings, training)
+        problem, training = self.chooser.problem, self.chooser.view
         assert problem.per_gene is not None  # evidence and the g-score are both additive
         self.genes = problem.best(problem.per_gene, int(sizes[-1]))
         self.included = (np.arange(len(self.genes)) < sizes[:, None]).astype(float)
 
-        self._counts = bool(getattr(settings.model, "expects_counts", False))
+        self._counts = bool(settings.model.expects_counts)
         values = _linear_scale(training.columns(self.genes), self._counts)
         moments = Moments.of(values, training.y, training.n_classes)
         count, self._mean, ss = moments.blind()
@@ -111,13 +114,16 @@ class Members:
         scores = winsorise(values[:, first], self._mean[first], self._sd[first])
         self.slopes, self.intercepts = sparse_rules(scores, training.y, training.n_classes)
 
-        variance_prior = getattr(settings.model, "variance_prior", "learnt")
+        variance_prior = settings.model.variance_prior
         if isinstance(variance_prior, VariancePrior):  # it may have a variance for every gene
             df = variance_prior.df
             variance_prior = VariancePrior(df, variance_prior.ss(self.genes) / df)
         self._factors, adjusted = learn_factors(values, training.y, moments, variance_prior)
         self.coefficients = discriminants(adjusted, training.class_counts, sizes)
-        self._accepted = self._accepted_values(training)
+        believed = credence(self.chooser.training, training, self.genes)
+        for weights in (self.included, self.coefficients, self.slopes, self.intercepts):
+            weights *= believed[: weights.shape[-1]]
+        self._accepted = self._accepted_values()
 
     @property
     def sizes(self) -> Indices:
@@ -128,7 +134,7 @@ class Members:
     def pool(self, order: Indices) -> Pool:
         """Return the pool with its genes in the given order."""
         return Pool(
-            predictive_of(self._fit, self.genes[order]),
+            self.chooser.fit.predictive(self.genes[order]),
             self._factors.take(order),
             self._mean[order],
             self._sd[order],
@@ -136,20 +142,21 @@ class Members:
             self._counts,
         )
 
-    def log_likelihoods(self, X_new: Floats) -> Floats:
-        """Return (members, samples, classes) log likelihoods, before any temperature."""
+    def log_likelihoods(self, new: New) -> tuple[Floats, Floats]:
+        """Return (members, samples, classes) log likelihoods, and the log odds of covariates."""
+        X_new, log_odds = read(self.chooser.adjustment, new)
         pool, parts = self.pool(np.arange(len(self.genes))), []
         n_chunks = 1 + len(X_new) * self.coefficients[0].size // CELLS_PER_BLOCK
         for rows in np.array_split(np.arange(len(X_new)), n_chunks):
-            read = pool.read(X_new[rows])
+            seen = pool.read(X_new[rows])
             by_kind = (
-                _weighted_sums(read.densities, self.included[:, None]),
-                _weighted_sums(read.deviations, self.coefficients),
-                _weighted_sums(read.scores, self.slopes)
-                + _weighted_sums(read.observed, self.intercepts),
+                _weighted_sums(seen.densities, self.included[:, None]),
+                _weighted_sums(seen.deviations, self.coefficients),
+                _weighted_sums(seen.scores, self.slopes)
+                + _weighted_sums(seen.observed, self.intercepts),
             )
             parts.append(np.concatenate(by_kind))
-        return np.concatenate(parts, axis=1)
+        return np.concatenate(parts, axis=1), log_odds
 
     def combined(self, multipliers: Floats) -> Floats:
         """Return (readings, classes, genes): the one rule that is a weighted sum of the members."""
@@ -160,19 +167,18 @@ class Members:
         rule[2:, :, :CANDIDATES] = np.tensordot(sparse, [self.slopes, self.intercepts], (0, 1))
         return rule
 
-    def _accepted_values(self, training: Training) -> Floats:
+    def _accepted_values(self) -> Floats:
         factors = self._factors
         reach = np.array([-MOST_SD, MOST_SD])[:, None, None]
         limits = factors.centre + factors.scale * (factors.offsets + reach)
         limits = np.expm1(limits) if self._counts else limits
-        by_rule = accepted_values(training, self.genes)
+        by_rule = self.chooser.accepted(self.genes)
         if by_rule is None:
             return limits
         return np.stack([np.fmax(limits[0], by_rule[0]), np.fmin(limits[1], by_rule[1])])
 
 
 def _linear_scale(values: Floats, counts: bool) -> Floats:
-    # Library size then shifts every gene alike, and goes out with the first factor.
     return np.log1p(values) if counts else values
 
 

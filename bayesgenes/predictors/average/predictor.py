@@ -10,7 +10,7 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.ranking import best
 from bayesgenes.predictors.average.members import Members, Pool
 from bayesgenes.predictors.base import Predictor
-from bayesgenes.training.view import Training
+from bayesgenes.training.adjustment import Adjustment
 
 # New data must have the best genes that together carry this share of the weight.
 CHOSEN_SHARE = 0.9
@@ -36,6 +36,7 @@ class AveragePredictor(Predictor):
     member_sizes: Indices
     member_weights: Floats
     priors: Floats
+    adjustment: Adjustment | None = None
 
     @property
     def genes(self) -> Indices:
@@ -56,10 +57,9 @@ class AveragePredictor(Predictor):
         return self.pool.set_aside(X_new)
 
 
-def fold_together(
-    members: Members, multipliers: Floats, training: Training
-) -> tuple[Pool, Floats, Floats]:
+def fold_together(members: Members, multipliers: Floats) -> tuple[Pool, Floats, Floats]:
     """Return the pool, rule and gene weights of a weighted sum of members, heaviest gene first."""
+    training = members.chooser.view
     rule, place = members.combined(multipliers), np.arange(len(members.genes))
     pool, present = members.pool(place), training.class_counts > 0
     typical = np.where(training.moments.count > 0, training.moments.mean, np.nan)[present]

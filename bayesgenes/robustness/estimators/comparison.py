@@ -12,9 +12,13 @@ from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.results import name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.design.study import check
+from bayesgenes.robustness.estimators.classifiers import (
+    ESTIMATORS,
+    check_classifiers,
+    classifiers_for,
+)
 from bayesgenes.robustness.estimators.contamination import RATES, Injected, Simulated, Study
 from bayesgenes.robustness.estimators.contamination_results import ContaminationStudy
-from bayesgenes.robustness.estimators.contenders import ESTIMATORS, check_contenders, contenders
 from bayesgenes.training.view import Training
 from bayesgenes.validation.comparison import Comparison, compare
 
@@ -30,6 +34,8 @@ def compare_estimators(
     cv: Any = 10,
     repeats: int = 1,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
     study: str = "injected",
     rates: Sequence[float] = RATES,
     random_state: RandomState = 0,
@@ -59,7 +65,7 @@ def compare_estimators(
     pooled : bool
         Whether the plug-ins given by name share one scale between classes, as ``"student"`` does.
     metric : "log_loss", "brier", "error" or "balanced_error"
-    cv, repeats, groups, random_state, n_jobs
+    cv, repeats, groups, batches, covariates, random_state, n_jobs
         As in ``cross_validate``.
     study : "injected" or "simulated"
         Whether ``.study`` puts errors into X, or into simulated data with its shape and class
@@ -80,23 +86,24 @@ def compare_estimators(
     """
     if study not in ("injected", "simulated"):
         raise ValueError(f'study must be "injected" or "simulated"; got {study!r}.')
-    data, seed = check(X, y, groups), as_seed(random_state)
-    classifiers = contenders(estimators, pooled, k=k, random_state=seed)
+    data, seed = check(X, y, groups, batches, covariates), as_seed(random_state)
+    classifiers = classifiers_for(estimators, pooled, k=k, random_state=seed)
     if len(classifiers) < 2:
         raise ValueError(f"estimators must hold at least two; got {name_some(classifiers)}.")
-    check_contenders(classifiers, data)
+    check_classifiers(classifiers, data)
 
     source: Injected | Simulated
     if study == "injected":
-        source = Injected(Training(data).detached().data)
+        source = Injected(Training.of(data).detached().data)
     else:
         shape = dict(zip(("n_samples", "n_genes"), data.X.shape, strict=True))
         source = Simulated({**shape, "class_shares": np.bincount(data.y).tolist()})
     size = int(k) if isinstance(k, int | np.integer) else None
     plan = Study(source, classifiers, rates, size, seed, n_jobs)
 
-    options = {"metric": metric, "cv": cv, "repeats": repeats, "groups": groups, "n_jobs": n_jobs}
-    found = compare(classifiers, X, y, random_state=seed, **options)
+    options = {"metric": metric, "cv": cv, "repeats": repeats, "n_jobs": n_jobs}
+    design = {"groups": groups, "batches": batches, "covariates": covariates}
+    found = compare(classifiers, X, y, random_state=seed, **options, **design)
     parts = {field.name: getattr(found, field.name) for field in fields(found)}
     return EstimatorComparison(**parts, _study=Deferred(plan.run))
 

@@ -17,15 +17,20 @@ from bayesgenes._helpers.seeds import RandomState, as_seed, stream
 from bayesgenes.data import ids
 from bayesgenes.data.matrix import dense
 from bayesgenes.data.simulation import add_gross_errors, simulate
+from bayesgenes.design.splits import Splits
 from bayesgenes.design.study import Checked, check
 from bayesgenes.models.robust_estimates import MedianMAD
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
 from bayesgenes.predictors.signature import Chooser
+from bayesgenes.robustness.estimators.classifiers import (
+    ESTIMATORS,
+    check_classifiers,
+    classifiers_for,
+)
 from bayesgenes.robustness.estimators.contamination_results import MEASURES, ContaminationStudy
-from bayesgenes.robustness.estimators.contenders import ESTIMATORS, check_contenders, contenders
 from bayesgenes.scores.g_score import location_and_scale
 from bayesgenes.training.view import Training
-from bayesgenes.validation.splits import Splits
+from bayesgenes.training.views import Views
 
 RATES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
 REPEATS, FOLDS, ERROR_SCALE = 5, 5, 10.0
@@ -45,6 +50,8 @@ def contamination_study(
     pooled: bool = True,
     repeats: int = REPEATS,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> ContaminationStudy:
@@ -74,8 +81,8 @@ def contamination_study(
         How many genes are chosen. By default, as many as are informative; for X, 30.
     repeats : int
         How often the errors, the folds and any simulated data are drawn.
-    groups : one id for each sample of X, optional
-        Samples of one group stay on one side of every fold.
+    groups, batches, covariates : optional
+        The design of X, as in ``score_genes``.
     random_state : int, Generator or None
     n_jobs : int or None
         Workers; None means all cores. Only the times depend on it.
@@ -92,15 +99,15 @@ def contamination_study(
     """
     source: Injected | Simulated
     if X is None:
-        if y is not None or groups is not None:
-            raise ValueError("y and groups need X. Pass all of them, or none for simulated data.")
+        if any(part is not None for part in (y, groups, batches, covariates)):
+            raise ValueError("y and the design need X. Pass X too, or none for simulated data.")
         source = Simulated(dict(simulation or {}))
     elif simulation is not None:
         raise ValueError("Pass X to put errors into it, or simulation for made-up data; not both.")
     else:
-        source = Injected(check(X, y, groups))
+        source = Injected(check(X, y, groups, batches, covariates))
     seed = as_seed(random_state)
-    classifiers = contenders(estimators, pooled, random_state=seed)
+    classifiers = classifiers_for(estimators, pooled, random_state=seed)
     return Study(source, classifiers, rates, k, seed, n_jobs, repeats, error_scale).run()
 
 
@@ -143,9 +150,8 @@ class Injected:
         data = self.data
         rows, genes = np.argsort(ids.ranks(data.samples)), np.argsort(ids.ranks(data.genes))
         X = read_only(np.ascontiguousarray(dense(data.X)[np.ix_(rows, genes)], dtype=np.float64))
-        groups = None if data.groups is None else data.groups[rows]
-        data = Checked(X, data.y[rows], data.classes, data.genes[genes], data.samples[rows], groups)
-        count, _, ss = Training(data).moments.blind()
+        data = Checked(X, data.design.take(rows), data.genes[genes], data.samples[rows])
+        count, _, ss = Training.of(data).moments.blind()
         robust = MedianMAD().estimate(X)[1]
         return Sample(data, np.where(robust > 0, robust, np.sqrt(ss / np.maximum(count - 1, 1))))
 
@@ -190,7 +196,7 @@ class Study:
             name: clone(each).set_params(k=k, calibrate=False)
             for name, each in self.classifiers.items()
         }
-        check_contenders(plain, data)
+        check_classifiers(plain, data)
         tasks = [(name, repeat) for repeat in range(self.repeats) for name in plain]
         plan = replace(self, classifiers=plain)
         measured = run_tasks(Study._measure, plan, tasks, self.n_jobs, "contamination")
@@ -236,10 +242,10 @@ class Study:
 
 def _estimate(learner: NaiveLearner, data: Checked) -> Estimates:
     start = time.thread_time()  # this thread's own, so that other workers do not inflate it
-    chooser = Chooser(learner.settings, Training(data, learner.settings.outliers))
+    chooser = Chooser(learner.settings, Training.of(data, learner.settings.outliers))
     predictor = learner.predictor(chooser, 0, 1.0)
     seconds = time.thread_time() - start
-    location, scale = location_and_scale(chooser.fit, chooser.training.moments)
+    location, scale = location_and_scale(chooser.fit, chooser.view.moments)
     return Estimates(predictor.genes[: predictor.n_chosen], location, scale, seconds)
 
 
@@ -251,10 +257,11 @@ def _effects(location: Floats, units: Floats | float) -> Floats:
 
 def _errors(learner: NaiveLearner, spoilt: Checked, clean: Floats, seed: int) -> Floats:
     """Train on spoilt folds; return the error on their held-out samples, spoilt and unspoilt."""
-    training, missed = Training(spoilt, learner.settings.outliers), np.zeros(2)
-    for fold in Splits(FOLDS, 1, seed).folds(training):
-        predictor = learner.learn(training.without(fold.left_out))
+    folds, missed = Splits(FOLDS, 1, seed).folds(spoilt), np.zeros(2)
+    views = Views.of_folds(Training.of(spoilt, learner.settings.outliers), folds)
+    for view, fold in zip(views, folds, strict=True):
+        predictor, new = learner.learn(view), view.new(fold.test)
         for version, X in enumerate((spoilt.X, clean)):
-            predicted = predictor.log_proba(X[fold.test]).argmax(axis=1)
+            predicted = predictor.log_proba(new._replace(X=X[fold.test])).argmax(axis=1)
             missed[version] += np.count_nonzero(predicted != spoilt.y[fold.test])
     return missed / len(spoilt.y)

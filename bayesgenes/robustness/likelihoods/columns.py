@@ -8,6 +8,7 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Moments
 from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.models.variance_prior import VariancePrior
+from bayesgenes.training.regression import Regression
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,5 +51,5 @@ class Columns:
     def normal_log_evidence(self) -> Floats:
         """Return each column's log marginal likelihood under normal errors, in closed form."""
         model = Gaussian(self.effect_scale, VariancePrior(self.df, self.variance))
-        fit = model.fit_moments(self.moments(), len(self.y))
+        fit = model.of(Regression.of(self.moments(), model.prior_count))
         return fit.log_null + fit.log_bf

@@ -12,8 +12,10 @@ from bayesgenes._helpers.arviz_versions import Inference
 from bayesgenes._helpers.names import by_name, name_of
 from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
+from bayesgenes.design.study import check
 from bayesgenes.models.gaussian import Gaussian
-from bayesgenes.outliers.thompson import OutlierRule, Thompson
+from bayesgenes.outliers import rule_for
+from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.robustness.likelihoods import checks, marginal, sensitivity, tables
 from bayesgenes.robustness.likelihoods.export import to_arviz
 from bayesgenes.robustness.likelihoods.families import Likelihood, outlier_probability, resolve
@@ -41,7 +43,7 @@ class LikelihoodComparison(Result):
         and ``pareto_k`` are the worst of the fit. ``high_k`` counts the held-out scores whose
         Pareto k was too high, and ``unresolved`` those that a refit could not make precise.
     effects : DataFrame
-        By likelihood, gene and contrast: the difference from the first class in the units of X,
+        By likelihood, gene and contrast: the difference from the reference in the units of X,
         its ``sd`` and 95% interval, and its ``shift`` from the first likelihood fitted (by default
         ``normal``). ``shift_sd`` divides that by the smaller of the two posterior SDs.
     doubts : tuple of str
@@ -188,10 +190,13 @@ def compare(
     genes: Iterable[Hashable],
     *,
     groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
+    reference: Any = None,
     likelihoods: Iterable[str] | None = None,
     extra: Mapping[str, Likelihood] | None = None,
     model: str | Gaussian = "gaussian",
-    outliers: str | OutlierRule = "thompson",
+    outliers: Any = "thompson",
     draws: int = 500,
     tune: int = 300,
     chains: int = 4,
@@ -219,8 +224,9 @@ def compare(
     y : (samples,) labels of two or more classes
     genes : list of ids
         The genes to fit.
-    groups : (samples,), optional
-        Samples of one group, such as a patient, are held out together.
+    groups, batches, covariates, reference : optional
+        As in ``score_genes``. The likelihoods are fitted to values from which the design is
+        removed, as a user's model is, and a group is held out whole.
     likelihoods : list of str, optional
         Which of the five to fit; all by default.
     extra : dict, optional
@@ -260,7 +266,8 @@ def compare(
             "nothing, leave 'thompson' out of likelihoods."
         )
     seed = as_seed(random_state)
-    study = prepare(X, y, groups, genes, prior, rule, sampler, seed, len(functions))
+    data = check(X, y, groups, batches, covariates, reference)
+    study = prepare(data, genes, prior, rule_for(rule), sampler, seed, len(functions))
 
     fits = fit_all(study, functions, n_jobs)
     table = tables.ranking(study, fits)

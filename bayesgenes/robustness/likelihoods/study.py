@@ -1,5 +1,6 @@
 """What every likelihood is fitted to: the chosen genes on a common scale, and one prior."""
 
+import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +10,15 @@ import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.results import name_some
-from bayesgenes.design.study import Checked, check, check_factor
+from bayesgenes.design.outcomes import Classes
+from bayesgenes.design.study import Checked
 from bayesgenes.models.gaussian import Gaussian
-from bayesgenes.outliers.thompson import OutlierRule, Thompson
+from bayesgenes.outliers.protocol import OutlierRule
+from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.robustness.likelihoods.columns import Columns
 from bayesgenes.robustness.likelihoods.sampling import SD_PER_MAD, Sampler
+from bayesgenes.training.adjustment import for_evidence
+from bayesgenes.training.confounding import confounding
 from bayesgenes.training.view import Training
 
 # Every fit keeps the log likelihood of each point under each draw. This many take 2 GB.
@@ -75,10 +80,10 @@ class Study:
     def masks(self) -> tuple[Mask, Mask]:
         """Return the cells that the rule drops, and those it drops without each group in turn."""
         data, genes, observed = self.data, self.positions, self.columns.fitted
-        if isinstance(self.outliers, Thompson):  # which tests each gene alone
+        if self.outliers.genewise:
             data = replace(data, X=self.values, genes=self.genes)
             genes = np.arange(len(genes))
-        training = Training(data, self.outliers)
+        training = Training.of(data, self.outliers)
         by_fold = np.zeros((len(self.members), *observed.shape), bool)
         for mask, held_out in zip(by_fold, self.members, strict=True):
             mask[~held_out] = np.isnan(training.without(held_out.nonzero()[0]).columns(genes))
@@ -86,18 +91,18 @@ class Study:
 
 
 def prepare(
-    X: Any,
-    y: Any,
-    groups: Any,
+    data: Checked,
     genes: Iterable[Hashable],
     model: Gaussian,
-    outliers: OutlierRule,
+    outliers: Any,
     sampler: Sampler,
     seed: int,
     n_fits: int,
 ) -> Study:
     """Take out the chosen genes, refusing those that cannot be cross-validated."""
-    data = check(X, y, groups)
+    names = pd.Index(data.given.get("groups", data.samples.to_flat_index()), tupleize_cols=False)
+    names = names[np.argsort(data.design.ranks)]
+    data = _independent(data)
     positions = data.positions(genes)
     if not len(positions):
         raise ValueError("genes is empty; name at least one gene.")
@@ -107,14 +112,13 @@ def prepare(
             f"{len(positions):,} genes × {len(data.y):,} samples would need {size:,} log "
             f"likelihoods, and the limit is {MOST_VALUES:,}. Use fewer genes, likelihoods or draws."
         )
-    if groups is None:
-        codes, ids = np.arange(len(data.y)), data.samples.to_flat_index()
-    else:
-        codes, ids = check_factor(X, groups, data.samples, "groups")
+    units = np.arange(len(data.y)) if data.groups is None else data.groups
+    _, first, codes = np.unique(units, return_index=True, return_inverse=True)
+    ids = names[data.design.ranks[first]]
     if len(ids) == 1:
         raise ValueError("groups has only one value, so nothing is left when a group is held out.")
 
-    values = Training(data).columns(positions)
+    values = Training.of(data).columns(positions)
     _check_spread(values, codes, data.genes[positions])
     centre = np.nanmedian(values, axis=0)
     distance = np.abs(values - centre)
@@ -131,11 +135,23 @@ def prepare(
         unit,
         columns,
         codes,
-        pd.Index(ids),
+        ids,
         outliers,
         sampler,
         seed,
     )
+
+
+def _independent(data: Checked) -> Checked:
+    """Return the samples with the design removed, and the reference as the first class."""
+    merged = Training.of(data).merged()
+    for note in confounding(merged.design):
+        warnings.warn(note, stacklevel=4)
+    data = for_evidence(merged, counts=False).data
+    classes = data.design.outcome
+    order = [classes.reference, *classes.others]
+    outcome = Classes(np.argsort(order)[classes.codes], classes.labels[order])
+    return replace(data, design=replace(data.design.removed(), outcome=outcome))
 
 
 def _check_spread(values: Floats, groups: Indices, genes: pd.Index) -> None:
@@ -159,7 +175,7 @@ def _variance_prior(
             "errors are chosen by likelihoods and extra."
         )
     # Learnt without gross errors, which would otherwise reach the robust fits through their prior.
-    prior = model.fit(Training(data, Thompson())).prior
+    prior = model.fit(Training.of(data, Thompson())).prior
     return float(_rounded(np.array(prior.df))), _rounded(prior.ss(positions) / prior.df / unit**2)
 
 

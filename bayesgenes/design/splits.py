@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesgenes._helpers import folds
 from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.training.view import Training
+from bayesgenes.design import folds
+from bayesgenes.design.study import Checked
 
 # cv="halves" trains on this many pairs of complementary half-samples.
 HALVINGS = 25
@@ -21,6 +21,7 @@ _FOLD_STREAM = 2
 class Fold(NamedTuple):
     test: Indices
     left_out: Indices  # the test rows, and any others that a splitter keeps out of training
+    alone: bool = False  # whether it is one of a leave-one-out, by sample or by group
 
 
 class Splits:
@@ -47,12 +48,10 @@ class Splits:
             raise ValueError(f"repeats={repeats} needs a number of folds as cv; got {self.name}.")
         self.cv, self.repeats, self.seed = cv, repeats, seed
 
-    def describe(self, training: Training) -> str:
-        name, groups = self.name, training.groups
+    def describe(self, data: Checked) -> str:
+        name, groups = self.name, data.groups
         if isinstance(self.cv, int | np.integer):
-            name = name.format(
-                min(self.cv, len(training.y) if groups is None else groups.max() + 1)
-            )
+            name = name.format(min(self.cv, len(data.y) if groups is None else groups.max() + 1))
         return name + ("" if groups is None else ", groups kept whole")
 
     @property
@@ -60,30 +59,33 @@ class Splits:
         """Whether the folds are the user's own, which may keep apart more than ``groups`` says."""
         return not isinstance(self.cv, str | int | np.integer)
 
-    def folds(self, training: Training) -> list[Fold]:
-        y, groups, ranks = training.y, training.groups, training.sample_ranks
+    def folds(self, data: Checked) -> list[Fold]:
+        y, groups = data.y, data.groups
         if groups is not None and groups.max() == 0:
             raise ValueError(
                 "Cross-validation needs at least 2 groups, but all samples are in one."
             )
         if isinstance(self.cv, str):
-            return [Fold(rows, rows) for rows in folds.leave_one_out(groups, ranks)]
+            return [
+                Fold(rows, rows, True) for rows in folds.leave_one_out(groups, data.design.ranks)
+            ]
         if isinstance(self.cv, int | np.integer):
             streams = (stream(self.seed, _FOLD_STREAM, r) for r in range(self.repeats))
-            splits = (folds.stratified(y, groups, ranks, int(self.cv), rng) for rng in streams)
+            splits = (data.design.folds(int(self.cv), rng) for rng in streams)
             return [Fold(rows, rows) for split in splits for rows in split]
-        data = training.data
         pairs = (
             self.cv if isinstance(self.cv, list) else self.cv.split(data.X, data.classes[y], groups)
         )
-        given = [_given_fold(training, pair) for pair in pairs]
+        given = [_given_fold(data, pair) for pair in pairs]
         if not given:
             raise ValueError("cv gave no folds. A generator can be used only once.")
-        return given
+        unit = np.arange(len(y)) if groups is None else groups
+        alone = len(given) > unit.max() and not any(np.ptp(unit[f.left_out]) for f in given)
+        return [fold._replace(alone=alone) for fold in given]
 
 
-def _given_fold(training: Training, pair: Any) -> Fold:
-    everyone, samples = np.arange(len(training.y)), training.data.samples
+def _given_fold(data: Checked, pair: Any) -> Fold:
+    everyone, samples = np.arange(len(data.y)), data.samples
     try:
         train, test = pair
     except (TypeError, ValueError):
@@ -99,9 +101,9 @@ def _given_fold(training: Training, pair: Any) -> Fold:
         ) from None
     if len(np.unique(train)) < len(train) or not len(train) or not len(test):
         raise ValueError("A fold in cv has an empty side, or trains on a sample twice.")
-    unit = training.units
+    unit = everyone if data.groups is None else data.groups
     if (shared := np.isin(unit[test], unit[train])).any():
-        who = "" if training.groups is None else ", or others of their groups"
+        who = "" if data.groups is None else ", or others of their groups, or copies"
         raise ValueError(
             f"A fold in cv tests on {name_some(samples[test[shared]])} and also trains on them"
             f"{who}. Pass a number of folds, or a splitter that keeps groups whole."

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bayesgenes._helpers import folds
 from bayesgenes._helpers.logarithm import log
 from bayesgenes._helpers.ranking import best
+from bayesgenes.design import folds
 
 
 def rng(seed=0):

@@ -1,27 +1,16 @@
-"""What ``select`` and ``posterior`` share: the samples, the sizes and the prior knowledge."""
+"""What ``select`` and ``posterior`` share: the sizes allowed, and the prior knowledge."""
 
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from bayesgenes._helpers.names import name_of
-from bayesgenes.design.study import Checked
-from bayesgenes.inference.repeats import merge_repeats
 from bayesgenes.inference.settings import Settings
 from bayesgenes.scores.with_prior import WithPrior
-from bayesgenes.training.view import Training
 
 
 def is_auto(k: Any) -> bool:
     return isinstance(k, str) and k == "auto"
-
-
-def training_for(settings: Settings, data: Checked) -> Training:
-    """Return the samples to score. Evidence must not count one patient's repeated arrays again."""
-    training = settings.training(data)
-    if not getattr(settings.plain_scoring, "is_evidence", False):
-        return training
-    return merge_repeats(training, add=getattr(settings.model, "expects_counts", False))[0]
 
 
 def with_knowledge(settings: Settings, k: Any, **knowledge: Any) -> Settings:
@@ -43,10 +32,10 @@ def with_knowledge(settings: Settings, k: Any, **knowledge: Any) -> Settings:
 
 def sizes_of(k: Any, n_genes: int, settings: Settings, most_auto: int) -> range:
     """Return the set sizes that ``k`` allows, forced genes included."""
-    forced = settings.n_forced
+    forced = settings.scoring.n_forced
     if is_auto(k):
-        log_probability = getattr(settings.scoring, "log_probability", False)
-        if getattr(settings.scoring, "additive", False) and not log_probability:
+        log_probability = settings.scoring.log_probability
+        if settings.scoring.additive and not log_probability:
             raise ValueError(
                 f'k="auto" needs a score that can tell when to stop, and '
                 f"{name_of(settings.scoring)} only ranks genes. Pass a number as k."

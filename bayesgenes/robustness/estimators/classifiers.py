@@ -15,7 +15,7 @@ from bayesgenes.predictors.naive_bayes import NaiveBayes
 ESTIMATORS = ("mean-sd", "thompson", "median-mad", "trimmed", "huber", "student")
 
 
-def contenders(estimators: Any, pooled: bool, **parameters: Any) -> dict[str, NaiveBayes]:
+def classifiers_for(estimators: Any, pooled: bool, **parameters: Any) -> dict[str, NaiveBayes]:
     """Return a classifier by name. A ``NaiveBayes`` among the estimators keeps its parameters."""
     if not isinstance(estimators, Mapping):
         several = isinstance(estimators, Iterable) and not isinstance(estimators, str)
@@ -32,7 +32,7 @@ def contenders(estimators: Any, pooled: bool, **parameters: Any) -> dict[str, Na
     return {name: _classifier(each, pooled, parameters) for name, each in estimators.items()}
 
 
-def check_contenders(classifiers: Mapping[str, NaiveBayes], data: Checked) -> None:
+def check_classifiers(classifiers: Mapping[str, NaiveBayes], data: Checked) -> None:
     """Refuse bad parameters before any work is done, and warn if X is on the wrong scale."""
     for name, classifier in classifiers.items():
         try:

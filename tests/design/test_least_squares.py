@@ -5,7 +5,7 @@ from scipy import linalg, sparse, stats
 from scipy.special import logsumexp
 
 import bayesgenes as bg
-from bayesgenes.inference import blocks
+from bayesgenes.design.design import LOG_MASS, RHO
 
 PRIOR = bg.VariancePrior(3.0, 0.8)
 MODEL = bg.Gaussian(1.5, PRIOR)
@@ -50,7 +50,7 @@ def dense_log_bf(x, y, groups, batches):
     same_group, same_class = (np.equal.outer(code, code) for code in units.index.codes)
     free = np.hstack([units.iloc[:, :-1], same_group * all_paired])
     contrasts, evidence = linalg.null_space(free.T), []
-    for rho in blocks._RHO if mixed else [0]:
+    for rho in RHO if mixed else [0]:
         null = (1 - rho) * np.eye(len(units)) + rho * same_group
         shapes = [null, null + (1 - rho) * same_class * 1.5**2 / 2]
         evidence.append(
@@ -61,7 +61,7 @@ def dense_log_bf(x, y, groups, batches):
                 for s in shapes
             ]
         )
-    return np.diff(logsumexp(evidence + mixed * blocks._LOG_MASS[: len(evidence), None], axis=0))[0]
+    return np.diff(logsumexp(evidence + mixed * LOG_MASS[: len(evidence), None], axis=0))[0]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -158,17 +158,6 @@ def test_repeated_libraries_are_added():
     pd.testing.assert_frame_equal(found, bg.score_genes(X[:8] + X[8:], y, model="counts"))
 
 
-def test_other_models_say_what_they_cannot_do():
-    y, groups, batches = design("pairs in batches")
-    X = draw(y, groups, batches, 5)
-    assert (
-        "cannot use pairing"
-        in bg.score_genes(X, y, groups=groups, model="student").attrs["notes"][0]
-    )
-    with pytest.raises(ValueError, match='batches needs model="gaussian"; got student'):
-        bg.score_genes(X, y, batches=batches, model="student")
-
-
 def test_a_class_from_one_patient_is_refused():
     with pytest.raises(ValueError, match="at least 2 groups, but 'b'"):
         bg.score_genes(np.eye(6), list("aaabbb"), groups=[1, 2, 3, 4, 4, 4])
@@ -211,6 +200,6 @@ def test_pieces_of_the_matrix_give_the_same_as_the_whole(kind, prior, monkeypatc
     X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
     options = {"groups": groups, "batches": batches, "model": bg.Gaussian(variance_prior=prior)}
     whole = bg.score_genes(X, y, outliers=None, **options)
-    monkeypatch.setattr(blocks, "_CELLS_PER_CHUNK", 1)
-    monkeypatch.setattr("bayesgenes.training.view.CELLS_PER_BLOCK", 50 * len(y))
+    monkeypatch.setattr("bayesgenes.training.least_squares.CELLS_PER_CHUNK", 1)
+    monkeypatch.setattr("bayesgenes.data.rows.CELLS_PER_BLOCK", 50 * len(y))
     pd.testing.assert_frame_equal(bg.score_genes(X, y, outliers=None, **options), whole)

@@ -6,7 +6,10 @@ samples of one group always travel together.
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.arrays import Floats, Indices
+
+# Rounds in which every unit may swap its label. Each about halves what is left of the start.
+_SWEEPS = 30
 
 
 def stratified(
@@ -23,10 +26,9 @@ def stratified(
 
 def leave_one_out(groups: Indices | None, ranks: Indices) -> list[Indices]:
     """Return each sample, or each group, as a fold."""
-    order = np.argsort(ranks)
     if groups is None:
-        return list(order[:, None])
-    unit = _by_appearance(groups, order)
+        return list(np.argsort(ranks)[:, None])
+    unit = by_appearance(groups, ranks)
     return [np.flatnonzero(unit == u) for u in range(unit.max() + 1)]
 
 
@@ -36,25 +38,39 @@ def permuted(
     batches: Indices | None,
     ranks: Indices,
     rng: np.random.Generator,
+    log_chances: Floats | None = None,
 ) -> Indices:
     """Return labels shuffled in the way that the design makes exchangeable.
 
     The samples of one class in one group (repeated arrays of a tissue) always share a label. In a
     group that holds several classes (a tumour with its normal tissue) they swap labels among
     themselves, and otherwise with other groups. Either way, both must span the same batches.
+
+    With covariates, ``log_chances`` is (samples, classes), and a shuffle is drawn in proportion to
+    its probability: the conditional permutation test of Berrett, Wang, Barber and Samworth.
     """
+    unit = by_appearance(ranks if groups is None else groups * (y.max() + 1) + y, ranks)
     order = np.argsort(ranks)
-    unit = _by_appearance(ranks if groups is None else groups * (y.max() + 1) + y, order)
     first = order[np.unique(unit[order], return_index=True)[1]]
-    batch = np.zeros(len(y), np.intp) if batches is None else _by_appearance(batches, order)
+    batch = np.zeros(len(y), np.intp) if batches is None else by_appearance(batches, ranks)
     block = batch[first]
     if groups is not None:
         if batches is not None:
             block = _kinds(unit, batch)
-        group = _by_appearance(groups, order)[first]
+        group = by_appearance(groups, ranks)[first]
         block = block + (block.max() + 1) * (group + 1) * (np.bincount(group)[group] > 1)
     labels = np.empty(len(first), y.dtype)
     labels[np.argsort(block, kind="stable")] = y[first[np.lexsort((rng.random(len(first)), block))]]
+    if log_chances is not None:
+        chances = np.zeros((len(first), log_chances.shape[1]))
+        np.add.at(chances, unit, log_chances / np.bincount(unit)[unit, None])
+        for sweep in range(_SWEEPS):
+            shuffled = np.lexsort((rng.random(len(first)), block))[sweep % 2 :]
+            a, b = shuffled[:-1:2], shuffled[1::2]
+            gain = chances[a, labels[b]] + chances[b, labels[a]]
+            gain -= chances[a, labels[a]] + chances[b, labels[b]]
+            swap = (block[a] == block[b]) & (rng.logistic(size=len(a)) < gain)
+            labels[a[swap]], labels[b[swap]] = labels[b[swap]], labels[a[swap]]
     return labels[unit]
 
 
@@ -63,8 +79,9 @@ def _shuffled_units(
 ) -> tuple[Indices, Indices]:
     """Number the groups in a random order; return each sample's, and each group's class mix."""
     order = np.argsort(ranks)[rng.permutation(len(y))]
-    unit = _by_appearance(ranks if groups is None else groups, order)
-    classes = _by_appearance(y, order)
+    place = np.argsort(order)
+    unit = by_appearance(ranks if groups is None else groups, place)
+    classes = by_appearance(y, place)
     return unit, classes[order] if groups is None else _kinds(unit, classes)
 
 
@@ -75,8 +92,10 @@ def _kinds(unit: Indices, levels: Indices) -> Indices:
     return np.unique(holds, axis=0, return_inverse=True)[1].ravel()
 
 
-def _by_appearance(codes: Indices, order: Indices) -> Indices:
-    """Renumber codes by where each first appears in ``order``."""
-    first = np.full(codes.max() + 1, len(order))
-    first[codes[order[::-1]]] = np.arange(len(order))[::-1]
+def by_appearance(codes: Indices, ranks: Indices) -> Indices:
+    """Renumber codes 0, 1, ... by the least rank of their samples."""
+    if codes.max() > 4 * len(codes):
+        codes = np.unique(codes, return_inverse=True)[1]
+    first = np.full(codes.max() + 1, ranks.max() + 1)
+    np.minimum.at(first, codes, ranks)
     return np.argsort(np.argsort(first))[codes]

@@ -1,0 +1,89 @@
+"""Outliers, judged against what the design expects.
+
+On the values themselves, a small shifted batch would be dropped whole, and large batch or patient
+effects would hide real errors. So a rule is shown residuals, from a fit that is blind to class.
+"""
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.moments import Cells
+from bayesgenes.outliers.esd import ONE_IN
+from bayesgenes.outliers.protocol import Block, OutlierRule
+from bayesgenes.training.least_squares import LeastSquares
+
+# An error drags the residuals of its batch along, by at most half its own if the batch has three
+# samples. So only flagged values above this share of the worst leave the fit in one round.
+_WORST = 0.6
+_MOST_ROUNDS = 8
+# A flagged value marks its class if the class leaves under this share of its residual. An error
+# in a class of two leaves half.
+_EXPLAINED = 0.4
+
+
+def flag_residuals(rule: OutlierRule, model: LeastSquares, X: Floats, genes: Indices) -> Cells:
+    """Return the cells that the rule flags, with their Studentised residuals as values."""
+    floored, y, found = at_floor(X), model.design.outcome.codes, list[Cells]()
+    X = np.where(floored, np.nan, X) if floored.any() else X
+    active, out, residuals = np.arange(X.shape[1]), np.zeros(X.shape, bool), np.empty(X.shape)
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        fitted = model.fit(np.where(out, np.nan, X) if found else X, genes[active], blind=True)
+        _studentise(X, fitted, out, model.studentising[:, 0], residuals)
+        cells = rule.flag(Block.of(residuals, y, model.n_classes))
+        size, worst = np.abs(cells.values) * ~out[cells.rows, cells.genes], np.zeros(len(active))
+        np.maximum.at(worst, cells.genes, size)
+        leaving, again = size > _WORST * worst[cells.genes], (worst > 0) & (rounds_left > 0)
+        again |= again.any() and not rule.genewise
+        out[cells.rows[leaving], cells.genes[leaving]] = True
+        found.append(cells._replace(genes=active[cells.genes]).where(~again[cells.genes]))
+        if not len(active := active[again]):
+            break
+        X, out, residuals = (np.compress(again, part, axis=1) for part in (X, out, residuals))
+    return Cells.merge(found)
+
+
+def marks_a_class(flagged: Cells, model: LeastSquares, X: Floats, genes: Indices) -> Mask:
+    """Return which flagged residuals the classes explain, in genes that have several.
+
+    A class that is rare in its batch, or at its age, stands out there in just its markers.
+    """
+    several = np.flatnonzero(np.bincount(flagged.genes) > 1)
+    judged, spared = np.isin(flagged.genes, several), np.zeros(len(flagged.genes), bool)
+    if len(several):
+        rows, columns, blind = flagged.where(judged)
+        fitted = model.fit(X[:, several], genes[several])
+        left = X[rows, columns] - fitted[rows, np.searchsorted(several, columns)]
+        spared[judged] = np.abs(left / blind) * model.studentising[rows, 0] < _EXPLAINED
+    return spared
+
+
+@compiled
+def at_floor(X: Floats) -> Mask:
+    """Return the cells tied at a gene's least or greatest value, if they are over a fifth of it."""
+    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
+    seen, at_low, at_high = np.zeros(len(low)), np.zeros(len(low)), np.zeros(len(low))
+    for i in range(len(X)):
+        for g in range(len(low)):
+            x = X[i, g]
+            at_low[g] = 1.0 if x < low[g] else at_low[g] + (x == low[g])
+            at_high[g] = 1.0 if x > high[g] else at_high[g] + (x == high[g])
+            low[g], high[g] = x if x < low[g] else low[g], x if x > high[g] else high[g]
+            seen[g] += x == x
+    tied = np.zeros(X.shape, np.bool_)
+    for g in range(len(low)):
+        most = max(seen[g] // ONE_IN, 1)
+        for i in range(len(X) if max(at_low[g], at_high[g]) > most else 0):
+            x = X[i, g]
+            tied[i, g] = (x == low[g] and at_low[g] > most) or (x == high[g] and at_high[g] > most)
+    return tied
+
+
+@compiled
+def _studentise(X: Floats, fitted: Floats, out: Mask, factor: Floats, residuals: Floats) -> None:
+    """A value that is fitted exactly says nothing. A pair that has left keeps its residuals."""
+    for i in range(len(X)):
+        inside, outside = factor[i], 1 / factor[i]
+        for g in range(X.shape[1]):
+            residual = (X[i, g] - fitted[i, g]) * (outside if out[i, g] else inside)
+            unknown = residuals[i, g] if out[i, g] else np.nan
+            residuals[i, g] = residual if abs(residual) > 1e-12 * abs(X[i, g]) else unknown

@@ -1,0 +1,149 @@
+"""The sums of products of a linear model, for many genes at once, and their elimination.
+
+Every array ends with the axes (ρ, view, gene). An axis along which nothing differs has length 1:
+genes without gaps share their ``ZtZ``, which is then eliminated once for all of them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesgenes._helpers.arrays import Floats, compiled
+
+# Columns are of order 1, so a pivot below this share of a gene's total weight is a rounded zero.
+NO_INFORMATION = 1e-10
+
+
+class Sums(NamedTuple):
+    """Z'WZ, Z'Wx and x'Wx, for the columns Z that have not yet been eliminated.
+
+    ``n`` is the degrees of freedom left, ``log_det`` the log determinant of what was eliminated,
+    and ``zero`` the largest pivot that counts as 0.
+    """
+
+    n: Floats
+    ZtZ: Floats
+    Ztx: Floats
+    xtx: Floats
+    log_det: Floats
+    zero: Floats
+
+    def eliminate(self, k: int | None = None) -> "Sums":
+        """Integrate out the first k coefficients, or all, under a flat prior."""
+        k = len(self.ZtZ) if k is None else k
+        ZtZ, Ztx, inverse = self._triangular(k)
+        explained = np.einsum("j...,j...,j...->...", inverse, Ztx[:k], Ztx[:k])
+        log_det = self.log_det - np.log(np.where(inverse > 0, inverse, 1.0)).sum(axis=0)
+        n = self.n - np.count_nonzero(inverse, axis=0)
+        return Sums(n, ZtZ[k:, k:], Ztx[k:], self.xtx - explained, log_det, self.zero)
+
+    def with_prior(self, precisions: Floats) -> "Sums":
+        """Give each coefficient a normal prior about 0, or leave it flat where that is 0."""
+        proper = precisions[precisions > 0]
+        return self._replace(
+            n=self.n + len(proper),
+            ZtZ=self.ZtZ + np.diag(precisions)[..., None, None, None],
+            log_det=self.log_det - np.log(proper).sum(),
+        )
+
+    def coefficients(self) -> Floats:
+        """Solve the normal equations. A column that adds nothing to the earlier ones gets 0."""
+        ZtZ, beta, inverse = self._triangular(len(self.ZtZ))
+        for j in reversed(range(len(beta))):
+            beta[j] *= inverse[j]
+            beta[:j] -= ZtZ[:j, j] * beta[j]
+        return beta
+
+    def _triangular(self, k: int) -> tuple[Floats, Floats, Floats]:
+        """Return the equations after k steps of Gaussian elimination, and the inverse pivots."""
+        p, shape = len(self.ZtZ), self.ZtZ.shape[2:]
+        ZtZ, Ztx, inverse = self.ZtZ.copy(), self.Ztx.copy(), np.empty((k, *shape))
+        zero = np.broadcast_to(self.zero, shape).flatten()
+        _factorise(ZtZ.reshape(p, p, len(zero)), zero, inverse.reshape(k, len(zero)))
+        for j in range(k):
+            Ztx[j + 1 :] -= ZtZ[j, j + 1 :] * inverse[j] * Ztx[j]
+        return ZtZ, Ztx, inverse
+
+
+class Linear(NamedTuple):
+    """A design matrix of shape (samples, columns, views, genes), and the groups of its samples."""
+
+    Z: Floats
+    pairs: sparse.csr_array | None
+
+    def sums(self, X: Floats, W: Floats | None, precision: Floats) -> Sums:
+        """Add up (samples, genes) values with weights W, or 1, less the effects of their groups.
+
+        Those effects have a normal prior of this ``precision``, or a flat one if it is 0. Its
+        shape is (ρ, 1) or (1, genes). With several values of ρ, weights must be 0 or 1.
+        """
+        WX, W = (X, np.ones((len(X), 1))) if W is None else (W * X, W)
+        ZtZ, Ztx, xtx = _products(self.Z, X, W, WX)
+        n, log_det = np.count_nonzero(W, axis=0), np.zeros((1, 1))
+        if self.pairs is not None:
+            m, x = self.pairs @ W, self.pairs @ WX
+            WZ = self.Z * W[:, None, None]
+            z = (self.pairs @ WZ.reshape(len(X), -1)).reshape(len(m), *WZ.shape[1:])
+            # A group of total weight m takes the product of its sums, over m + precision.
+            if len(precision) > 1:
+                sizes = np.arange(1, m.max() + 1)[:, None]
+                kinds, shares = [1.0 * (m == size) for size in sizes], 1 / (sizes.T + precision)
+                log_det = np.log1p(sizes.T / precision) @ (m == sizes[..., None]).sum(axis=1)
+            else:
+                total = np.where(m > 0, m + precision, 1.0)
+                kinds, shares = [1 / total], np.ones((1, 1))
+                relative = total / np.where((m > 0) & (precision > 0), precision, 1.0)
+                log_det = np.log(relative).sum(axis=0, keepdims=True)
+                n = n - np.count_nonzero(m, axis=0) * (precision[0] == 0)
+            by_kind = [(ZtZ, Ztx, xtx), *(_products(z, x, weight, weight * x) for weight in kinds)]
+            mix = np.hstack([np.ones((len(shares), 1)), -shares])
+            ZtZ, Ztx, xtx = (_mixed(mix, parts) for parts in zip(*by_kind, strict=True))
+        return Sums(n, ZtZ, Ztx, xtx, log_det[:, None], NO_INFORMATION * W.sum(axis=0))
+
+    def fitted(self, X: Floats, W: Floats | None, precision: Floats, beta: Floats) -> Floats:
+        """Return Zβ plus the group effects, for one view and one ρ. β is (columns, genes)."""
+        Z = self.Z[:, :, 0]
+        fitted = Z[..., 0] @ beta if Z.shape[-1] == 1 else np.einsum("iag,ag->ig", Z, beta)
+        if self.pairs is not None:
+            W = np.ones((len(X), 1)) if W is None else W
+            total = self.pairs @ W + precision
+            fitted += self.pairs.T @ (self.pairs @ (W * (X - fitted)) / np.where(total, total, 1))
+        return fitted
+
+
+def _mixed(mix: Floats, parts: tuple[Floats, ...]) -> Floats:
+    """Add up arrays whose axis for ρ has length 1, with the (ρ, parts) weights."""
+    stacked = np.concatenate(np.broadcast_arrays(*parts), axis=-3)
+    *leading, _, n_views, n_genes = stacked.shape
+    mixed = mix @ stacked.reshape(*leading, len(parts), n_views * n_genes)
+    return mixed.reshape(*leading, len(mix), n_views, n_genes)
+
+
+def _products(Z: Floats, X: Floats, W: Floats, WX: Floats) -> tuple[Floats, Floats, Floats]:
+    if Z.shape[-1] > 1:
+        ZtZ = np.einsum("iavg,ibvg->abvg", Z * W[:, None, None], Z)
+        Ztx = np.einsum("iavg,ig->avg", Z, WX)
+    else:
+        Z, present = Z[..., 0], np.abs(Z[..., 0]).sum(axis=2)
+        a, b = np.nonzero(np.triu(present.T @ present))  # two batches share no sample
+        ZtZ = np.zeros((Z.shape[1], *Z.shape[1:], W.shape[1]))
+        ZtZ[a, b] = ZtZ[b, a] = np.tensordot(Z[:, a] * Z[:, b], W, (0, 0))
+        Ztx = np.tensordot(Z, WX, (0, 0))
+    return ZtZ[:, :, None], Ztx[:, None], np.einsum("ig,ig->g", WX, X)[None, None]
+
+
+@compiled
+def _factorise(ZtZ: Floats, zero: Floats, inverse: Floats) -> None:
+    for j in range(len(inverse)):
+        for g in range(len(zero)):
+            inverse[j, g] = 1 / ZtZ[j, j, g] if ZtZ[j, j, g] > zero[g] else 0.0
+        for a in range(j + 1, len(ZtZ)):
+            for b in range(a, len(ZtZ)):
+                left, right, target, scale = ZtZ[j, a], ZtZ[j, b], ZtZ[a, b], inverse[j]
+                for g in range(len(zero)):
+                    target[g] -= left[g] * right[g] * scale[g]
+    for a in range(len(inverse), len(ZtZ)):
+        for b in range(a + 1, len(ZtZ)):
+            for g in range(len(zero)):
+                ZtZ[b, a, g] = ZtZ[a, b, g]

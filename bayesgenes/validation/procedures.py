@@ -1,0 +1,129 @@
+"""A classifier, ours or anyone's, as something that learns on a fold and predicts its test rows."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.results import name_some
+from bayesgenes.data.dataset import as_frame
+from bayesgenes.data.matrix import check_matrix
+from bayesgenes.data.transforms import Transform
+from bayesgenes.design.splits import Fold
+from bayesgenes.predictors.base import Classifier, Learner
+from bayesgenes.training.view import New, Training
+from bayesgenes.training.views import Views
+from bayesgenes.validation.foreign import Foreign
+from bayesgenes.validation.predictions import OutOfFold, Predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure:
+    """``predict(fold, test)`` learns from a fold of ``training``, and predicts those rows."""
+
+    training: Training
+    description: str
+    predict: Callable[[Training, Indices], Predictions]
+
+    def run(
+        self, folds: Sequence[Fold], n_jobs: int | None, training: Training | None = None
+    ) -> OutOfFold:
+        """Predict every fold of the bound data, or of a relabelled view of it."""
+        views, tests = Views.of_folds(training or self.training, folds), [f.test for f in folds]
+        try:
+            by_fold = views.map(partial(_on_fold, self.predict, tests), n_jobs, "folds")
+        except ValueError as error:
+            if shortage := _shortage(views):
+                error.add_note(shortage)
+            raise
+        return OutOfFold.join(tests, by_fold, views.training.data)
+
+
+def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Procedure:
+    """Bind a classifier to the samples. ``named`` says whether X had named columns."""
+    transforms, ours = own_parts(classifier)
+    if ours is not None:
+        learner = ours.learner(whole.data)
+        return of_learner(ours, learner, transforms, whole, partial(_log_proba, learner))
+    foreign = Foreign(classifier, seed)
+    if "covariates" in whole.data.given and not foreign.takes("covariates"):
+        warnings.warn(
+            f"{foreign.description} takes no covariates, so it learns from the genes as they are. "
+            "Put bg.GeneSelector in front of it to choose its genes with them.",
+            stacklevel=3,
+        )
+    return Procedure(whole, foreign.description, partial(_foreign, foreign, named))
+
+
+def own_parts(classifier: Any) -> tuple[list[Transform], Classifier | None]:
+    """Split our classifier from our transforms before it; None if any part is someone else's."""
+    steps = classifier.steps if type(classifier) is Pipeline else [(None, classifier)]
+    *transforms, last = (step for _, step in steps)
+    # A subclass may have changed fit or predict, and then its learner is not the whole story.
+    methods = ("fit", "predict", "predict_proba", "predict_log_proba")
+    is_ours = all(getattr(type(last), m, None) is getattr(Classifier, m) for m in methods)
+    if is_ours and all(isinstance(step, Transform) for step in transforms):
+        return transforms, last
+    return [], None
+
+
+def of_learner(
+    classifier: Classifier,
+    learner: Learner,
+    transforms: list[Transform],
+    whole: Training,
+    log_proba: Callable[[Training, New], Floats],
+) -> Procedure:
+    """Bind one of our learners, behind transforms that each fold learns afresh."""
+    settings = learner.settings
+    training = settings.training(whole.data, whole, raw=bool(transforms))
+    description = f"{type(classifier).__name__} ({settings})"
+    description += "".join(f" after {transform!r}" for transform in reversed(transforms))
+    return Procedure(training, description, partial(_own, transforms, log_proba))
+
+
+def _on_fold(predict: Any, tests: list[Indices], fold: Training, index: int) -> Predictions:
+    return predict(fold, tests[index])
+
+
+def _log_proba(learner: Learner, fold: Training, new: New) -> Floats:
+    return learner.learn(fold).log_proba(new)
+
+
+def _own(transforms: list[Transform], log_proba: Any, fold: Training, test: Indices) -> Predictions:
+    for transform in transforms:  # which treats each sample alone, so all can go through at once
+        values = clone(transform).learnt_from(fold.data.X, fold.data.genes, fold.rows, fold.y)
+        fold = fold.with_values(check_matrix(values)[0])
+    return Predictions.of(log_proba(fold, fold.new(test)))
+
+
+def _foreign(foreign: Foreign, named: bool, fold: Training, test: Indices) -> Predictions:
+    data, parts = fold.data, []
+    for rows in (fold.rows, test):
+        X, design = data.X[rows], {name: given.iloc[rows] for name, given in data.given.items()}
+        design |= {} if data.groups is None else {"groups": data.groups[rows]}
+        parts.append((as_frame(X, data.samples[rows], data.genes) if named else X, design))
+    (X_train, known), (X_test, new) = parts
+    labels = data.classes[fold.y]
+    return Predictions(*foreign.predict(X_train, labels, X_test, data.classes, known, new))
+
+
+def _shortage(folds: Views) -> str | None:
+    """Say what a fold lacks, since an error about its samples would read as one about them all."""
+    for fold in folds:
+        if fold.groups is not None and not np.ptp(fold.groups):
+            return (
+                "A fold of the cross-validation trains on one group, so nothing can be tuned in "
+                "it. Use NaiveBayes with a fixed k and calibrate=False, or smaller groups."
+            )
+        if len(scarce := fold.data.classes[fold.class_counts < 2]):
+            return (
+                f"A fold of the cross-validation trains on under 2 samples of {name_some(scarce)}."
+            )
+    return None
