@@ -28,6 +28,7 @@ nav:
   - Your own data:
       - files.md
       - transforms.md
+      - designs.md
       - command-line.md
       - results.md
   - Genes:
