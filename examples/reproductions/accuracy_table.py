@@ -16,7 +16,7 @@ REPORTED = {
 
 def accuracy(X, y, patients, seed, runs):
     """Return the ten-fold accuracy in per cent, by sample and method. The seed fixes the folds."""
-    folds = {"cv": 10, "groups": patients, "random_state": seed}
+    folds = {"cv": studies.ten_folds(y, patients, [seed]), "random_state": seed}
     options = {"outliers": None, "repeats": runs, "n_permutations": 0, **folds}
     all_genes = bg.NaiveBayes(X.shape[1], outliers=None, calibrate=False)
     results = {

@@ -17,6 +17,7 @@ def run(reproduce, name):
     arguments.out.mkdir(parents=True, exist_ok=True)
 
     warnings.filterwarnings("ignore", "Over a quarter")  # a few arrays of these studies are bad
+    warnings.filterwarnings("ignore", "X looks like raw")  # one set is also run without logarithms
     with plt.rc_context({"figure.constrained_layout.use": True, "legend.fontsize": "small"}):
         table, figure = reproduce(arguments.folder, arguments.quick)
         figure.savefig(arguments.out / f"{name}.png", dpi=80)

@@ -13,7 +13,8 @@ REPORTED = (0.5, 0.34, 0.33, 0.27, 0.26, 0.25, 0.25, 0.24, 0.23, 0.2)
 def reproduce(folder, quick):
     """Run RSN(5) on the prostate set with exact, converged and short searches."""
     X, y, patients = studies.load(folder, "lapointe")
-    options = {"k": 5, "repeats": 2 if quick else 10, "outliers": None, "groups": patients}
+    folds = studies.ten_folds(y, patients)
+    options = {"k": 5, "repeats": 2 if quick else 10, "outliers": None, "cv": folds}
     found = {
         "exact": bg.rsn(X, y, search="top-k", n_permutations=99 if quick else 999, **options),
         "converged": bg.rsn(X, y, search="annealing", n_permutations=0, **options),

@@ -13,7 +13,8 @@ CLASSIFIER = bg.NaiveBayes(outliers=None, calibrate=False)  # the classifier ins
 def misses(X, y, patients=None, repeats=1):
     """Return the ten-fold error in per cent, by sample and k. The last column uses all genes."""
     sizes = [k for k in SIZES if k < X.shape[1]] + [X.shape[1]]
-    curve = bg.error_curve(CLASSIFIER, X, y, k=sizes, groups=patients, repeats=repeats)
+    folds = 10 if patients is None else studies.ten_folds(y, patients, range(repeats))
+    curve = bg.error_curve(CLASSIFIER, X, y, k=sizes, cv=folds)
     return pd.DataFrame(100 * paired.misses(curve).T, patients, sizes)
 
 

@@ -3,7 +3,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import LeaveOneGroupOut
 
 import bayesgenes as bg
 from examples.reproductions import command, paired, studies
@@ -16,8 +15,8 @@ NEIGHBOURS = 5  # the talk gives no number; this is scikit-learn's default
 def naive_bayes_misses(X, y, patients, most, outliers):
     """Return (k, samples): the leave-one-out misses of the talk's classifier on 1 to most genes."""
     classifier = bg.NaiveBayes(model="mean-sd", outliers=outliers, calibrate=False)
-    sizes = range(1, most + 1)
-    return paired.misses(bg.error_curve(classifier, X, y, k=sizes, cv="loo", groups=patients))
+    sizes, folds = range(1, most + 1), studies.leave_one_out(y, patients)
+    return paired.misses(bg.error_curve(classifier, X, y, k=sizes, cv=folds))
 
 
 def neighbour_misses(X, y, patients, most):
@@ -29,8 +28,8 @@ def neighbour_misses(X, y, patients, most):
     selector = bg.GeneSelector(most, model="mean-sd", outliers=None)
     second = pd.factorize(y)[0] == 1
     wrong = np.empty((most, len(y)))
-    for train, test in LeaveOneGroupOut().split(X, y, patients):
-        chosen = X[selector.fit(X.iloc[train], y.iloc[train], np.asarray(patients)[train]).genes_]
+    for train, test in studies.leave_one_out(y, patients):
+        chosen = X[selector.fit(X.iloc[train], y.iloc[train]).genes_]
         values = chosen.fillna(chosen.iloc[train].mean()).to_numpy()
         for sample in test:
             distances = np.cumsum((values[train] - values[sample]) ** 2, axis=1)

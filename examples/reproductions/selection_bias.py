@@ -17,7 +17,7 @@ def reproduce(folder, quick):
     tables = {}
     for name, ax in zip(SETS, axes, strict=True):
         X, y, patients = studies.load(folder, name)
-        options = {"k": sizes, "cv": "loo", "groups": patients}
+        options = {"k": sizes, "cv": studies.leave_one_out(y, patients)}
         curves = {
             "unbiased": bg.error_curve(PLAIN, X, y, **options),
             "biased": bg.leaky_error_curve(PLAIN, X, y, **options),

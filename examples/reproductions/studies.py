@@ -1,5 +1,6 @@
 """The samples of each public study that the reproductions use."""
 
+from sklearn.model_selection import LeaveOneGroupOut, StratifiedGroupKFold
 from sklearn.utils import resample
 
 from examples.benchmarks.panel import PANEL, read
@@ -15,6 +16,17 @@ def load(folder, name):
     X = X.loc[sheet.index]
     X = X.loc[:, (X.count() > len(X) / 2) & (X.max() > X.min())]
     return X, sheet["class"], sheet.get("patient", sheet.index.to_series())
+
+
+def leave_one_out(y, patients):
+    """Return folds of one patient each. The talks do not compare pairs, as ``groups`` would."""
+    return list(LeaveOneGroupOut().split(y, y, patients))
+
+
+def ten_folds(y, patients, seeds=(0,)):
+    """Return stratified folds that keep patients whole, drawn once for each seed."""
+    splitters = (StratifiedGroupKFold(10, shuffle=True, random_state=seed) for seed in seeds)
+    return [fold for splitter in splitters for fold in splitter.split(y, y, patients)]
 
 
 def subset(X, y, patients, seed):
