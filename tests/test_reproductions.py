@@ -137,7 +137,8 @@ def test_accumulated_distances_agree_with_scikit_learn():
     wrong = example("outlier_detection").neighbour_misses(data.X, data.y, patients, 8)
     selector = bg.GeneSelector(model="mean-sd", outliers=None)
     pipeline = make_pipeline(selector, SimpleImputer(), KNeighborsClassifier(5))
-    curve = bg.error_curve(pipeline, data.X, data.y, k=[1, 8], cv="loo", groups=patients, n_jobs=1)
+    folds = example("studies").leave_one_out(data.y, patients)
+    curve = bg.error_curve(pipeline, data.X, data.y, k=[1, 8], cv=folds, n_jobs=1)
     assert wrong.any()
     assert np.array_equal(wrong[[0, 7]], example("paired").misses(curve))
 

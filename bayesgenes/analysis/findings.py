@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesgenes.analysis.parts import Parts
 from bayesgenes.analysis.significance import LEVEL
+from bayesgenes.design.covariates import Terms
 
 MOST_NAMED = 5
 
@@ -35,7 +36,10 @@ def study(found: Parts) -> str:
     for nouns, column in ((("group", "groups"), data.groups), (("batch", "batches"), data.batches)):
         if column is not None:
             parts.append(_count(len(set(column)), *nouns))
-    allowing = "" if data.covariates is None else f" Allowing for {_list(data.covariates)}."
+    terms = Terms.of(None, None if data.covariates is None else data.covariates.rename(columns=str))
+    kinds = [f"{len(levels)} levels" if levels else "a slope" for levels in terms.levels]
+    named = [f"{name} ({kind})" for name, kind in zip(terms.names, kinds, strict=True)]
+    allowing = f" Allowing for {_list(named)}." if named else ""
     return f"{', '.join(parts)} and {_count(len(found.genes), 'gene', 'genes')}.{allowing}"
 
 

@@ -20,7 +20,8 @@ from bayesgenes.design.study import Checked
 
 # A gene that spells out the classes is let through if luck would give one this often.
 LUCK = 0.01
-# Copies are this near, as a share of the distance within which a quarter of the samples lie.
+# Copies are this near, as a share of the distance within which a quarter of the samples lie,
+# or their whole class if that is less.
 NEAR = 0.08
 # Distances are measured on about this many genes. On under the fewest, samples are near by chance.
 GENES_COMPARED, FEWEST_GENES = 1000, 20
@@ -95,8 +96,11 @@ def _near_copies(data: Checked) -> np.ndarray:
     scores = np.nan_to_num((X[rows] - np.nanmean(X, axis=0)) / sd)
     quarter = max(len(rows) // 4, 3)
 
-    def near(distances: Floats, _start: int) -> Matrix:
-        usual = np.partition(distances, quarter, axis=1)[:, [quarter]]
+    def near(distances: Floats, start: int) -> Matrix:
+        # A class whose samples are all alike is tight, and not one sample many times.
+        own = data.y[rows[start : start + len(distances)], None] == data.y[rows]
+        width = (distances * own).max(axis=1, keepdims=True)
+        usual = np.minimum(np.partition(distances, quarter, axis=1)[:, [quarter]], width)
         return sparse.csr_array(distances < NEAR * usual)
 
     chunks = pairwise_distances_chunked(scores, reduce_func=near, working_memory=64)

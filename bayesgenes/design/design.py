@@ -110,9 +110,11 @@ class Design:
     @cached_property
     def scale(self) -> tuple[Floats, Floats]:
         """The centre and unit of each column of ``sheet``. Indicators are left as they are."""
-        varies = self.terms.is_number & (np.ptp(self.sheet, axis=0) > 0)
+        varies = self.terms.is_number & ((span := np.ptp(self.sheet, axis=0)) > 0)
         centre = np.where(self.terms.is_number, self.sheet.mean(axis=0), 0.0)
-        return centre, np.where(varies, self.sheet.std(axis=0), 1.0)
+        return centre, np.where(
+            varies, span * (self.sheet / np.where(varies, span, 1)).std(axis=0), 1
+        )
 
     def columns(self, sheet: Floats | None = None) -> Floats:
         """Return Z for these samples, or for other rows of a sheet: 1, then the scaled columns."""

@@ -1,7 +1,8 @@
 """A matrix with its design, checked once."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import sparse
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.moments import Cells
 from bayesgenes.data import ids
-from bayesgenes.data.matrix import Matrix, check_matrix, per_sample
+from bayesgenes.data.matrix import Matrix, check_matrix, per_sample, sample_ids
 from bayesgenes.design.copies import with_copies
 from bayesgenes.design.covariates import Terms, check_sheet
 from bayesgenes.design.design import Design
@@ -68,6 +69,8 @@ def check(
 ) -> Checked:
     """Check a matrix with its labels and design. The caller's data is never changed."""
     values, genes, samples = check_matrix(X)
+    if sample_ids(X) is None:
+        _refuse_other_orders(y=y, groups=groups, batches=batches, covariates=covariates)
     outcome = check_classes(X, y, samples, reference)
     batches, covariates = check_sheet(X, samples, batches, covariates)
     codes = None
@@ -83,3 +86,16 @@ def check(
     named = {"groups": groups, "batches": batches, "covariates": covariates}
     given = {keyword: value for keyword, value in named.items() if value is not None}
     return Checked(values, design, genes, samples, borrowed, given)
+
+
+def _refuse_other_orders(**columns: Any) -> None:
+    """Without ids in X, all goes by position. Columns that list their ids differently cannot."""
+    if isinstance(covariates := columns["covariates"], Mapping):
+        columns |= {f"covariates[{name!r}]": column for name, column in covariates.items()}
+    indexed = {k: v.index for k, v in columns.items() if isinstance(v, pd.Series | pd.DataFrame)}
+    for (first, ours), (second, theirs) in combinations(indexed.items(), 2):
+        if not ours.equals(theirs) and set(ours) == set(theirs):
+            raise ValueError(
+                f"{first} and {second} have the same sample ids in different orders, and X has no "
+                "ids to say which is its own. Put both in the order of X's rows."
+            )

@@ -19,6 +19,8 @@ from bayesgenes.io.table import as_text, find_name
 
 # What is missing among names. A treatment may be "None", and a genotype "null".
 NO_NAME = MISSING - {"None", "null", "NULL"}
+# A covariate that counts up to more than this is a number.
+MOST_CODES = 12
 
 
 def as_list(values: Any) -> list[str]:
@@ -149,6 +151,15 @@ def covariate(
             f"{counted(list(column.index[column.isin(words)]), 'sample')}. Correct that, or list "
             "it in missing= if it stands for no value. Categories must all be words."
         )
+
+    # Sites and stages are often numbered, and levels allow for whatever a slope would.
+    codes = {str(code) for code in range("0" not in filled, len(filled) + ("0" not in filled))}
+    if filled == codes and 2 < len(codes) <= min(len(column) // 4, MOST_CODES):
+        contents.notes.append(
+            f"The covariate {column.name!r} numbers {len(codes)} levels, each with its own mean. "
+            "For a slope, write it with decimals, as in 1.0."
+        )
+        return column.where(column.isin(filled)).astype("category")
 
     def numbers(dialect: Dialect) -> pd.Series:
         values = parse("\n".join(column), dialect, lambda i: f"{name!r} of {column.index[i]!r}")

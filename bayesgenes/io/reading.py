@@ -70,6 +70,7 @@ def read(
         group, such as a patient, are never split between folds.
     covariates : str or list of str, optional
         Further such columns, such as age and sex: numbers if all their cells are, or else text.
+        A few codes that count from 0 or 1 are categories.
     classes : list of str, optional
         Keep only these classes (after ``merge``). NA is a missing label unless it is listed here.
     merge : dict, optional
@@ -189,7 +190,7 @@ def read(
         _with_numbers(about, taken),
         _with_numbers(genes, ["id"]),
         tuple(contents.notes),
-        pd.DataFrame({c.name: c.to_numpy() for c in columns}, ids) if columns else None,
+        pd.DataFrame({c.name: c.values for c in columns}, ids) if columns else None,
     )
 
 

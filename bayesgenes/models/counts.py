@@ -14,12 +14,12 @@ from bayesgenes._helpers.results import name_some
 from bayesgenes.data.library_sizes import FEWEST_GENES, POOL, library_sizes, reference_of
 from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.models.count_caps import cap_counts
-from bayesgenes.models.counts_design import VAGUE, NegativeBinomials
+from bayesgenes.models.counts_design import CountsDesignFit, NegativeBinomials
 from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
 from bayesgenes.models.dispersion_prior import DispersionPrior
-from bayesgenes.models.laplace import DesignFit
 from bayesgenes.models.protocol import Fit, Model, Predictive
 from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.least_squares import LeastSquares
 from bayesgenes.training.view import Training
 
 # The dispersion prior has four parameters, and is learnt from this many genes.
@@ -129,46 +129,39 @@ class Counts(Model):
 
     def _fit_design(
         self, training: Training, sizes: Floats, kappa: float, mean: Floats, sample: Indices
-    ) -> "CountsDesignFit":
+    ) -> CountsDesignFit:
         model, prior = training.least_squares(), DispersionPrior()
         precision = training.group_precision(lambda X: np.log1p(X / sizes[:, None]))
 
-        def regressions(genes: Indices, kappa: float = kappa) -> NegativeBinomials:
-            X = self._capped(training, sizes, training.columns(genes))
-            centre = prior.centre(mean[genes])
-            return NegativeBinomials(model, X, sizes, kappa, precision, centre, prior.spread)
-
+        capped = partial(self._capped, training, sizes)
+        genes_of = partial(_regressions, training, model, capped, sizes, precision, mean)
         if len(sample):
-            likelihood = regressions(sample).on_grid(LOG_DISPERSIONS[::2])
+            likelihood = genes_of(prior, sample, kappa).on_grid(LOG_DISPERSIONS[::2])
             prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::2], likelihood)
-        chunks = training.chunks(np.flatnonzero(training.comparable()))
         log_null, linked, log_dispersion = np.zeros((3, training.n_genes))
-        for genes in chunks:
-            some = regressions(genes)
+        for genes in training.chunks(np.flatnonzero(training.comparable())):
+            some = genes_of(prior, genes, kappa)
             log_null[genes], linked[genes], log_dispersion[genes] = some.evidence(some.centre)
-
-        def class_means() -> tuple[Floats, Floats, Floats]:
-            offsets = np.zeros((training.n_classes, training.n_genes))
-            covariance, count = np.zeros((len(offsets), *offsets.shape)), training.moments.count
-            for genes in chunks:
-                found = regressions(genes, VAGUE).offsets(log_dispersion[genes])
-                offsets[:, genes], covariance[..., genes] = found
-            (reads,) = training.by_gene(
-                lambda X, _: [np.nansum(self._capped(training, sizes, X) / sizes[:, None], axis=0)]
-            )
-            means = (
-                np.exp(offsets) * reads / np.maximum((count * np.exp(offsets)).sum(axis=0), 1e-9)
-            )
-            return means, means, covariance
-
-        return CountsDesignFit(log_null, linked - log_null, class_means)
+        (reads,) = training.by_gene(lambda X, _: [np.nansum(capped(X) / sizes[:, None], axis=0)])
+        regressions = partial(genes_of, prior)
+        return CountsDesignFit(
+            log_null, linked - log_null, log_dispersion, reads, training, regressions
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class CountsDesignFit(DesignFit):
-    """``class_means`` is as in ``CountsFit``, but with a full covariance."""
-
-    class_means: Callable[[], tuple[Floats, Floats, Floats]]
+def _regressions(
+    training: Training,
+    model: LeastSquares,
+    capped: Callable[[Floats], Floats],
+    sizes: Floats,
+    precision: float,
+    mean: Floats,
+    prior: DispersionPrior,
+    genes: Indices,
+    kappa: float,
+) -> NegativeBinomials:
+    X, centre = capped(training.columns(genes)), prior.centre(mean[genes])
+    return NegativeBinomials(model, X, sizes, kappa, precision, centre, prior.spread)
 
 
 @dataclass(frozen=True, eq=False)

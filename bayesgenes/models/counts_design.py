@@ -1,11 +1,16 @@
 """The counts model with batches, covariates and pairs: a negative binomial regression."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy.special import gammaln
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.models.laplace import Regressions
+from bayesgenes.models.laplace import DesignFit, Regressions
 from bayesgenes.training.least_squares import LeastSquares
+from bayesgenes.training.view import Training
 
 # A batch or patient without reads would have a log mean of −∞ under a flat prior. This one has an
 # SD of about 3, a factor of 25.
@@ -69,3 +74,37 @@ class NegativeBinomials(Regressions):
         covariance -= 1 / self.kappas[0] / covariance.shape[1]
         covariance += 1 / self.working(t, genes)[1].sum(axis=0)[:, None, None]
         return classes.coefficients()[:, 0, 0], covariance.T
+
+
+@dataclass(frozen=True, eq=False)
+class CountsDesignFit(DesignFit):
+    """``reads`` is each gene's sum of counts over sizes. Class means are fitted only if wanted."""
+
+    log_dispersion: Floats
+    reads: Floats
+    training: Training
+    regressions: Callable[[Indices, float], NegativeBinomials]
+
+    @cached_property
+    def _fitted(self) -> tuple[Floats, Floats]:
+        training = self.training
+        offsets = np.zeros((training.n_classes, training.n_genes))
+        covariance, count = np.zeros((len(offsets), *offsets.shape)), training.moments.count
+        for genes in training.chunks(np.flatnonzero(training.comparable())):
+            found = self.regressions(genes, VAGUE).offsets(self.log_dispersion[genes])
+            offsets[:, genes], covariance[..., genes] = found
+        ratios = np.exp(offsets)
+        return ratios * self.reads / np.maximum((count * ratios).sum(axis=0), 1e-9), covariance
+
+    @property
+    def location(self) -> Floats:
+        """The mean count, for the g-score; half a read is added to each class."""
+        return self._fitted[0] + 0.5 / np.maximum(self.training.moments.count, 1)
+
+    @property
+    def scale(self) -> Floats:
+        return np.sqrt(self.location * (1 + np.exp(self.log_dispersion) * self.location))
+
+    def class_means(self) -> tuple[Floats, Floats, Floats]:
+        """As in ``CountsFit``, but with a full covariance."""
+        return self._fitted[0], *self._fitted

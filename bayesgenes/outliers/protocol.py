@@ -33,9 +33,12 @@ class OutlierRule(ABC):
     Attributes
     ----------
     genewise : whether each gene is tested alone, so that genes can come a block at a time
+    relative : whether it looks only at how values lie among the others. With batches, covariates or
+        pairs it is then given Studentised residuals in place of the values.
     """
 
     genewise: ClassVar[bool] = False
+    relative: ClassVar[bool] = False
 
     @abstractmethod
     def __call__(self, X: Floats, y: Indices) -> Mask:

@@ -57,6 +57,7 @@ class Thompson(OutlierRule):
 
     name: ClassVar[str] = "thompson"
     genewise: ClassVar[bool] = True
+    relative: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_rate(self.alpha, "alpha")

@@ -102,7 +102,9 @@ class LeastSquares:
         """Return every cell's fitted value, gaps included. Random groups are ignored."""
 
         def step(linear: Linear, X: Floats, W: Floats | None) -> Sequence[Floats]:
-            linear, beta = self._solve(linear, X, W, blind)
+            p = self.q + self.n_classes * (not blind)
+            linear = Linear(linear.Z[:, :p], linear.pairs if self.free_groups else None)
+            beta = self._unique(linear.sums(X, W, self.precision[:1])).coefficients()[:, 0, 0]
             return [linear.fitted(X, W, self.precision[:1], beta)]
 
         (fitted,) = self._each(step, X, genes)
@@ -110,8 +112,24 @@ class LeastSquares:
         return fitted
 
     def effects(self, X: Floats, genes: Indices) -> list[Floats]:
-        """Return γ, without the intercept."""
-        return self._each(lambda *a: [self._solve(*a)[1][1 : self.q]], X, genes)
+        """Return γ with and without the classes, their Wald statistic, and σ² with its df.
+
+        γ lacks the intercept. Groups are ignored.
+        """
+
+        def step(linear: Linear, X: Floats, W: Floats | None) -> Sequence[Floats]:
+            q, sums = self.q, Linear(linear.Z, None).sums(X, W, self.precision[:1])
+            blind = sums._replace(ZtZ=sums.ZtZ[:q, :q], Ztx=sums.Ztx[:q])
+            null = sums.eliminate(q)
+            full = null.eliminate()
+            variance = full.xtx * (full.xtx > _ROUNDING * sums.xtx) / np.maximum(full.n, 1)
+            explained = (null.xtx - full.xtx) * (null.xtx > _ROUNDING * sums.xtx)
+            statistic = explained / np.maximum(variance, 1e-9 * explained + 1e-300)
+            effects = self._unique(sums).coefficients()[1:q], blind.coefficients()[1:]
+            found = (*effects, statistic, variance, full.n)
+            return [1.0 * part[..., 0, 0, :] for part in found]
+
+        return self._each(step, X, genes)
 
     def whiten(self, X: Floats, precision: float) -> Floats:
         """Return what the nuisance leaves of complete columns, so that X'X is their ``total``."""
@@ -150,14 +168,9 @@ class LeastSquares:
         room = room - (basis[:, lengths > 1e-5] ** 2).sum(axis=1)
         return np.where(room > 1e-6, room, np.nan)[:, None] ** -0.5
 
-    def _solve(
-        self, linear: Linear, X: Floats, W: Floats | None, blind: bool = False
-    ) -> tuple[Linear, Floats]:
-        p = self.q + self.n_classes * (not blind)
-        linear = Linear(linear.Z[:, :p], linear.pairs if self.free_groups else None)
-        # A trace of a prior makes the solution unique where the design confounds two classes.
-        sums = linear.sums(X, W, self.precision[:1]).with_prior(1e-7 * (np.arange(p) >= self.q))
-        return linear, sums.coefficients()[:, 0, 0]
+    def _unique(self, sums: Sums) -> Sums:
+        """A trace of a prior makes the solution unique where the design confounds two classes."""
+        return sums.with_prior(1e-7 * (np.arange(len(sums.ZtZ)) >= self.q))
 
     def _null(self, linear: Linear, X: Floats, W: Floats | None) -> Sums:
         sums = linear.sums(X, W, self.precision)

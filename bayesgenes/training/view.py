@@ -377,7 +377,7 @@ class Training:
             return moments, _NO_CELLS
         order = self._shared.order_of if X is self.data.X else SortedGenes.of
         block = Block(X, y, kept, moments, partial(order, X))
-        if self.has_effects:
+        if self.has_effects and rule.relative:
             cells = self._against_design(rule, block, genes)
         else:
             if genes.start not in self._flagged:

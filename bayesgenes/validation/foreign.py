@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import config_context, get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
@@ -47,6 +47,20 @@ class Foreign:
         """Tell whether any step is given this part of the design."""
         with config_context(enable_metadata_routing=True):
             return bool(_wanted(_with_requests(deepcopy(self.classifier), [name]), "fit", [name]))
+
+    def withholding(self, name: str, kind: type) -> str | None:
+        """Name a wrapper that keeps this part of the design from the predictions of a ``kind``."""
+        with config_context(enable_metadata_routing=True):
+            nest = _with_requests(deepcopy(self.classifier), [name])
+            for part in (nest, *nest.get_params().values()):
+                inner = part.get_params().values() if isinstance(part, BaseEstimator) else ()
+                if not any(isinstance(each, kind) for each in inner) or isinstance(part, Pipeline):
+                    continue
+                # A search calls its estimator's ``score``, unless it has a scorer.
+                is_search = hasattr(part, "param_grid") or hasattr(part, "param_distributions")
+                if part.scoring if is_search else not _wanted(part, "predict", [name]):
+                    return type(part).__name__
+        return None
 
     def predict(
         self,

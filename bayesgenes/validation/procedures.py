@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
@@ -16,6 +17,7 @@ from bayesgenes.data.dataset import as_frame
 from bayesgenes.data.matrix import check_matrix
 from bayesgenes.data.transforms import Transform
 from bayesgenes.design.splits import Fold
+from bayesgenes.design.study import Checked
 from bayesgenes.predictors.base import Classifier, Learner
 from bayesgenes.training.view import New, Training
 from bayesgenes.training.views import Views
@@ -52,6 +54,14 @@ def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Pr
         learner = ours.learner(whole.data)
         return of_learner(ours, learner, transforms, whole, partial(_log_proba, learner))
     foreign = Foreign(classifier, seed)
+    if "covariates" in whole.data.given and (
+        wrapper := foreign.withholding("covariates", Classifier)
+    ):
+        raise ValueError(
+            f"{wrapper} passes no covariates to the predictions of the classifier inside it, which "
+            "needs them. Use the classifier alone or in a pipeline, or in a search with the "
+            "default scoring."
+        )
     if "covariates" in whole.data.given and not foreign.takes("covariates"):
         warnings.warn(
             f"{foreign.description} takes no covariates, so it learns from the genes as they are. "
@@ -110,8 +120,23 @@ def _foreign(foreign: Foreign, named: bool, fold: Training, test: Indices) -> Pr
         design |= {} if data.groups is None else {"groups": data.groups[rows]}
         parts.append((as_frame(X, data.samples[rows], data.genes) if named else X, design))
     (X_train, known), (X_test, new) = parts
+    if "covariates" in known:
+        known["covariates"], new["covariates"] = _as_seen(
+            known["covariates"], new["covariates"], data
+        )
     labels = data.classes[fold.y]
     return Predictions(*foreign.predict(X_train, labels, X_test, data.classes, known, new))
+
+
+def _as_seen(train: pd.DataFrame, test: pd.DataFrame, data: Checked) -> tuple[Any, Any]:
+    """A fold may lack a rare level. It is read as the commonest, and a constant is left out."""
+    terms = data.design.terms
+    for name, levels in zip(terms.names, terms.levels, strict=True):
+        if levels:
+            known = test[name].isin(train[name])
+            test = test.assign(**{name: test[name].where(known, train[name].mode()[0])})
+    varying = train.columns[train.nunique() > 1]
+    return (train[varying], test[varying]) if len(varying) else (None, None)
 
 
 def _shortage(folds: Views) -> str | None:

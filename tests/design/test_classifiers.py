@@ -84,3 +84,28 @@ def test_the_filter_judges_values_against_their_batch():
     filtered = bg.OutlierFilter().fit_transform(X, y, batches=batch)
     assert np.argwhere(filtered != X).tolist() == [[0, 0], [39, 1]]
     assert filtered[[0, 39], [0, 1]] == pytest.approx([0, 50], abs=1)
+
+
+@pytest.mark.parametrize("classifier", [bg.NaiveBayes(10), bg.ModelAverage()])
+@pytest.mark.parametrize("batch_effect", [0, 1])
+def test_the_class_mix_of_a_batch_does_not_predict(classifier, batch_effect):
+    y, batch, leanings = np.repeat([0, 1], 30), np.repeat([0, 1, 0, 1], [24, 6, 6, 24]), []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        shifts, new = batch_effect * rng.normal(size=(2, 500)), rng.normal(size=(100, 500))
+        classifier.fit(rng.normal(size=(60, 500)) + shifts[batch], y, batches=batch)
+        called = [classifier.predict(new + shifts[b], batches=[b] * 100).mean() for b in (0, 1)]
+        leanings.append(called[1] - called[0])
+    assert abs(np.mean(leanings)) < 0.2  # with least-squares effects it is 0.6 to 0.9
+
+
+def test_naming_small_batches_that_have_no_effect_costs_little():
+    y, losses = np.repeat([0, 1], 30), []
+    for seed in range(4):
+        X = np.random.default_rng(seed).normal(size=(60, 500)) + np.outer(y, np.arange(500) < 10)
+        plain, named = (
+            bg.cross_validate(bg.NaiveBayes(10), X, y, batches=batches).error
+            for batches in (None, np.arange(60) % 15)
+        )
+        losses.append(named - plain)
+    assert np.mean(losses) < 0.04

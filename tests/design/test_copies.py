@@ -47,3 +47,11 @@ def test_copies_of_a_gene_share_their_confidence_and_are_pointed_out():
     X = X.assign(**dict.fromkeys(["x", "y", "z"], X["twin"]))
     assert f"'{marker}', 'twin', 'x', 'y', 'z' are copies" in bg.select(X, data.y, k=5).summary()
     assert not bg.select(data.X, data.y, k=5).notes
+
+
+def test_a_tight_class_is_not_one_sample_many_times():
+    rng, y = np.random.default_rng(0), np.arange(24) // 4
+    X = pd.DataFrame(2 * rng.normal(size=(6, 200))[y] + 0.12 * rng.normal(size=(24, 200)))
+    found = bg.analyze(bg.Dataset(X, y), cv=2)
+    assert found.validation.error == 0
+    assert "copies" not in found.summary()

@@ -2,6 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import bayesgenes as bg
@@ -169,3 +172,57 @@ def test_a_level_that_only_a_held_out_sample_has_is_taken_as_average():
 def test_a_classifier_that_cannot_take_covariates_is_pointed_out():
     with pytest.warns(UserWarning, match=r"SVC\(\) takes no covariates"):
         bg.cross_validate(SVC(), X, Y, covariates=AGE, cv=2)
+
+
+@pytest.fixture
+def aged():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], 20)
+    return rng.normal(size=(40, 50)) + 2 * np.outer(y, np.arange(50) < 5), y, rng.normal(size=40)
+
+
+def test_the_unit_of_a_covariate_does_not_matter(aged):
+    X, y, age = aged
+    usual, tiny = (bg.score_genes(X, y, covariates=age * unit) for unit in (1, 1e-170))
+    assert np.allclose(usual["log_bf"], tiny["log_bf"])
+
+
+@pytest.mark.parametrize("argument", ["groups", "batches", "covariates"])
+def test_columns_in_two_orders_are_refused_when_x_has_no_ids(aged, argument):
+    X, y, _ = aged
+    ids = [f"s{i}" for i in range(40)]
+    column = pd.Series(np.arange(40) % 4, ids)[::-1]
+    with pytest.raises(ValueError, match=f"y and {argument} have the same sample ids"):
+        bg.score_genes(X, pd.Series(y, ids), **{argument: column})
+
+
+@pytest.mark.parametrize("site", [["x", *"mf" * 19, "m"], [True] + [False] * 39])
+def test_a_fold_may_lack_a_rare_level(aged, site):
+    X, y, _ = aged
+    for classifier in (bg.WeightedVoting(3), make_pipeline(bg.OutlierFilter(), bg.NaiveBayes(3))):
+        assert bg.cross_validate(classifier, X, y, covariates=site).error < 0.2
+
+
+def test_a_wrapper_that_withholds_covariates_is_named(aged):
+    X, y, age = aged
+    search = GridSearchCV(bg.NaiveBayes(), {"k": [1, 5]}, cv=2)
+    assert bg.cross_validate(search, X, y, cv=2, covariates=age).error < 0.2
+    for wrapper in (CalibratedClassifierCV(bg.NaiveBayes(3)), search.set_params(scoring="roc_auc")):
+        with pytest.raises(ValueError, match=f"{type(wrapper).__name__} passes no covariates"):
+            bg.cross_validate(wrapper, X, y, covariates=age)
+
+
+def test_numbered_sites_in_a_file_are_levels(aged, tmp_path):
+    X, y, _ = aged
+    ids, site = [f"s{i}" for i in range(40)], np.arange(40) % 3 + 1
+    pd.DataFrame(X, ids).add_prefix("g").T.to_csv(tmp_path / "x.csv")
+    sheet = pd.DataFrame(
+        {"class": y, "site": site, "dose": (np.arange(40) // 10).astype(float)}, ids
+    )
+    sheet.to_csv(tmp_path / "sheet.csv", index_label="sample")
+    data = bg.read(
+        tmp_path / "x.csv",
+        samples=tmp_path / "sheet.csv",
+        label="class",
+        covariates=["site", "dose"],
+    )
+    assert "Allowing for site (3 levels), dose (a slope)" in bg.analyze(data, cv=2).summary()

@@ -1,5 +1,7 @@
 """The counts and Student models fit the design, and every other model has it removed."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,3 +149,38 @@ def test_ties_at_a_floor_are_not_set_in_order_by_a_covariate(model):
         for c in (None, age)
     )
     assert adjusted <= plain + 2
+
+
+@pytest.mark.parametrize("model", ["per-class-variance", "discrete"])
+@pytest.mark.parametrize("design", ["groups", "batches", "covariates"])
+def test_values_that_the_design_fixes_are_no_evidence(model, design):
+    rng, i = np.random.default_rng(0), np.arange(24)
+    X = np.where(rng.random((24, 600)) < 0.35, np.nan, rng.normal(size=(24, 600)))
+    given = {"groups": i // 2, "batches": i.clip(13), "covariates": rng.normal(size=(24, 12))}
+    scores = bg.score_genes(X, i % 2, model=model, **{design: given[design]})
+    assert (scores["q_value"] <= 0.1).sum() <= 1
+
+
+@pytest.mark.parametrize(
+    "design", [{"batches": np.arange(24) // 12}, {"groups": np.arange(24) // 2}]
+)
+def test_the_g_score_of_counts_allows_for_depth_under_a_design(design):
+    rng, y = np.random.default_rng(0), np.arange(24) % 2
+    mean = np.exp(rng.uniform(4, 7, 300)) * rng.gamma(10, 0.1, (24, 300))
+    mean[y == 1] *= 0.2 * np.where(np.arange(300) < 10, 4, 1)
+    X = rng.poisson(mean)
+    assert set(bg.score_genes(X, y, model="counts", scoring="g-score", **design).index[:10]) == set(
+        range(10)
+    )
+    fit = bg.Counts().fit(bg.Training(X, y, **design))
+    assert np.array_equal(pickle.loads(pickle.dumps(fit)).location, fit.location)
+
+
+@pytest.mark.parametrize(
+    "design", [{"batches": np.arange(24) // 12}, {"groups": np.arange(24) // 2}]
+)
+def test_a_detection_limit_is_tested_on_the_values(design):
+    X = np.random.default_rng(0).normal(8, 1, (24, 50))
+    X[3, 5] = 0
+    dropped = bg.score_genes(X, np.arange(24) % 2, outliers=lambda X, y: X < 2, **design)["dropped"]
+    assert dropped[dropped > 0].to_dict() == {5: 1}

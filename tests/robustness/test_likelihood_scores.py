@@ -110,12 +110,13 @@ def test_groups_are_held_out_whole_with_several_classes(prior):
         chains=2,
         tune=150,
     )
+    comparable = (X.groupby(groups).count() > 1).to_numpy().sum()  # a lone value says nothing
     X = X.where(X.isna(), for_evidence(bg.Training(X, y, groups=groups), counts=False).X)
     for name, rule in (("normal", None), ("numerical", None), ("thompson", bg.Thompson())):
         exact = pd.concat({g: refit(X, y, groups == g, prior, rule) for g in np.unique(groups)})
         ours = found.pointwise.loc[name]
         error = (ours["elpd"] - exact[ours.index]).abs()
-        assert len(ours) == 18
+        assert len(ours) == comparable == 17
         assert (ours["method"] != "psis").any()
         assert error[ours["method"] != "psis"].max() < 0.1
         assert error.max() < 0.5

@@ -1,0 +1,50 @@
+"""The effects of batches and covariates, as a classifier should believe them.
+
+Least squares fits them beside the class effect, and so takes from each batch that effect times the
+batch's share of the class. A gene that is chosen on noise has an overstated effect, and would push
+every new sample towards the commonest class of its batch. So the class effect is shrunk first.
+"""
+
+import numpy as np
+from scipy.special import fdtri, softmax
+
+from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes.training.view import Training
+
+# The variances that a true class effect may have, over that of its estimate.
+_RATIOS = np.array([0.0, 1, 3, 9, 27, 81, 729])[:, None]
+_NODES = np.append(0, np.geomspace(0.1, 1e5, 80))
+# The prior holds this many genes' worth of belief that there is no effect.
+_SCEPTICISM = 10
+
+
+def believed_effects(training: Training) -> Floats:
+    """Return γ, of shape (columns, genes), for the scaled columns of the sheet."""
+    given_class, blind, statistic, variance, df = training.by_gene(training.least_squares().effects)
+    typical_df, n_contrasts = max(np.median(df), 1), int(np.sum(training.class_counts > 0)) - 1
+    effects = blind + _believed_share(statistic, n_contrasts, typical_df) * (given_class - blind)
+
+    design = training.design
+    is_batch: Mask = (design.terms.term < 0) & design.sheet.any(axis=0)
+    if (n_batches := np.count_nonzero(is_batch)) > 1 and (varies := variance > 0).any():
+        # James and Stein's factor, from the gene's F ratio or the typical gene's if that is more.
+        sizes = design.sheet[:, is_batch].sum(axis=0)
+        shifts = effects[is_batch] - sizes @ effects[is_batch] / sizes.sum()
+        ratio = (sizes @ shifts**2)[varies] / (n_batches - 1) / variance[varies]
+        typical = np.median(ratio) / fdtri(n_batches - 1, typical_df, 0.5)
+        effects[np.ix_(is_batch, varies)] *= 1 - 1 / np.maximum(ratio, max(typical, 1))
+    return effects
+
+
+def _believed_share(statistic: Floats, n_contrasts: int, df: float) -> Floats:
+    """Return E[β | data]/β̂ from Wald statistics, under a mixture of normal priors learnt by EM."""
+    edges = (_NODES[1:] + _NODES[:-1]) / 2
+    counts = np.bincount(np.searchsorted(edges, statistic[statistic > 0]), minlength=len(_NODES))
+    log_likelihood = -n_contrasts / 2 * np.log1p(_RATIOS)
+    log_likelihood = log_likelihood - (n_contrasts + df) / 2 * np.log1p(_NODES / (1 + _RATIOS) / df)
+    likelihood, weights = softmax(log_likelihood, axis=0), 0.1 ** np.sign(_RATIOS) / (1 + _RATIOS)
+    for _ in range(50):
+        posterior = weights * likelihood
+        posterior /= posterior.sum(axis=0)
+        weights = posterior @ counts[:, None] + _SCEPTICISM * (_RATIOS == 0) + 0.01
+    return np.interp(statistic, _NODES, (posterior * _RATIOS / (1 + _RATIOS)).sum(axis=0))
