@@ -11,16 +11,19 @@ from bayesgenes.training.estimates import Estimates
 
 
 def effect_columns(
-    estimates: Estimates, classes: Classes, contrast: Floats | None, usable: Mask
+    estimates: Estimates, classes: Classes, contrast: Floats | None, usable: Mask, levels: Floats
 ) -> dict[str, Any]:
-    """Return the direction, the effects with their intervals, and the class means."""
+    """Return the direction, the effects with their intervals, and the class means.
+
+    ``levels``, by class and gene, say which class is higher.
+    """
     labels, identity = classes.labels, np.eye(len(classes.labels))[..., None]
     against = {c: identity[c] - identity[classes.reference] for c in classes.others}
     picked = contrast is None and len(against) > 1
     if contrast is None:
         contrast = estimates.extremes() if picked else against[classes.others[0]]
     columns: dict[str, Any] = _with_interval("effect", estimates, contrast, picked)
-    means = np.where(picked | (contrast != 0), estimates.means, np.nan)
+    means = np.where(picked | (contrast != 0), levels, np.nan)
     columns["higher_in"] = highest_class(means, usable, labels)
     if estimates.log2 is not None:
         columns |= _with_interval("log2_ratio", estimates.log2, contrast, picked)

@@ -18,10 +18,11 @@ from bayesgenes.inference.discoveries import LARGEST_SHARE, discoveries
 from bayesgenes.inference.effects import effect_columns
 from bayesgenes.inference.settings import Settings, replicated, resolve
 from bayesgenes.models.contrasts import ContrastEvidence, check_contrast, weigh_contrast
-from bayesgenes.models.protocol import Model, fitted, seen_by
+from bayesgenes.models.protocol import Model, fitted, seen_by, states_for
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.problem import Problem
 from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.states import HIGH, LOW, UNDETECTED, states_of
 from bayesgenes.training.view import Training
 
 
@@ -49,7 +50,7 @@ def score_genes(
     Parameters
     ----------
     X : DataFrame, array or sparse matrix of shape (samples, genes)
-        NaN is missing, and is left out of the likelihood.
+        NaN is missing. It counts as evidence only if it follows the class.
     y : (samples,) class labels
     model, outliers, scoring : name or object
         How a gene is distributed in a class, which values are dropped, and what ranks the genes.
@@ -87,6 +88,8 @@ def score_genes(
         - ``log2_ratio``, with its interval: for ``counts``, the effect on a log₂ scale.
         - ``mean_<class>``: its mean or robust location, at the average batch and covariates.
         - ``dropped``: how many values were dropped as outliers.
+        - ``log_bf_values``, ``log_bf_outliers``, ``log_bf_undetected``: the parts of ``log_bf``,
+          from the ordinary values and from the classes in which outliers and gaps fall.
 
         ``.attrs`` holds ``settings``, ``classes``, ``reference``, ``notes``, and what the
         probabilities learnt: ``informative_share`` and, for the Gaussian model, ``effect_scale``.
@@ -110,6 +113,11 @@ def score_genes(
     estimates, usable = model.estimates(view, fit), view.comparable()
 
     columns, log_bf, family, floor = {}, fit.log_bf, fit.normal_evidence(view), None
+    by_state, levels = np.zeros((3, len(usable))), estimates.means
+    if log_bf is not None and weights is None and not min_effect:
+        states = states_for(fit, view)
+        by_state[:, states.genes], usable[states_of(view).genes] = states.log_bf, True
+        log_bf, levels = states.added_to(log_bf), states.levels(levels, log_bf)
     if weights is not None or min_effect:
         if log_bf is None or not isinstance(scoring, Evidence):
             raise ValueError(
@@ -124,6 +132,7 @@ def score_genes(
         columns["score"] = _score_alone(settings.problem(training), usable)
         if scoring.additive and scoring.log_probability and not scoring.plain.is_evidence:
             log_bf, family = np.where(np.isfinite(columns["score"]), columns["score"], np.nan), None
+            by_state[:] = 0.0
     columns["log_bf"] = np.full(len(usable), np.nan) if log_bf is None else np.asarray(log_bf)
     order = _ranking(next(iter(columns.values())), usable, data.genes)
 
@@ -154,9 +163,12 @@ def score_genes(
                 "half. That is usual between tissues or tumour types; between similar samples, "
                 "look for a batch effect."
             )
-    columns |= effect_columns(estimates, classes, weights, usable)
+    columns |= effect_columns(estimates, classes, weights, usable, levels)
     dropped = training.merged(model.expects_counts).dropped
     columns["dropped"] = np.bincount(dropped.genes, minlength=len(usable))
+    columns["log_bf_values"] = columns["log_bf"] - by_state.sum(axis=0)
+    columns["log_bf_outliers"] = by_state[LOW] + by_state[HIGH]
+    columns["log_bf_undetected"] = by_state[UNDETECTED]
     if not usable.all():
         notes.append(
             f"{np.count_nonzero(~usable):,} of the genes cannot be compared between classes, and "

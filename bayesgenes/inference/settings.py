@@ -14,7 +14,7 @@ from bayesgenes._helpers.seeds import stream
 from bayesgenes.data.scale import check_scale
 from bayesgenes.design.study import Checked
 from bayesgenes.models import model_for
-from bayesgenes.models.protocol import Model, fitted, seen_by
+from bayesgenes.models.protocol import Model, fitted, seen_by, states_for
 from bayesgenes.outliers import rule_for
 from bayesgenes.outliers.protocol import OutlierRule
 from bayesgenes.scores import scoring_for
@@ -111,8 +111,10 @@ class Settings:
             means = self.model.estimates(view, fit).means
         else:
             means = location_and_scale(fit, view.moments)[0]
-        means = np.where(view.moments.count[:, genes] > 0, means[:, genes], np.nan)
-        highest = highest_class(means, view.comparable(genes), view.data.classes)
+        means, known = np.where(view.moments.count > 0, means, np.nan), view.comparable()
+        if len(telling := problem.objective.telling):
+            means, known[telling] = states_for(fit, view).levels(means, fit.log_bf), True
+        highest = highest_class(means[:, genes], known[genes], view.data.classes)
         return pd.Series(highest, view.data.genes[genes].rename("gene"), name="higher_in")
 
     def names(self, *, search: bool = True) -> dict[str, str]:

@@ -18,6 +18,8 @@ from bayesgenes.io.options import Dialect
 MISSING = frozenset(
     ["", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "None"]
 )
+# qPCR's word for no amplification. In a sample sheet it may well be a class.
+NO_VALUE = MISSING | {"Undetermined", "undetermined", "UNDETERMINED"}
 
 _PLAIN = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 _ANY_STYLE = re.compile(r"[-+−]?(?:[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?|(?i:inf|infinity))")
@@ -50,7 +52,7 @@ def parse(cells: str, dialect: Dialect, place: Place) -> Floats:
     try:
         return _convert(plain)
     except ValueError:
-        allowed = "|".join([_PLAIN, *map(re.escape, MISSING)])
+        allowed = "|".join([_PLAIN, *map(re.escape, NO_VALUE)])
         wrong = re.search(rf"^(?!(?:{allowed})$).+", plain, flags=re.M)
         if wrong is None:
             raise
@@ -70,7 +72,7 @@ def _convert(cells: str) -> Floats:
         sep="\t",
         header=None,
         dtype=np.float64,
-        na_values=MISSING,
+        na_values=NO_VALUE,
         keep_default_na=False,
         skip_blank_lines=False,
         quoting=csv.QUOTE_NONE,

@@ -135,7 +135,7 @@ class Table:
         columns = sorted(suspects)
         # The balance of words over numbers is judged on up to 200 rows spread over the table.
         balance = dict.fromkeys(columns, 0)
-        missing = numbers.MISSING.union(self.dialect.missing)
+        missing = numbers.NO_VALUE.union(self.dialect.missing)
         for row in np.unique(np.linspace(0, len(self.rows) - 1, 200).astype(int)):
             cells = self.row(row)
             for column in columns:
@@ -186,7 +186,7 @@ class TypedTable(Table):
     @cached_property
     def text_columns(self) -> list[int]:
         def is_text(cells: list[str]) -> bool:
-            filled = [cell for cell in cells if cell not in numbers.MISSING]
+            filled = [cell for cell in cells if cell not in numbers.NO_VALUE]
             return 2 * sum(map(numbers.is_number, filled)) < len(filled)
 
         return [c for c in np.flatnonzero(~self.is_numeric).tolist() if is_text(self.text(c))]

@@ -95,8 +95,9 @@ class Gaussian(Conjugate):
         return training.estimates()
 
     def log_bfs(self, views: Views) -> Iterator[Floats]:
-        for regression in views.merged().regressions(self.prior_count):
-            yield np.where(regression.occam[0] < 1, self.of(regression).log_bf, -np.inf)
+        for regression, states in views.merged().regressions(self.prior_count):
+            log_bf = np.where(regression.occam[0] < 1, self.of(regression).log_bf, -np.inf)
+            yield states.added_to(log_bf)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.protocols import completed
 from bayesgenes.models.normal_evidence import NormalEvidence
 from bayesgenes.training.adjustment import for_evidence
 from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.states import States, states_of
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
 
@@ -27,11 +28,15 @@ class Predictive(ABC):
 
     @abstractmethod
     def log_density(self, X_new: Floats) -> Floats:
-        """Return (samples, classes, len(genes)) log densities, and 0 for NaN.
+        """Return (samples, classes, len(genes)) log densities; for NaN, as a rule, 0.
 
         ``X_new`` has all the columns of the training matrix. Read it as ``X_new[:, genes]``: in a
         fold it is a view that copies only what is asked for.
         """
+
+    def expects(self, X_new: Floats) -> Mask | None:
+        """Return which (samples, len(genes)) values it reads even if they fit no class, if any."""
+        return None
 
     @property
     def reads(self) -> Indices | slice:
@@ -51,12 +56,15 @@ class Fit:
         Log marginal likelihood under "does not". ``log_evidence`` needs it.
     location, scale : (classes, genes) or None
         Estimates for the g-score, which otherwise uses means and standard deviations.
+    explains_gaps : bool
+        Whether ``log_bf`` and the densities already weigh which values are missing.
     """
 
     log_bf: Any = None
     log_null: Any = None
     location: Any = None
     scale: Any = None
+    explains_gaps: bool = False
 
     def predictive(self, genes: Indices) -> Predictive:
         """Return what predicting from these genes needs."""
@@ -110,16 +118,23 @@ class Model(ABC):
         return fitted(self, training.without(rows))
 
     def log_bfs(self, views: Views) -> Iterator[Floats]:
-        """Yield ``log_bf`` for each of many views, with −inf for a gene that cannot be compared."""
+        """Yield the evidence of values and states in each view; −inf where a gene has none."""
         for view in views:
-            seen = seen_by(self, view)
-            yield np.where(seen.comparable(), fitted(self, seen).log_bf, -np.inf)
+            fit = fitted(self, seen := seen_by(self, view))
+            log_bf = np.where(seen.comparable(), fit.log_bf, -np.inf)
+            yield states_for(fit, seen).added_to(log_bf)
 
 
 def seen_by(model: Model, training: Training) -> Training:
     """Return what a model weighs evidence on: repeats merged, and the design fitted or removed."""
     merged = training.merged(add=model.expects_counts)
     return merged if model.fits_design else for_evidence(merged, model.expects_counts)
+
+
+def states_for(fit: Fit, training: Training) -> States:
+    """Return the evidence of the gaps and outliers that a fit has left out."""
+    states = states_of(training)
+    return states._replace(log_bf=states.log_bf * [[0], [1], [1]]) if fit.explains_gaps else states
 
 
 def fitted(model: Model, training: Training) -> Fit:
@@ -147,4 +162,4 @@ class UsersPredictive(Predictive):
                 f"len(genes)), here ({len(X_new)}, classes, {len(self.genes)}); got "
                 f"{density.shape}. Do not sum over the genes."
             )
-        return np.where(np.isnan(X_new[:, None, self.genes]), 0.0, density)
+        return np.where(np.isnan(X_new[:, None, self.genes]) & np.isnan(density), 0.0, density)

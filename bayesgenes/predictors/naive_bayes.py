@@ -18,7 +18,7 @@ from bayesgenes.predictors.calibration import (
     log_posterior,
     out_of_fold,
 )
-from bayesgenes.predictors.signature import Chooser, Signature, set_aside
+from bayesgenes.predictors.signature import Chooser, Signature
 from bayesgenes.training.adjustment import Adjustment
 from bayesgenes.training.view import New, Training
 
@@ -41,7 +41,8 @@ class NaiveBayes(Classifier):
     and each density is p(x_g | class, z).
 
     A missing value is left out. A new value that fits no class is set aside, and the next reserve
-    gene takes its place (see ``Thompson``).
+    gene takes its place (see ``Thompson``). But where a gene's gaps or outliers followed the class
+    in training, a new gap or outlier is evidence.
 
     Parameters
     ----------
@@ -179,7 +180,7 @@ class NaivePredictor(Predictor):
         return self.beta * self.signature.contributions(X_new, self.k)
 
     def set_aside(self, X_new: Floats) -> Mask:
-        return set_aside(X_new[:, self.genes], self.signature.accepted)
+        return self.signature.set_aside(X_new)
 
 
 @dataclass(frozen=True, eq=False)

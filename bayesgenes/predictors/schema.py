@@ -17,6 +17,7 @@ from bayesgenes.models.counts import NegativeBinomial
 from bayesgenes.models.discrete import Binned
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.protocol import Predictive
+from bayesgenes.models.with_states import WithStates
 from bayesgenes.predictors.average.factors import Factors
 from bayesgenes.predictors.average.members import Pool
 from bayesgenes.predictors.average.predictor import AveragePredictor
@@ -146,6 +147,11 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "location": Key("finite", "classes genes"),
         "scale": Key("positive", "classes genes"),
         "df": Key("positive", "classes genes", optional=True, broadcasts=True),
+    }),
+    "with-states": (WithStates, {
+        "ordinary": Key(Predictive),
+        "log_probability": Key("finite", "4 classes genes"),
+        "limits": Key("numbers", "2 genes"),
     }),
     "multivariate-t": (MultivariateT, {
         "genes": Key(_POSITIONS, "genes"),

@@ -8,10 +8,12 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes._helpers.protocols import completed
 from bayesgenes.inference.settings import Settings
-from bayesgenes.models.protocol import Predictive, fitted
+from bayesgenes.models.protocol import Predictive, fitted, states_for
+from bayesgenes.models.with_states import with_states
 from bayesgenes.predictors.redundancy import credence, gene_weights
 from bayesgenes.scores.problem import Problem
 from bayesgenes.training.adjustment import Adjustment, for_prediction, read
+from bayesgenes.training.states import States
 from bayesgenes.training.view import New, Training
 
 
@@ -25,6 +27,15 @@ def set_aside(values: Floats, accepted: Floats | None) -> Mask:
     if accepted is None:
         return np.zeros(values.shape, bool)
     return ((values[:, None] < accepted[0]) | (values[:, None] > accepted[1])).all(axis=1)
+
+
+def unread(X_new: Floats, density: Any, accepted: Floats | None) -> Mask:
+    """Return which values of a density's genes are set aside, less the outliers that it expects."""
+    if accepted is None:
+        return np.zeros((len(X_new), len(density.genes)), bool)
+    aside = set_aside(X_new[:, density.genes], accepted)
+    expected = completed(density, Predictive).expects(X_new)
+    return aside if expected is None else aside & ~expected
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,22 +61,22 @@ class Signature:
     def is_joint(self) -> bool:
         return hasattr(self.density, "log_joint")
 
+    def set_aside(self, X_new: Floats) -> Mask:
+        return unread(X_new, self.density, self.accepted)
+
     def used(self, X_new: Floats, k: int) -> Mask:
         """Return which genes speak for each sample. A missing gene keeps its place, silently."""
-        values = X_new[:, self.genes]
-        usable = ~set_aside(values, self.accepted)
+        usable = ~self.set_aside(X_new)
         usable[:, k + n_reserves(k) :] = False
-        return usable & (usable.cumsum(axis=1) <= k) & ~np.isnan(values)
+        usable &= usable.cumsum(axis=1) <= k
+        return usable & ~np.isnan(X_new[:, self.genes]) if self.is_joint else usable
 
     def log_likelihood(self, X_new: Floats, sizes: Indices) -> Floats:
         """Return (sizes, samples, classes) log likelihoods, for sizes in ascending order."""
         if self.is_joint:
             return np.stack([self.density.log_joint(X_new, self.used(X_new, k)) for k in sizes])
-        skipped = np.zeros((len(X_new), len(self.genes)), bool)
-        if self.accepted is not None:
-            skipped = set_aside(X_new[:, self.genes], self.accepted)
         density = np.ascontiguousarray(self._log_density(X_new), dtype=np.float64)
-        return _running_sums(density, skipped, sizes, sizes + n_reserves(sizes))
+        return _running_sums(density, self.set_aside(X_new), sizes, sizes + n_reserves(sizes))
 
     def contributions(self, X_new: Floats, k: int) -> Floats:
         """Split the log likelihood by gene: (samples, classes, genes).
@@ -111,7 +122,21 @@ class Chooser:
         weights = None
         if self.discount:
             weights = gene_weights(self.view, genes) * credence(self.training, self.view, genes)
-        return Signature(self.fit.predictive(genes), self.accepted(genes), weights)
+            if states := self._states():  # the discount is read from ordinary values alone
+                weights[np.isin(genes, states.genes[states.prevail(self.problem.fit.log_bf)])] = 1
+        return Signature(self.density(genes, k), self.accepted(genes), weights)
+
+    def density(self, genes: Indices, n_required: int | None = None) -> Predictive:
+        """Return the model's densities, with the states that the genes were chosen for.
+
+        A gap is read only in the first ``n_required``: new data may not have measured the others.
+        """
+        density, states = completed(self.fit.predictive(genes), Predictive), self._states()
+        return with_states(density, states, self.view.moments, n_required) if states else density
+
+    def _states(self) -> States | None:
+        problem = self.problem
+        return states_for(problem.fit, problem.training) if len(problem.objective.telling) else None
 
     def accepted(self, genes: Indices) -> Floats | None:
         """Return the range of new values that fits each class, if the rule has such a test."""

@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesgenes._helpers.names import name_of
+from bayesgenes.models.protocol import states_for
 from bayesgenes.scores.g_score import GScore
 from bayesgenes.scores.protocol import Additive, Scoring
+from bayesgenes.training.states import states_of
 from bayesgenes.training.view import Training
 
 
@@ -16,7 +18,8 @@ class Evidence(Scoring):
     """log p(Data | Model), less that of the empty set: the sum of the set's log Bayes factors.
 
     Genes in the set depend on the class. Those outside it do not, but are still explained, so
-    every set is scored on the same data.
+    every set is scored on the same data. A gene's factor is that of its ordinary values, times
+    those of where its gaps and its outliers fall.
     """
 
     name: ClassVar[str] = "evidence"
@@ -40,7 +43,7 @@ class Evidence(Scoring):
                 f"The model's log_bf must have one value for each of the {training.n_genes:,} "
                 f"genes; got shape {log_bf.shape}."
             )
-        return Additive(log_bf)
+        return Additive(states_for(fit, training).added_to(log_bf), states_of(training).genes)
 
 
 @dataclass(frozen=True)

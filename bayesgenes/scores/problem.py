@@ -112,4 +112,6 @@ class Problem(Objective):
     def usable(self, genes: Indices | slice) -> Mask:
         """Return which of these genes can be compared between classes, and are allowed."""
         comparable, allowed = self.training.comparable(genes), self.objective.allowed
+        if len(self.objective.telling) and not comparable.all():
+            comparable |= np.isin(np.arange(self.n_genes)[genes], self.objective.telling)
         return comparable if allowed is None else comparable & allowed[genes]

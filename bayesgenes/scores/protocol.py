@@ -29,6 +29,7 @@ class Objective(ABC):
         The log evidence of the empty set, if it is not the sum of the fit's ``log_null``.
     forced : positions of the genes that every set holds without a search choosing them
     allowed : (genes,) which may be chosen, or None for all
+    telling : positions of genes that may be chosen even if their values cannot be compared
     """
 
     per_gene: Floats | None = None
@@ -36,6 +37,7 @@ class Objective(ABC):
     log_null: Any = None
     forced: Indices = NO_GENES
     allowed: Mask | None = None
+    telling: Indices = NO_GENES
 
     @abstractmethod
     def __call__(self, genes: Indices) -> float:
@@ -101,8 +103,8 @@ class Additive(Objective):
 
     per_gene: Floats
 
-    def __init__(self, per_gene: Floats) -> None:
-        self.per_gene = per_gene
+    def __init__(self, per_gene: Floats, telling: Indices = NO_GENES) -> None:
+        self.per_gene, self.telling = per_gene, telling
 
     def __call__(self, genes: Indices) -> float:
         return float(self.per_gene[np.asarray(genes, dtype=np.intp)].sum())

@@ -147,7 +147,7 @@ class _WithPrior(Objective):
     ) -> None:
         self.inner, self.forced, self.allowed = inner, forced, allowed
         self.log_weights, self.log_prior = log_weights, np.append(by_size, -np.inf)
-        self.predictive = inner.objective.predictive
+        self.predictive, self.telling = inner.objective.predictive, inner.objective.telling
         self._free = np.ones(len(allowed), bool)
         self._free[forced] = False
         if inner.per_gene is not None:

@@ -198,7 +198,9 @@ def for_evidence(training: Training, counts: bool) -> Training:
     # A class that the design confounds is left out, and a gene that it explains is constant.
     means = np.where(np.einsum("ccg->cg", found.undetermined) < 1 - 1e-6, found.means, np.nan)
     X = np.where(clean.comparable(), means[y] + widening * residuals, 0.0)
-    return _plain(training, _unlogged(X, counts))
+    view = _plain(training, _unlogged(X, counts))
+    view.source = training
+    return view
 
 
 def _fitted_exactly(training: Training) -> Mask:

@@ -58,6 +58,7 @@ class Training:
     data : the checked input, held-out samples included. Learn nothing from it.
     outliers : the rule that drops values, or None
     class_counts : (classes,) the numbers of samples
+    source : the view that these values were made from by removing its design, or None
 
     Examples
     --------
@@ -71,6 +72,7 @@ class Training:
     _X: Floats | None
     _design: Design | None
     _comparable: Mask | None
+    source: "Training | None"
 
     def __init__(
         self,
@@ -321,7 +323,7 @@ class Training:
         self.y = self.data.y[self.rows]
         self.groups = None if self.data.groups is None else self.data.groups[self.rows]
         self.class_counts = self.prior_counts = np.bincount(self.y, minlength=self.n_classes)
-        self._X = self._design = self._comparable = None
+        self._X = self._design = self._comparable = self.source = None
         self._result: tuple[Moments, Cells] | None = None
         self._flagged: dict[int, Cells] = {}
         self._relatives: dict[Any, Any] = {}
@@ -348,6 +350,8 @@ class Training:
 
     def _ours(self, cells: Cells) -> Cells:
         """Keep the cells of these samples, and count their rows among them."""
+        if len(self.rows) == len(self._kept) or not len(cells.rows):
+            return cells
         cells = cells.where(self._kept[cells.rows])
         return cells._replace(rows=(np.cumsum(self._kept) - 1)[cells.rows])
 

@@ -14,6 +14,7 @@ from bayesgenes.data.matrix import dense
 from bayesgenes.design.splits import Fold
 from bayesgenes.design.study import Checked
 from bayesgenes.training.regression import Regression
+from bayesgenes.training.states import FEWEST_CELLS, States, states_of
 from bayesgenes.training.view import Training
 
 Result = TypeVar("Result")
@@ -99,15 +100,16 @@ class Views:
         parts = np.array_split(self.labels, 1 + len(self) * cells // _CELLS_AT_ONCE)
         return [replace(self, labels=labels) for labels in parts if len(labels)]
 
-    def regressions(self, kappa: float) -> Iterator[Regression]:
-        """Yield each view's regression. Under a design, one matrix product serves all shuffles.
+    def regressions(self, kappa: float) -> Iterator[tuple[Regression, States]]:
+        """Yield each view's regression and states. Under a design, one product serves all shuffles.
 
         Without one, a view's sums are its class moments, which a fold gets by subtraction.
         """
         training, rule = self.training, self.training.outliers
         shared = rule is None or (rule.blind and rule.genewise)
         if self.kept is not None or self.labels is None or not (shared and training.has_effects):
-            yield from (view.merged().regression(kappa) for view in self)
+            for view in map(Training.merged, self):
+                yield view.regression(kappa), states_of(view)
             return
         parts = training.by_gene(
             partial(training.least_squares(self.labels).regression, kappa=kappa)
@@ -116,12 +118,16 @@ class Views:
         flags, missing = training.flags(), len(training.y) - training.moments.blind()[0]
         smallest = min(np.bincount(y).min() for y in self.labels)
         genes = np.flatnonzero((flags > 1) | (flags > 0) & (2 + missing >= smallest))
-        few = replace(self, training=_of_genes(training, genes)) if len(genes) else None
+        odd = np.union1d(np.append(genes, 0), np.flatnonzero(missing >= FEWEST_CELLS))
+        genes = odd if len(odd) <= 2 * len(genes) + 1 else np.union1d(genes, [0])
+        few = replace(self, training=_of_genes(training, genes))
+        gappy = few if genes is odd else replace(self, training=_of_genes(training, odd))
         for index in range(len(self)):
-            found = [part[..., index, :] for part in parts]
-            for part, own in zip(found, few[index].regression(kappa) if few else (), strict=False):
+            found, view = [part[..., index, :] for part in parts], few[index]
+            for part, own in zip(found, view.regression(kappa), strict=False):
                 part[..., genes] = own
-            yield Regression(*found)
+            states = states_of(view if gappy is few else gappy[index], training.n_genes)
+            yield Regression(*found), states._replace(genes=odd[states.genes])
 
 
 def _of_genes(training: Training, genes: Indices) -> Training:

@@ -272,7 +272,7 @@ def _evidence(settings: Settings, training: Training, problem: Problem | None = 
         settings, problem = replace(settings, scoring=scoring_for("auto", settings.model)), None
     problem = problem or settings.problem(training)
     values = np.asarray(problem.per_gene, float)
-    return np.where(problem.training.comparable() & ~np.isnan(values), values, -np.inf)
+    return np.where(problem.usable(slice(None)) & ~np.isnan(values), values, -np.inf)
 
 
 def _largest(settings: Settings, shuffles: Views) -> list[float]:

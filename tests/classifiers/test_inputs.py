@@ -90,7 +90,7 @@ def test_repeated_gene_ids_are_told_apart(data, ten):
 
 def test_genes_without_information_are_never_chosen(data):
     X, y, _ = data
-    one_class = X.iloc[:, 0].where(y == y.iloc[0])
+    one_class = X.iloc[:, 0].where(y == y.iloc[0]).dropna().iloc[:2]
     X = X.iloc[:, :3].assign(constant=2.5, absent=np.nan, one_class=one_class)
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -353,6 +353,13 @@ def test_a_version_2_file_with_a_design_gives_its_recorded_probabilities():
     np.testing.assert_allclose(found, recorded["adjusted"], rtol=1e-9)
 
 
+def test_a_version_2_file_with_states_gives_its_recorded_probabilities():
+    model = bg.load_model(VERSION_1.with_name("version_2") / "states.json")
+    # The gene was seen in all ten samples of the second class, and in none of the first.
+    found = model.predict_proba(np.full((1, 3), np.nan))
+    np.testing.assert_allclose(found, [[10.5 / 11, 0.5 / 11]], rtol=1e-9)
+
+
 def test_recorded_files_hold_every_part():
     text = "".join(file.read_text() for file in VERSION_1.parent.glob("version_*/*.json"))
     assert [word for word in PARTS if f'"type":"{word}"' not in text] == []

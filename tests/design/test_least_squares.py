@@ -186,7 +186,7 @@ def test_a_class_with_a_batch_of_its_own_is_left_out_of_the_comparison():
 def test_a_gene_that_varies_only_between_blocks_has_no_evidence():
     y, groups, batches = design("pairs in batches")
     X = draw(y, groups, batches, 30)
-    X[:, 0], X[:, 1], X[:, 2], X[y == 0, 3] = 0.1 * groups, 0.3 * batches, np.nan, np.nan
+    X[:, 0], X[:, 1], X[:, 2], X[1:, 3] = 0.1 * groups, 0.3 * batches, np.nan, np.nan
     scores = bg.score_genes(X, y, groups=groups, batches=batches, outliers=None)
     assert scores.index[-4:].tolist() == [0, 1, 2, 3]
     assert not scores["log_bf"].iloc[-4:].any()

@@ -22,6 +22,7 @@ def test_the_table(data):
     assert list(scores) == [
         *("log_bf", "probability", "q_value", "effect", "effect_low", "effect_high"),
         *("higher_in", "mean_A", "mean_B", "dropped"),
+        *("log_bf_values", "log_bf_outliers", "log_bf_undetected"),
     ]
     assert scores["log_bf"].is_monotonic_decreasing
     assert scores["probability"].is_monotonic_decreasing

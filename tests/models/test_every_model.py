@@ -115,7 +115,7 @@ def test_one_rescaled_gene_barely_moves_the_others(name, factor):
 def test_genes_that_cannot_differ_have_no_evidence_and_come_last(name):
     X, y = draw(name)
     X[:, 10], X[:, 11], X[:, 12] = 7, np.nan, 0
-    X[y != 1, 13], X[1:, 14] = np.nan, np.nan
+    X[np.r_[:9, 11:27], 13], X[1:, 14] = np.nan, np.nan
     dead, found = np.arange(10, 15), fit(name, X, y)
     scores = bg.score_genes(X, y, model=name)
     assert list(scores.index[-5:]) == list(dead)

@@ -1,0 +1,135 @@
+"""Gaps and outliers are evidence when they follow the class, and only then."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bayesgenes as bg
+
+classifiers = pytest.mark.parametrize("classifier", [bg.NaiveBayes, bg.ModelAverage])
+
+
+def subgroup(rng, sizes, share):
+    y = np.repeat([0, 1], sizes)
+    X = rng.normal(size=(len(y), 2000))
+    X[sizes[0] : sizes[0] + round(share * sizes[1]), :10] += 6
+    return X, y
+
+
+def on_off(rng, n_genes=500):
+    y = np.repeat([0, 1], 20)
+    X = rng.normal(20, 1, (40, n_genes))
+    X[:20, :20] = np.nan
+    return pd.DataFrame(X).add_prefix("p"), y
+
+
+@pytest.mark.parametrize(
+    ("sizes", "share"), [((200, 200), 0.15), ((50, 50), 0.3), ((80, 20), 0.45)]
+)
+@pytest.mark.filterwarnings("ignore:Over a quarter")
+def test_markers_of_a_subgroup_rank_first_and_predict(sizes, share):
+    rng = np.random.default_rng(0)
+    (X, y), new = subgroup(rng, sizes, share), subgroup(rng, np.multiply(sizes, 2), share)
+    scores = bg.score_genes(X, y)
+    assert (scores.index[:10] < 10).sum() >= 9
+    dropped = scores.iloc[:10].query("dropped > 5")
+    assert len(dropped) > 5
+    assert (dropped["log_bf_outliers"] > dropped["log_bf_values"]).all()
+    assert np.allclose(scores.filter(like="log_bf_").sum(axis=1), scores["log_bf"])
+    assert (scores["higher_in"][range(10)] == 1).all()
+    for classifier in (bg.NaiveBayes, bg.ModelAverage):
+        plain = classifier(outliers=None).fit(X, y).score(*new)
+        assert classifier().fit(X, y).score(*new) >= plain - 0.02
+
+
+def test_a_probe_whose_outliers_are_all_of_one_class_is_found():
+    data = bg.datasets.leukemia()
+    assert bg.score_genes(data.X, data.y).loc["36119_at", "q_value"] < 0.05
+
+
+@classifiers
+def test_on_off_proteins_rank_first_and_predict(classifier, tmp_path):
+    rng = np.random.default_rng(0)
+    (X, y), (X_new, y_new) = on_off(rng), on_off(rng)
+    scores = bg.score_genes(X, y)
+    assert set(scores.index[scores["q_value"] < 0.01]) == set(X.columns[:20])
+    assert (scores["higher_in"].iloc[:20] == 1).all()
+    assert set(bg.select(X, y, k=20).genes) == set(X.columns[:20])
+    fitted = classifier().fit(X, y)
+    assert fitted.score(X_new, y_new) == 1
+    bg.save_model(fitted, tmp_path / "model.json")
+    loaded = bg.load_model(tmp_path / "model.json")
+    assert np.array_equal(loaded.predict_proba(X_new), fitted.predict_proba(X_new))
+
+
+def test_a_gene_that_was_not_measured_is_not_taken_for_undetected():
+    X, y = on_off(np.random.default_rng(0))
+    fitted = bg.NaiveBayes(1).fit(X, y)
+    typo = pd.DataFrame({fitted.genes_[0]: [1e9]})
+    with pytest.warns(UserWarning, match="set aside"):
+        assert fitted.predict_proba(typo)[0] == pytest.approx([0.5, 0.5])
+
+
+def test_undetermined_in_a_qpcr_table(tmp_path):
+    values = np.random.default_rng(0).normal(25, 0.5, (30, 16)).round(2)
+    table = pd.DataFrame(values.astype(str)).add_prefix("S").rename("G{}".format)
+    table.iloc[4, :8] = "Undetermined"
+    table.to_csv(tmp_path / "ct.csv", index_label="Detector")
+    scores = bg.score_genes(
+        bg.read(tmp_path / "ct.csv", samples_in="columns").X, np.repeat(["a", "b"], 8)
+    )
+    assert scores.index[scores["q_value"] < 0.1].tolist() == ["G4"]
+
+
+@pytest.mark.parametrize("kind", ["random", "one array", "one class"])
+def test_no_gene_is_found_for_gaps_that_are_not_its_own(kind):
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], 20)
+    rates = {"random": np.full(40, 0.3), "one array": 0.4 * (np.arange(40) == 0)}
+    rate = rates.get(kind, 0.4 - 0.35 * y)
+    X = np.where(rng.random((40, 2000)) < rate[:, None], np.nan, rng.normal(size=(40, 2000)))
+    scores = bg.score_genes(X, y)
+    assert scores["q_value"].min() > 0.1
+    assert np.exp(scores["log_bf_undetected"]).mean() < 1.1
+
+
+def test_gaps_that_follow_a_batch_are_not_the_classes():
+    rng, batches = np.random.default_rng(0), np.repeat([0, 1], 40)
+    y = np.repeat([0, 1, 0, 1], [34, 6, 6, 34])
+    X = rng.normal(size=(80, 1000))
+    X[batches == 0, :5], X[y == 0, 5] = np.nan, np.nan
+    for model in ("gaussian", "discrete"):
+        with pytest.warns(UserWarning, match="partly"):
+            scores = bg.score_genes(X, y, batches=batches, model=model)
+        assert scores.index[scores["q_value"] < 0.1].tolist() == [5]
+
+
+def test_the_evidence_of_gaps_is_a_beta_binomial_against_a_hypergeometric():
+    y = np.repeat([0, 1], [12, 8])
+    X = np.random.default_rng(0).normal(size=(20, 3))
+    X[[0, *range(13, 20)], 0] = np.nan
+    ratio = stats.betabinom.pmf(1, 8, 0.3, 0.2) / stats.hypergeom.pmf(1, 20, 12, 8)
+    found = bg.score_genes(X, y, outliers=None)["log_bf_undetected"]
+    assert found.sort_index().tolist() == pytest.approx([np.log(ratio / 9), 0, 0])
+
+
+def test_a_users_density_for_nan_is_used():
+    class Detection(bg.Model):
+        def fit(self, training):
+            gaps = pd.DataFrame(np.isnan(training.X)).groupby(training.y).mean()
+            return Rates(gaps.to_numpy().clip(0.05, 0.95))
+
+    class Rates(bg.Fit):
+        explains_gaps = True
+
+        def __init__(self, rates):
+            self.rates, self.log_bf = rates, np.ptp(rates, axis=0)
+
+        def log_density(self, X_new, genes):
+            rates = self.rates[:, genes]
+            return np.log(np.where(np.isnan(X_new[:, None, genes]), rates, 1 - rates))
+
+    X, y = on_off(np.random.default_rng(0), 50)
+    fitted = bg.NaiveBayes(1, model=Detection(), calibrate=False).fit(X, y)
+    assert fitted.predict_proba(X)[0] == pytest.approx([0.95, 0.05])
+    assert bg.score_genes(X, y, model=Detection())["log_bf"].iloc[0] == pytest.approx(0.9)
