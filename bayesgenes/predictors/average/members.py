@@ -15,7 +15,7 @@ from bayesgenes.predictors.average.discriminants import discriminants
 from bayesgenes.predictors.average.factors import Factors, learn_factors
 from bayesgenes.predictors.average.sparse import CANDIDATES, sparse_rules, winsorise
 from bayesgenes.predictors.redundancy import credence
-from bayesgenes.predictors.signature import Chooser, set_aside
+from bayesgenes.predictors.signature import Chooser, set_aside, unread
 from bayesgenes.training.adjustment import read
 from bayesgenes.training.view import New, Training
 
@@ -72,12 +72,14 @@ class Pool:
     counts: bool
 
     def set_aside(self, X_new: Floats) -> Mask:
-        return set_aside(X_new[:, self.density.genes], self.accepted)
+        return unread(X_new, self.density, self.accepted)
 
     def read(self, X_new: Floats) -> Readings:
         values = X_new[:, self.density.genes].astype(np.float64, order="C", copy=False)
         ignored = set_aside(values, self.accepted)
         values[ignored] = np.nan
+        if (expected := self.density.expects(X_new)) is not None:
+            ignored &= ~expected
         values = _linear_scale(values, self.counts)
         return Readings(
             np.where(ignored[:, None], 0.0, self.density.log_density(X_new)),
@@ -131,10 +133,10 @@ class Members:
         used = (self.included, self.coefficients.any(axis=1), self.slopes.any(axis=1))
         return np.concatenate([np.count_nonzero(each, axis=1) for each in used])
 
-    def pool(self, order: Indices) -> Pool:
+    def pool(self, order: Indices, n_required: int | None = None) -> Pool:
         """Return the pool with its genes in the given order."""
         return Pool(
-            self.chooser.fit.predictive(self.genes[order]),
+            self.chooser.density(self.genes[order], n_required),
             self._factors.take(order),
             self._mean[order],
             self._sd[order],

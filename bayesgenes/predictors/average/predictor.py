@@ -44,8 +44,7 @@ class AveragePredictor(Predictor):
 
     @property
     def n_chosen(self) -> int:
-        enough = int(np.searchsorted(self.gene_weights.cumsum(), CHOSEN_SHARE)) + 1
-        return min(max(enough, FEWEST_CHOSEN), len(self.genes))
+        return _n_chosen(self.gene_weights)
 
     def log_likelihood(self, X_new: Floats) -> Floats:
         return self.contributions(X_new).sum(axis=-1)
@@ -67,7 +66,12 @@ def fold_together(members: Members, multipliers: Floats) -> tuple[Pool, Floats, 
     weights = np.abs(np.trace(terms) - terms.mean(axis=1).sum(axis=0))
     weights /= weights.sum() or 1.0
     order = best(weights, len(weights), lambda: place)
-    return members.pool(order), rule.take(order, axis=-1), weights[order]
+    return members.pool(order, _n_chosen(weights[order])), rule.take(order, axis=-1), weights[order]
+
+
+def _n_chosen(weights: Floats) -> int:
+    enough = int(np.searchsorted(weights.cumsum(), CHOSEN_SHARE)) + 1
+    return min(max(enough, FEWEST_CHOSEN), len(weights))
 
 
 def _terms(pool: Pool, rule: Floats, X_new: Floats) -> Floats:
