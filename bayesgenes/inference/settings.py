@@ -65,7 +65,7 @@ class Settings:
         view = for_prediction(training, counts)[0] if scoring.predicts else seen_by(model, training)
         fit = fitted(model, view)
         view = view if scoring.fits_design else for_evidence(view, counts)
-        return Problem(scoring.bind(view, fit), view, fit)
+        return Problem(scoring.for_training(training).bind(view, fit), view, fit)
 
     def find(self, problem: Problem, sizes: range, seed: int, *task: int) -> Found:
         """Run the search, on the random stream of the given task.
@@ -133,7 +133,7 @@ def resolve(
     model = model_for(model)
     # Dropping points in front of a robust model would confound any comparison with it.
     outliers, scoring = rule_for(outliers, model.drops_outliers), scoring_for(scoring, model)
-    return Settings(model, outliers, scoring, search_for(search, scoring.additive))
+    return Settings(model, outliers, scoring, search_for(search, scoring.additive, scoring.search))
 
 
 def replicated(training: Training) -> Training:

@@ -70,6 +70,8 @@ class Scoring(ABC):
         not, it is given values from which batches, covariates and pairs have been removed.
     predicts : whether it is given the samples as a classifier reads them, with repeats unmerged
     genewise : whether ``bind`` can do without ``training.X``, all genes in one array
+    calibrated : whether its ``predictive`` needs no temperature
+    search : the name of the search that ``"auto"`` means, or None to go by ``additive``
     """
 
     additive: ClassVar[bool] = False
@@ -78,6 +80,8 @@ class Scoring(ABC):
     fits_design: ClassVar[bool] = False
     predicts: ClassVar[bool] = False
     genewise: ClassVar[bool] = False
+    calibrated: ClassVar[bool] = False
+    search: ClassVar[str | None] = None
 
     @property
     def plain(self) -> "Scoring":
@@ -91,6 +95,10 @@ class Scoring(ABC):
 
     def for_model(self, model: Any) -> "Scoring":
         """Return the scoring to use with this model, or raise if the two make no sense together."""
+        return self
+
+    def for_training(self, training: Training) -> "Scoring":
+        """Return the scoring to bind to a view of these samples, which have their whole design."""
         return self
 
     @abstractmethod

@@ -86,6 +86,7 @@ class WithPrior(Scoring):
 
     additive, log_probability = _of_inner("additive"), _of_inner("log_probability")
     fits_design, predicts, genewise = map(_of_inner, ("fits_design", "predicts", "genewise"))
+    calibrated, search = _of_inner("calibrated"), _of_inner("search")
 
     @property
     def plain(self) -> Scoring:
@@ -103,6 +104,10 @@ class WithPrior(Scoring):
             if not scoring.log_probability:
                 raise not_log_probability("A size prior or weights", scoring)
         return replace(self, scoring=scoring)
+
+    def for_training(self, training: Training) -> "WithPrior":
+        inner = self.scoring.for_training(training)
+        return self if inner is self.scoring else replace(self, scoring=inner)
 
     def bind(self, training: Training, fit: Any) -> Objective:
         inner, data = Problem(self.scoring.bind(training, fit), training), training.data

@@ -21,8 +21,9 @@ SEARCHES: dict[str, Callable[[], Search]] = {
 }
 
 
-def search_for(search: Any, additive: bool) -> Search:
+def search_for(search: Any, additive: bool, preferred: str | None = None) -> Search:
     """Return the search that a name or an object stands for, given the kind of score."""
-    search = by_name("search", search, {"auto": TopK if additive else Floating, **SEARCHES})
+    automatic = SEARCHES[preferred or ("top-k" if additive else "floating")]
+    search = by_name("search", search, {"auto": automatic, **SEARCHES})
     remedy = "It is called as search(objective, sizes, rng)."
     return completed(required("search", search, "__call__", remedy), Search)
