@@ -92,9 +92,12 @@ class NewData:
         self.values = values.tocsr() if sparse.issparse(values) else values
         self.samples, self.present, self.n_genes, self.sheet = samples, present, n_genes, sheet
 
-    def chunks(self) -> Iterator[New]:
-        """Yield a few rows at a time, laid out like the training matrix, absent genes as NaN."""
-        height = max(1, CELLS_PER_BLOCK // self.n_genes)
+    def chunks(self, width: int = 0) -> Iterator[New]:
+        """Yield a few rows at a time, laid out like the training matrix, absent genes as NaN.
+
+        ``width`` is the number of cells that each row will take, if that is more than the genes.
+        """
+        height = max(1, CELLS_PER_BLOCK // max(self.n_genes, width))
         for start in range(0, len(self.samples), height):
             rows = dense(self.values[start : start + height])
             if self.present is not None:

@@ -17,7 +17,7 @@ from bayesgenes.inference.settings import resolve
 from bayesgenes.models import MODELS
 from bayesgenes.predictors.average.discriminants import SPARE_SAMPLES, solve_shrunken
 from bayesgenes.predictors.average.factors import Factors, learn_factors
-from bayesgenes.predictors.average.members import Members, member_sizes
+from bayesgenes.predictors.average.members import Members, member_sizes, members_for
 from bayesgenes.predictors.average.predictor import AveragePredictor, fold_together
 from bayesgenes.predictors.average.sparse import PENALTIES, sparse_rules
 from bayesgenes.predictors.average.weights import weigh
@@ -99,7 +99,7 @@ def test_sparse_rules_meet_the_optimality_conditions(n_classes):
     slopes, intercepts = (part[:, 1] * (4 - n_classes) for part in sparse_rules(X, y, n_classes))
     largest = np.abs(X.T @ target).max()
     for share, w, b in zip(PENALTIES, slopes, intercepts, strict=True):
-        residual = target - expit(X @ w + b.sum() + logit(target.mean()))
+        residual = target - expit(X @ w + b + logit(target.mean()))
         pull = X.T @ residual / (share * largest)
         assert w.any()
         assert abs(residual.mean()) < 0.005
@@ -111,7 +111,7 @@ def test_the_stored_predictor_is_the_weighted_sum_of_its_members():
     X, y, new, _ = draw(45, n_factors=2, n_classes=3)
     new[::2, :5], new[1, 0] = np.nan, 1e9
     training, sizes = resolve().training(check(X, y)), member_sizes(*X.shape)
-    members = Members(resolve(), training, sizes)
+    members = Members(resolve(), members_for("auto", False), training, sizes)
     multipliers = np.random.default_rng(0).random(len(members.sizes))
     folded = fold_together(members, multipliers)
     predictor = AveragePredictor(*folded, members.sizes, multipliers, np.full(3, 1 / 3))
@@ -319,3 +319,42 @@ def test_threshold_tuners_move_the_threshold():
 def test_scikit_learns_checks_pass():
     results = check_estimator(bg.ModelAverage(), on_fail=None, on_skip=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+class Oracle:
+    """A user's member, which knows that the classes differ in the mean of the pool's genes."""
+
+    def rules(self, pooled):
+        slopes = np.ones((1, 2, pooled.scores.shape[1])) * [[-1], [1]]
+        return bg.Rules.linear(slopes, np.zeros((1, 2)))
+
+
+def test_a_users_member_is_weighed_and_saved(tmp_path):
+    X, y, new, truth = draw(40, n_genes=400, n_informative=400, effect=0.2)
+    classifier = fit(X, y, members=["auto", Oracle()])
+    assert weight_of(classifier, "kind == 'Oracle'") > 0.5
+    loss = log_loss(truth, classifier.predict_proba(new))
+    assert loss < log_loss(truth, fit(X, y).predict_proba(new)) / 2
+    bg.save_model(classifier, tmp_path / "model.json")
+    loaded = bg.load_model(tmp_path / "model.json")
+    np.testing.assert_allclose(loaded.predict_proba(new), classifier.predict_proba(new))
+    assert loaded.member_weights_.equals(classifier.member_weights_)
+
+
+def test_bad_members_are_named():
+    X, y, _, _ = draw(30, n_classes=3)
+    with pytest.raises(ValueError, match=r"Oracle must return .* 3 classes"):
+        fit(X, y, members=[Oracle()])
+    for members in ("forest", [], [3]):
+        with pytest.raises(ValueError, match="members must"):
+            fit(X, y, members=members)
+
+
+def test_many_classes_are_read_a_few_samples_at_a_time(monkeypatch):
+    X, y, new, _ = draw(60, n_genes=60, n_informative=57, effect=3, n_classes=20)
+    whole = fit(X, y)
+    monkeypatch.setattr("bayesgenes.predictors.average.members.CELLS_PER_BLOCK", 5000)
+    split = fit(X, y)
+    assert max(map(len, split.predictor_.pool.batches(20))) <= 4
+    np.testing.assert_allclose(split.gene_weights_, whole.gene_weights_)
+    np.testing.assert_allclose(split.predict_proba(new[:9]), whole.predict_proba(new[:9]))

@@ -1,35 +1,50 @@
-"""Linear discriminants on the best few, the best many and all of the factor-adjusted genes."""
+"""Discriminants on the best few, the best many and all of the pool's genes."""
 
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes._helpers.ranking import best
-from bayesgenes.predictors.average.factors import Adjusted
+from bayesgenes.predictors.average.protocol import Member, Pooled, Rules
 
 # The prior that k genes are uncorrelated weighs as much as the data do, until the data outnumber
 # k by this much. From there on the data take over, so that a large study gets its full covariance.
 SPARE_SAMPLES = 50
 
 
-def discriminants(adjusted: Adjusted, class_counts: Indices, sizes: Indices) -> Floats:
-    """Return (2 × sizes, classes, genes) coefficients for ``Factors.deviations``.
+class Naive(Member):
+    """Naive Bayes, with the model's own densities and ranking."""
 
-    Genes are ranked by their adjusted F statistic. The first half of the result takes the chosen
-    genes to be independent, and the second half gives them a shrunken covariance.
-    """
-    offsets = adjusted.offsets
-    between = class_counts @ (offsets - class_counts @ offsets / class_counts.sum()) ** 2
-    n_genes = len(between)
-    order = best(between, int(sizes[sizes < n_genes].max(initial=1)), lambda: np.arange(n_genes))
-    ranked = adjusted.residuals.take(order, axis=1)
-    coefficients = np.zeros((2, len(sizes), *offsets.shape))
-    for k, independent, correlated in zip(sizes, *coefficients, strict=True):
-        # The largest member needs no ranking, which saves most of the copying.
-        genes = order[:k] if k < n_genes else slice(None)
-        residuals = ranked[:, :k] if k < n_genes else adjusted.residuals
-        independent[:, genes] = offsets[:, genes]
-        correlated[:, genes] = solve_shrunken(residuals, offsets[:, genes], adjusted.df)
-    return np.concatenate(coefficients) / adjusted.spread
+    name, reads_counts = "naive", True
+
+    def rules(self, pooled: Pooled) -> Rules:
+        return Rules(
+            densities=1.0 * (np.arange(pooled.scores.shape[1]) < pooled.sizes[:, None, None])
+        )
+
+
+class Diagonal(Member):
+    """Takes the genes to be independent once the factors are out."""
+
+    name = "adjusted"
+
+    def rules(self, pooled: Pooled) -> Rules:
+        adjusted = pooled.adjusted
+        coefficients = np.zeros((len(pooled.sizes), *adjusted.offsets.shape))
+        for row, genes in zip(coefficients, pooled.by_adjusted, strict=True):
+            row[:, genes] = self.solve(pooled, genes) / adjusted.spread[genes]
+        return Rules(deviations=coefficients)
+
+    def solve(self, pooled: Pooled, genes: Indices | slice) -> Floats:
+        return pooled.adjusted.offsets[:, genes]
+
+
+class Shrunken(Diagonal):
+    """Gives the same genes a covariance, shrunk towards the diagonal."""
+
+    name = "correlated"
+
+    def solve(self, pooled: Pooled, genes: Indices | slice) -> Floats:
+        adjusted = pooled.adjusted
+        return solve_shrunken(adjusted.residuals[:, genes], adjusted.offsets[:, genes], adjusted.df)
 
 
 def solve_shrunken(residuals: Floats, offsets: Floats, df: int) -> Floats:

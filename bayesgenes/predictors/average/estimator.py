@@ -11,8 +11,9 @@ from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.design.study import Checked
 from bayesgenes.inference.settings import Settings, resolve
-from bayesgenes.predictors.average.members import KINDS, Members, member_sizes
+from bayesgenes.predictors.average.members import MEMBERS, Members, member_sizes, members_for
 from bayesgenes.predictors.average.predictor import AveragePredictor, fold_together
+from bayesgenes.predictors.average.protocol import Member
 from bayesgenes.predictors.average.sparse import PENALTIES
 from bayesgenes.predictors.average.weights import weigh
 from bayesgenes.predictors.base import Classifier, Learner
@@ -45,6 +46,8 @@ class ModelAverage(Classifier):
     model, outliers : name or object
         How a gene is distributed, and which values are dropped. Genes are ranked by the model's
         evidence, or by the g-score if it has none. A model of counts has only naive members.
+    members : "auto", or a list of names and ``Member`` objects
+        ``["auto", Mine()]`` adds your own to the built-in kinds.
     priors : None, "equal", mapping or sequence
         Class probabilities where the classifier will be used. None means the training
         frequencies, with classes within one sample or group of each other counted as equal.
@@ -75,19 +78,23 @@ class ModelAverage(Classifier):
         *,
         model: Any = "gaussian",
         outliers: Any = "auto",
+        members: Any = "auto",
         priors: Any = None,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.model = model
         self.outliers = outliers
+        self.members = members
         self.priors = priors
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def learner(self, data: Checked) -> "AverageLearner":
         priors, seed = check_priors(self.priors, data.classes), as_seed(self.random_state)
-        return AverageLearner(resolve(self.model, self.outliers), priors, seed, self.n_jobs)
+        settings = resolve(self.model, self.outliers)
+        members = members_for(self.members, settings.model.expects_counts)
+        return AverageLearner(settings, members, priors, seed, self.n_jobs)
 
     @property
     def gene_weights_(self) -> pd.Series:
@@ -99,8 +106,9 @@ class ModelAverage(Classifier):
     def member_weights_(self) -> pd.DataFrame:
         """A row for each member: its ``kind``, its number of ``genes`` and its ``weight``."""
         sizes, weights = self._average.member_sizes, self._average.member_weights
-        n_sizes = (len(sizes) - len(PENALTIES)) // (len(KINDS) - 1)
-        kinds = np.repeat(KINDS, [n_sizes] * (len(KINDS) - 1) + [len(PENALTIES)])
+        if (kinds := self._average.member_kinds) is None:
+            n_sizes = (len(sizes) - len(PENALTIES)) // 3
+            kinds = np.repeat([*MEMBERS][:4], [n_sizes] * 3 + [len(PENALTIES)])
         return pd.DataFrame({"kind": kinds, "genes": sizes, "weight": weights})
 
     @property
@@ -112,6 +120,7 @@ class ModelAverage(Classifier):
 @dataclass(frozen=True, eq=False)
 class AverageLearner(Learner):
     settings: Settings
+    members: tuple[Member, ...]
     priors: Floats | None
     seed: int
     n_jobs: int | None = None
@@ -120,19 +129,16 @@ class AverageLearner(Learner):
         sizes = member_sizes(len(training.y), training.n_genes)
         predict = partial(self._log_likelihoods, sizes)
         held_out, log_odds, y = out_of_fold(predict, training, self.seed, self.n_jobs)
-        # The linear members know no library sizes, and would learn depth from counts.
-        used = slice(len(sizes) if self.settings.model.expects_counts else None)
-        (weights, multipliers), shares = np.zeros((2, len(held_out))), class_priors(training, None)
-        weights[used], multipliers[used] = weigh(held_out[used], y, shares, log_odds)
-        members = Members(self.settings, training, sizes)
+        weights, multipliers = weigh(held_out, y, class_priors(training, None), log_odds)
+        members = Members(self.settings, self.members, training, sizes)
         pool, rule, gene_weights = fold_together(members, multipliers)
         priors = class_priors(training, self.priors)
         adjustment = members.chooser.adjustment_for(pool.density)
         return AveragePredictor(
-            pool, rule, gene_weights, members.sizes, weights, priors, adjustment
+            pool, rule, gene_weights, members.sizes, weights, priors, adjustment, members.kinds
         )
 
     def _log_likelihoods(
         self, sizes: Indices, training: Training, new: New
     ) -> tuple[Floats, Floats]:
-        return Members(self.settings, training, sizes).log_likelihoods(new)
+        return Members(self.settings, self.members, training, sizes).log_likelihoods(new)

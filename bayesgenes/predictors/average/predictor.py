@@ -28,6 +28,7 @@ class AveragePredictor(Predictor):
     rule : (readings, classes, genes) the coefficients, in the order of ``Readings``
     gene_weights : (genes,) each gene's share of the log odds between typical samples of the classes
     member_sizes, member_weights : (members,) for display; the fields above already hold the weights
+    member_kinds : (members,) their names; None in a model that was saved without them
     """
 
     pool: Pool
@@ -37,6 +38,7 @@ class AveragePredictor(Predictor):
     member_weights: Floats
     priors: Floats
     adjustment: Adjustment | None = None
+    member_kinds: np.ndarray | None = None
 
     @property
     def genes(self) -> Indices:
@@ -47,7 +49,8 @@ class AveragePredictor(Predictor):
         return _n_chosen(self.gene_weights)
 
     def log_likelihood(self, X_new: Floats) -> Floats:
-        return self.contributions(X_new).sum(axis=-1)
+        batches = self.pool.batches(len(X_new))
+        return np.concatenate([self.contributions(X_new[rows]).sum(axis=-1) for rows in batches])
 
     def contributions(self, X_new: Floats) -> Floats:
         return _terms(self.pool, self.rule, X_new)
@@ -62,8 +65,11 @@ def fold_together(members: Members, multipliers: Floats) -> tuple[Pool, Floats, 
     rule, place = members.combined(multipliers), np.arange(len(members.genes))
     pool, present = members.pool(place), training.class_counts > 0
     typical = np.where(training.moments.count > 0, training.moments.mean, np.nan)[present]
-    terms = _terms(pool, rule, np.rint(typical) if pool.counts else typical)[:, present]
-    weights = np.abs(np.trace(terms) - terms.mean(axis=1).sum(axis=0))
+    typical, weights = np.rint(typical) if pool.counts else typical, np.zeros(len(place))
+    for rows in pool.batches(len(typical)):
+        terms = _terms(pool, rule, typical[rows])[:, present]
+        weights += (terms[np.arange(len(rows)), rows] - terms.mean(axis=1)).sum(axis=0)
+    weights = np.abs(weights)
     weights /= weights.sum() or 1.0
     order = best(weights, len(weights), lambda: place)
     return members.pool(order, _n_chosen(weights[order])), rule.take(order, axis=-1), weights[order]

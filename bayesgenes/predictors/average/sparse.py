@@ -7,13 +7,12 @@ make different mistakes, which is what an average needs.
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes.predictors.average.protocol import Member, Pooled, Rules
 
 # A sparse rule seldom wants a gene from further down the ranking than this.
 CANDIDATES = 512
 # Shares of the least penalty that admits no gene: from a few genes to about one for each sample.
 PENALTIES = np.geomspace(0.7, 0.02, 9)
-# Values are pulled in to this many SD, which leaves 99% of normal values as they are.
-WINSOR_SD = 2.5
 # In standardised coefficients. It is far below their sampling error.
 TOLERANCE = 1e-2
 MOST_NEWTON_STEPS, MOST_SWEEPS = 10, 20
@@ -21,19 +20,18 @@ MOST_NEWTON_STEPS, MOST_SWEEPS = 10, 20
 LEAST_CURVATURE = 1e-3
 
 
-def winsorise(values: Floats, mean: Floats, sd: Floats) -> Floats:
-    """Return (samples, genes) standard scores with the extremes pulled in, and 0 if missing."""
-    scores = np.clip((values - mean) / sd, -WINSOR_SD, WINSOR_SD)
-    scores[np.isnan(scores)] = 0.0
-    return scores
+class Sparse(Member):
+    """Each class against the rest, at several penalties."""
+
+    name = "sparse"
+
+    def rules(self, pooled: Pooled) -> Rules:
+        scores = pooled.scores[:, :CANDIDATES]
+        return Rules.linear(*sparse_rules(scores, pooled.y, len(pooled.class_counts)))
 
 
 def sparse_rules(scores: Floats, y: Indices, n_classes: int) -> tuple[Floats, Floats]:
-    """Return slopes and intercepts, each (penalties, classes, genes), for a log likelihood.
-
-    Each class is fitted against the rest. Its intercept, less the log odds of its frequency, is
-    shared among the genes by the size of their slopes, so that a missing gene takes its part away.
-    """
+    """Return (penalties, classes, genes) slopes, and intercepts less the log odds of frequency."""
     by_gene = np.ascontiguousarray(scores.T)
     paths = np.zeros((len(PENALTIES), n_classes, len(by_gene) + 1))
     present = np.unique(y)
@@ -43,9 +41,7 @@ def sparse_rules(scores: Floats, y: Indices, n_classes: int) -> tuple[Floats, Fl
     elif len(present) > 2:
         for c in present:
             paths[:, c] = logistic_path(by_gene, 1.0 * (y == c), PENALTIES)
-    slopes, size = paths[..., :-1], np.abs(paths[..., :-1])
-    total = size.sum(axis=-1, keepdims=True)
-    return slopes, paths[..., -1:] * size / np.where(total > 0, total, 1.0)
+    return paths[..., :-1], paths[..., -1]
 
 
 @compiled
