@@ -37,8 +37,11 @@ from .outliers.protocol import OutlierRule as OutlierRule
 from .outliers.thompson import Thompson as Thompson
 from .outliers.thresholds import thompson_threshold as thompson_threshold
 from .predictors.average.estimator import ModelAverage as ModelAverage
+from .predictors.average.protocol import Member as Member
+from .predictors.average.protocol import Rules as Rules
 from .predictors.naive_bayes import NaiveBayes as NaiveBayes
 from .predictors.outlier_filter import OutlierFilter as OutlierFilter
+from .predictors.projection.score import Projection as Projection
 from .predictors.selector import GeneSelector as GeneSelector
 from .predictors.storage import load_model as load_model
 from .predictors.storage import save_model as save_model

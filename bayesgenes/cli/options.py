@@ -15,7 +15,10 @@ WORDS = {
         "mean-sd", "median-mad", "trimmed", "huber",
     ),
     "outliers": ("auto", "thompson", "none"),
-    "scoring": ("auto", "evidence", "correlated", "conditional", "g-score", "accuracy"),
+    "scoring": (
+        "auto", "evidence", "correlated", "conditional", "g-score", "accuracy",
+        "projection",
+    ),
     "search": ("auto", "top-k", "greedy", "floating", "annealing", "exhaustive"),
     "transform": ("auto", "none", "log-intensity", "library-size", "quantile"),
     "metric": ("log_loss", "error", "balanced_error", "brier"),

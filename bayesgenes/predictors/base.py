@@ -6,79 +6,38 @@ or a fold, into a frozen ``Predictor``. So ``fit`` and cross-validation run the 
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import Checked, check
-from bayesgenes.inference.settings import Settings
-from bayesgenes.predictors.calibration import log_posterior
+from bayesgenes.predictors.calibration import check_priors
+from bayesgenes.predictors.cohort import FEWEST_SAMPLES, Cohort, Profile
 from bayesgenes.predictors.matching import NEW_DESIGN, GeneClassifier, NewData, given
 from bayesgenes.predictors.novelty import Novelty
-from bayesgenes.training.adjustment import Adjustment, for_prediction, read
-from bayesgenes.training.view import New, Training
+from bayesgenes.predictors.protocol import Learner as Learner
+from bayesgenes.predictors.protocol import Predictor as Predictor
+from bayesgenes.predictors.reading import Reader
+from bayesgenes.predictors.scale import Scale
+from bayesgenes.training.adjustment import for_prediction, read
 
-# A sample with more than this share of the chosen genes set aside is on another scale.
+# A sample with more than this share of the chosen genes set aside is in doubt.
 OFF_SCALE_SHARE = 0.25
 # A sample less typical than this resembles no class.
 NOVELTY_ALPHA = 0.01
 # How many of the best genes judge that. Weaker ones would only dilute them.
 NOVELTY_GENES = 100
 
-
-class Predictor(ABC):
-    """All that predicting needs, as plain arrays. ``X_new`` has all the training columns.
-
-    Attributes
-    ----------
-    priors : (classes,) class probabilities before any gene is seen
-    adjustment : for batches and covariates. The methods that take ``X_new`` take it adjusted.
-    """
-
-    priors: Floats
-    adjustment: Adjustment | None
-
-    @property
-    @abstractmethod
-    def genes(self) -> Indices:
-        """The genes that it reads, most important first."""
-
-    @property
-    def n_chosen(self) -> int:
-        """How many of ``genes`` new data must have. The others are reserves."""
-        return len(self.genes)
-
-    @abstractmethod
-    def log_likelihood(self, X_new: Floats) -> Floats:
-        """Return (samples, classes) calibrated log likelihoods, up to a constant per sample."""
-
-    @abstractmethod
-    def contributions(self, X_new: Floats) -> Floats:
-        """Return (samples, classes, genes) terms that add up to ``log_likelihood``."""
-
-    @abstractmethod
-    def set_aside(self, X_new: Floats) -> Mask:
-        """Return which (samples, genes) values fit no class, and are ignored."""
-
-    def log_proba(self, new: New) -> Floats:
-        X_new, log_odds = read(self.adjustment, new)
-        return log_posterior(self.log_likelihood(X_new) + log_odds, self.priors)
-
-
-class Learner(ABC):
-    """A classifier's parameters, checked against one data set."""
-
-    settings: Settings
-
-    @abstractmethod
-    def learn(self, training: Training) -> Predictor:
-        """Learn everything from these samples alone."""
+_ADAPT = (
+    "If they are logged and normalised like the training data, but come from another laboratory "
+    "or platform, use .adapt(X) to get a classifier for them."
+)
 
 
 class Classifier(GeneClassifier, ABC):
@@ -86,6 +45,11 @@ class Classifier(GeneClassifier, ABC):
 
     __metadata_request__predict_proba: ClassVar = NEW_DESIGN
     __metadata_request__predict_log_proba: ClassVar = NEW_DESIGN
+
+    predictor_: Predictor
+    scale_: Scale | None
+    profile_: Profile | None
+    cohort_: Cohort | None
 
     @abstractmethod
     def learner(self, data: Checked) -> Learner:
@@ -104,6 +68,13 @@ class Classifier(GeneClassifier, ABC):
         self.predictor_ = learner.learn(training)
         view = for_prediction(training, learner.settings.model.expects_counts)[0]
         self.novelty_ = Novelty.learn(view, self.predictor_.genes[:NOVELTY_GENES])
+        self.scale_, self.profile_, self.cohort_ = learner.scale(training), None, None
+        if self.scale_:
+            adjustment = self.predictor_.adjustment
+            reads = adjustment.genes if adjustment else self.predictor_.genes
+            self.profile_ = Profile.learn(
+                training.ungrouped(), np.union1d(self.scale_.genes, reads)
+            )
         self.classes_, self.settings_ = data.classes, learner.settings.names()
         self._remember(data.genes, has_named_columns(X))
         return self
@@ -125,11 +96,17 @@ class Classifier(GeneClassifier, ABC):
     def predict(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
     ) -> np.ndarray:
-        """Return the most probable class of each sample."""
-        best = self.predict_log_proba(X, **given(batches=batches, covariates=covariates)).argmax(
-            axis=1
-        )
-        return self.classes_[best]
+        """Return each sample's most probable class. Refuse ten or more if most are off scale."""
+        log_proba = self.predict_log_proba(X, **given(batches=batches, covariates=covariates))
+        unanswered = (log_proba == np.log(self.class_prior_)).all(axis=1)
+        if len(log_proba) >= FEWEST_SAMPLES and unanswered.mean() > 0.5:
+            off = self._reader.survey(self._match(X, self._chosen))[0]
+            if off.mean() > 0.5:
+                raise ValueError(
+                    f"{off.sum():,} of the {len(off):,} samples of X are off the scale of the "
+                    f"training data, so their classes would be guesses. {_ADAPT}"
+                )
+        return self.classes_[log_proba.argmax(axis=1)]
 
     def predict_proba(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
@@ -139,6 +116,9 @@ class Classifier(GeneClassifier, ABC):
         A classifier that was fitted with ``covariates`` needs them. ``batches`` may be left out or
         new, and genes then count for less the more that batches moved them. ``groups`` changes
         nothing, since each sample is predicted alone.
+
+        An unusual shift that is common to all a sample's genes is taken away. A sample that is off
+        the scale even so gets the class priors. Both give a warning.
         """
         return np.exp(self.predict_log_proba(X, **given(batches=batches, covariates=covariates)))
 
@@ -147,15 +127,59 @@ class Classifier(GeneClassifier, ABC):
     ) -> Floats:
         """Return the logarithm of ``predict_proba``, exact even where that rounds to 0 or 1."""
         new = self._new(X, groups, batches, covariates)
-        off_scale = self._share_set_aside(new) > OFF_SCALE_SHARE
-        if off_scale.any():
-            warnings.warn(
-                "Over a quarter of the chosen genes fit no class, and were set aside, in samples "
-                f"{name_some(new.samples[off_scale])}. Are they on the scale of the training data "
-                "(logged and normalised in the same way)? See .diagnose(X).",
-                stacklevel=3,
-            )
-        return np.concatenate([self.predictor_.log_proba(rows) for rows in new.chunks()])
+        log_proba, shift, off, share, drifted = self._reader.predict(new)
+        doubts = {
+            "Off the scale of the training data, and given only the class priors: samples {}. "
+            + _ADAPT: off,
+            "A shift common to all their genes was taken from samples {}. Are they normalised "
+            "like the training data?": shift != 0,
+            "Over a quarter of the chosen genes fit no class, and were set aside, in samples {}. "
+            "Are they on the scale of the training data (logged and normalised in the same way)?": (
+                share > OFF_SCALE_SHARE
+            ),
+            "As a cohort, samples {} differ from the training data far more than by their classes. "
+            + _ADAPT: np.full(len(off), drifted and off.mean() <= 0.5),
+        }
+        for doubt, samples in doubts.items():
+            if samples.any():
+                text = doubt.format(name_some(new.samples[samples]))
+                warnings.warn(f"{text} See .diagnose(X).", stacklevel=3)
+        return log_proba
+
+    def needs_adapting(self, X: Any) -> bool:
+        """Tell whether a cohort is mostly off the scale, or has drifted far from it as a whole."""
+        off, drifted = self._reader.survey(self._match(X, self._chosen))
+        return bool(off.mean() > 0.5 or drifted)
+
+    def adapt(self, X: Any, priors: Any = None) -> Self:
+        """Return a fitted classifier for a cohort from another laboratory or platform.
+
+        It needs no labels. Each gene is given the mean and SD that it would have had in training,
+        had the classes been as common there as in the cohort. If the cohort differs by no more than
+        its classes and chance explain, only a shift common to all genes is taken away. The result
+        predicts each sample alone, later ones included, and can be saved.
+
+        Parameters
+        ----------
+        X : at least 10 samples of one laboratory, on a log scale
+            They should hold every class. If one may be rare or absent, give ``priors``.
+        priors : None, "equal", mapping or sequence
+            The share of each class in the cohort. None estimates them.
+
+        Examples
+        --------
+        >>> import bayesgenes as bg
+        >>> data = bg.simulate(n_samples=100, n_genes=200, effect=2)
+        >>> fitted = bg.NaiveBayes(k=5).fit(data.X[::2], data.y[::2])
+        >>> elsewhere = 3 * data.X[1::2] + np.arange(200)
+        >>> fitted.adapt(elsewhere).score(elsewhere, data.y[1::2]) > 0.9
+        True
+        """
+        new, adapted = self._match(X, self._chosen), copy(self)
+        reader = self._reader.adapted(new, check_priors(priors, self.classes_))
+        adapted.predictor_, adapted.scale_ = reader.predictor, reader.scale
+        adapted.cohort_ = reader.cohort
+        return adapted
 
     def diagnose(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
@@ -166,24 +190,24 @@ class Classifier(GeneClassifier, ABC):
         -------
         DataFrame by sample
             ``predicted`` and its ``probability``; ``set_aside``, the share of the chosen genes
-            whose value fits no class, and ``off_scale`` if that is over a quarter; ``p_typical``,
+            whose value fits no class; ``off_scale``, if it got only the class priors; the ``shift``
+            that was taken from all its genes; ``p_typical``,
             the chance that a true member of the nearest class is this far from it, and
             ``resembles_no_class`` if that is under 0.01. A probability only compares the classes,
             so it can be high for a sample that belongs to none.
         """
         new = self._new(X, groups, batches, covariates)
-        log_proba = np.concatenate([self.predictor_.log_proba(rows) for rows in new.chunks()])
-        share = self._share_set_aside(new)
-        p_typical = np.concatenate(
-            [self.novelty_.p_typical(values) for values in self._values(new)]
-        )
+        log_proba, shift, off, share, _ = self._reader.predict(new)
+        adjusted = (read(self.predictor_.adjustment, rows)[0] for rows, _ in self._reader.rows(new))
+        p_typical = np.concatenate([self.novelty_.p_typical(values) for values in adjusted])
         columns = {
             "predicted": self.classes_[log_proba.argmax(axis=1)],
             "probability": np.exp(log_proba.max(axis=1)),
             "set_aside": share,
-            "off_scale": share > OFF_SCALE_SHARE,
+            "off_scale": off if self.scale_ else share > OFF_SCALE_SHARE,
             "p_typical": p_typical,
             "resembles_no_class": p_typical < NOVELTY_ALPHA,
+            "shift": shift,
         }
         return pd.DataFrame(columns, index=new.samples)
 
@@ -197,15 +221,16 @@ class Classifier(GeneClassifier, ABC):
         DataFrame by sample and gene
             The gene's ``value``, whether it was ``set_aside``, and the ``log_odds`` that it adds
             for the ``predicted`` class ``against`` the runner-up. A sample's log odds, with those
-            of the class priors and covariates, add up to the log ratio of the two predicted
-            probabilities.
+            of the class priors, covariates and cohort, add up to the log ratio of the two
+            predicted probabilities. Values are as read, after any shift or adapting.
         """
         new = self._new(X, groups, batches, covariates)
         predictor, parts = self.predictor_, []
-        for rows in new.chunks():
-            first, second = np.argsort(-predictor.log_proba(rows), axis=1, kind="stable").T[:2]
-            values = read(predictor.adjustment, rows)[0]
-            terms, sample = predictor.contributions(values), np.arange(len(values))
+        for rows, placed in self._reader.rows(new):
+            log_proba = self._reader.log_proba(rows, placed)
+            first, second = np.argsort(-log_proba, axis=1, kind="stable").T[:2]
+            values, sample = read(predictor.adjustment, rows)[0], np.arange(len(log_proba))
+            terms = predictor.contributions(values) * ~placed.off[:, None, None]
             columns = {
                 "value": rows.X[:, predictor.genes].ravel(),
                 "set_aside": predictor.set_aside(values).ravel(),
@@ -227,10 +252,7 @@ class Classifier(GeneClassifier, ABC):
     def _new(self, X: Any, *design: Any) -> NewData:
         return self._match(X, self._chosen, self.predictor_.adjustment, design)
 
-    def _values(self, new: NewData) -> Iterator[Floats]:
-        return (read(self.predictor_.adjustment, rows)[0] for rows in new.chunks())
-
-    def _share_set_aside(self, new: NewData) -> Floats:
-        k = self.predictor_.n_chosen
-        counts = [self.predictor_.set_aside(X)[:, :k].sum(axis=1) for X in self._values(new)]
-        return np.concatenate(counts) / max(k, 1)
+    @property
+    def _reader(self) -> Reader:
+        check_is_fitted(self)
+        return Reader(self.predictor_, self.scale_, self.profile_, self.cohort_)

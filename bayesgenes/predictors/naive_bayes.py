@@ -193,12 +193,19 @@ class NaiveLearner(Learner):
     seed: int
     n_jobs: int | None = None
 
+    @property
+    def tempers(self) -> bool:
+        return self.calibrate and not self.settings.scoring.calibrated
+
+    def class_priors(self, training: Training) -> Floats:
+        return class_priors(training, self.priors, self.calibrate)
+
     def learn(self, training: Training) -> NaivePredictor:
         choice, beta = 0, 1.0
-        if self.calibrate or len(self.sizes) > 1:
+        if self.tempers or len(self.sizes) > 1:
             betas, losses = self._tune(training)
             choice = _typical_size(self.sizes, losses)
-            beta = float(betas[choice]) if self.calibrate else 1.0
+            beta = float(betas[choice]) if self.tempers else 1.0
         return self.predictor(self.chooser(training), choice, beta)
 
     def chooser(self, training: Training) -> Chooser:
@@ -207,16 +214,16 @@ class NaiveLearner(Learner):
     def predictor(self, chooser: Chooser, choice: int, beta: float) -> NaivePredictor:
         """Return the predictor for one of ``sizes``."""
         k = int(self.sizes[choice])
-        priors = class_priors(chooser.training, self.priors, self.calibrate)
+        priors = self.class_priors(chooser.training)
         signature = chooser.signature(k, self.seed)
         return NaivePredictor(signature, k, beta, priors, chooser.adjustment_for(signature.density))
 
     def log_proba_by_size(self, training: Training, new: New) -> Floats:
         """Return (sizes, samples, classes): what ``learn`` would predict with each size alone."""
         log_likelihood, log_odds = self._log_likelihoods(training, new)
-        if self.calibrate:
+        if self.tempers:
             log_likelihood *= self._tune(training)[0][:, None, None]
-        priors = class_priors(training, self.priors, self.calibrate)
+        priors = self.class_priors(training)
         return log_posterior(log_likelihood + log_odds, priors)
 
     def _tune(self, training: Training) -> tuple[Floats, Floats]:

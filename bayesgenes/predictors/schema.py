@@ -22,9 +22,12 @@ from bayesgenes.predictors.average.factors import Factors
 from bayesgenes.predictors.average.members import Pool
 from bayesgenes.predictors.average.predictor import AveragePredictor
 from bayesgenes.predictors.base import Predictor
+from bayesgenes.predictors.cohort import Cohort, Profile
 from bayesgenes.predictors.encoding import MOST_ITEMS, decode, encode
 from bayesgenes.predictors.naive_bayes import NaivePredictor
 from bayesgenes.predictors.novelty import Novelty
+from bayesgenes.predictors.projection.rule import Projected
+from bayesgenes.predictors.scale import Scale
 from bayesgenes.predictors.signature import Signature
 from bayesgenes.scores.multivariate_t import MultivariateT
 from bayesgenes.training.adjustment import Adjustment
@@ -79,6 +82,9 @@ CLASSIFIER = {
     "by_id": Key(bool, attribute="by_id_"),
     "predictor": Key(Predictor, attribute="predictor_"),
     "novelty": Key(Novelty, attribute="novelty_"),
+    "scale": Key(Scale, optional=True, attribute="scale_"),
+    "profile": Key(Profile, optional=True, attribute="profile_"),
+    "cohort": Key(Cohort, optional=True, attribute="cohort_"),
 }
 
 # fmt: off
@@ -91,7 +97,7 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "adjustment": Key(Adjustment, optional=True),
     }),
     "signature": (Signature, {
-        "density": Key(Predictive | MultivariateT),
+        "density": Key(Predictive | MultivariateT | Projected),
         "accepted": Key("numbers", "2 classes genes", optional=True),
         "weights": Key("from 0 to 1", "genes", optional=True),
     }),
@@ -101,6 +107,7 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "gene_weights": Key("from 0 to 1", "genes"),
         "member_sizes": Key("whole numbers", "members"),
         "member_weights": Key("from 0 to 1", "members"),
+        "member_kinds": Key(np.ndarray, "members", optional=True),
         "priors": Key("shares that sum to 1", "classes"),
         "adjustment": Key(Adjustment, optional=True),
     }),
@@ -142,6 +149,27 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "spread": Key("0 or more"),
         "df": Key("positive"),
     }),
+    "scale": (Scale, {
+        "genes": Key(_POSITIONS, "witnesses"),
+        "mean": Key("finite", "witnesses"),
+        "sd": Key("finite or NaN", "witnesses"),
+        "weights": Key("above 0", "witnesses"),
+        "centre": Key("finite"),
+        "reach": Key("0 or more"),
+        "usual_far": Key("from 0 to 1"),
+    }),
+    "profile": (Profile, {
+        "genes": Key(_POSITIONS, "profiled"),
+        "means": Key("finite", "classes profiled"),
+        "variance": Key("finite or NaN", "profiled"),
+        "class_counts": Key("whole numbers", "classes"),
+    }),
+    "cohort": (Cohort, {
+        "genes": Key(_POSITIONS, "profiled"),
+        "slope": Key("finite or NaN", "profiled"),
+        "intercept": Key("finite or NaN", "profiled"),
+        "log_odds": Key("finite", "classes"),
+    }),
     "location-scale": (LocationScale, {
         "genes": Key(_POSITIONS, "genes"),
         "location": Key("finite", "classes genes"),
@@ -161,6 +189,18 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "residuals": Key("finite", "rows genes", written=lambda A: np.linalg.qr(A).R),
         "inflation": Key("positive", "classes"),
         "df": Key("positive"),
+    }),
+    "projected": (Projected, {
+        "genes": Key(_POSITIONS, "genes"),
+        "mean": Key("finite", "genes"),
+        "sd": Key("positive", "genes"),
+        "offset": Key("finite", "genes"),
+        "gram": Key("finite", "genes genes"),
+        "cross": Key("finite", "genes classes"),
+        "total": Key("0 or more"),
+        "centre": Key("finite", "classes"),
+        "log_priors": Key("finite", "classes"),
+        "n": Key("whole numbers"),
     }),
     "binned": (Binned, {
         "genes": Key(_POSITIONS, "genes"),

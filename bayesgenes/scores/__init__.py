@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from bayesgenes._helpers import supplied
 from bayesgenes._helpers.names import by_name
 from bayesgenes._helpers.protocols import completed, required
 from bayesgenes.models.protocol import Model
@@ -18,6 +19,7 @@ SCORINGS: dict[str, Callable[[], Scoring]] = {
     "conditional": Conditional,
     "g-score": GScore,
     "accuracy": Accuracy,
+    **supplied.SCORINGS,
 }
 
 

@@ -95,7 +95,7 @@ def of_learner(
     training = settings.training(whole.data, whole, raw=bool(transforms))
     description = f"{type(classifier).__name__} ({settings})"
     description += "".join(f" after {transform!r}" for transform in reversed(transforms))
-    return Procedure(training, description, partial(_own, transforms, log_proba))
+    return Procedure(training, description, partial(_own, learner, transforms, log_proba))
 
 
 def _on_fold(predict: Any, tests: list[Indices], fold: Training, index: int) -> Predictions:
@@ -106,11 +106,18 @@ def _log_proba(learner: Learner, fold: Training, new: New) -> Floats:
     return learner.learn(fold).log_proba(new)
 
 
-def _own(transforms: list[Transform], log_proba: Any, fold: Training, test: Indices) -> Predictions:
+def _own(
+    learner: Learner, transforms: list[Transform], log_proba: Any, fold: Training, test: Indices
+) -> Predictions:
     for transform in transforms:  # which treats each sample alone, so all can go through at once
         values = clone(transform).learnt_from(fold.data.X, fold.data.genes, fold.rows, fold.y)
         fold = fold.with_values(check_matrix(values)[0])
-    return Predictions.of(log_proba(fold, fold.new(test)))
+    new, scale = fold.new(test), learner.scale(fold)
+    if scale is None:
+        return Predictions.of(log_proba(fold, new))
+    placed = scale.place(new.X)
+    found = log_proba(fold, placed.unshifted(new))
+    return Predictions.of(placed.silenced(found, partial(learner.class_priors, fold)))
 
 
 def _foreign(foreign: Foreign, named: bool, fold: Training, test: Indices) -> Predictions:

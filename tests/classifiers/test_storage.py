@@ -360,6 +360,13 @@ def test_a_version_2_file_with_states_gives_its_recorded_probabilities():
     np.testing.assert_allclose(found, [[10.5 / 11, 0.5 / 11]], rtol=1e-9)
 
 
+def test_an_adapted_short_list_of_version_2_gives_its_recorded_probabilities():
+    folder = VERSION_1.with_name("version_2")
+    recorded = json.loads((folder / "adapted_expected.json").read_text())
+    found = bg.load_model(folder / "adapted.json").predict_proba(pd.DataFrame(recorded["samples"]))
+    np.testing.assert_allclose(found, recorded["adapted"], rtol=1e-9)
+
+
 def test_recorded_files_hold_every_part():
     text = "".join(file.read_text() for file in VERSION_1.parent.glob("version_*/*.json"))
     assert [word for word in PARTS if f'"type":"{word}"' not in text] == []

@@ -1,0 +1,1 @@
+"""Short lists of genes that imitate a larger model."""

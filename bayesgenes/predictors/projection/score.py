@@ -1,0 +1,138 @@
+"""How well a gene set reproduces a reference model."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import rel_entr, softmax
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.names import name_of
+from bayesgenes.predictors.average.estimator import ModelAverage
+from bayesgenes.predictors.average.members import winsorise
+from bayesgenes.predictors.base import Classifier, Predictor
+from bayesgenes.predictors.calibration import class_priors
+from bayesgenes.predictors.projection.rule import RIDGE, WINSOR_SD, Projected
+from bayesgenes.scores.protocol import Objective, Scoring
+from bayesgenes.training.adjustment import read
+from bayesgenes.training.view import Training
+
+# What a gene must add, in nats, to be worth its place when the score decides the size.
+COST = 1.0
+
+
+@dataclass(frozen=True)
+class Projection(Scoring):
+    """How much of a reference model's information a set of genes reproduces, less 1 nat a gene.
+
+    A search on a few dozen labels fits their noise. The reference has averaged much of that away,
+    so genes are chosen to imitate its log odds instead: the projection of Piironen, Paasiniemi and
+    Vehtari, here by ridge regression on winsorised genes. The information is the divergence of the
+    reference's probabilities from the class frequencies, and a set gets the share of it that the
+    regression explains. Classifiers predict from that regression, and are calibrated by it.
+
+    Every fold fits a reference of its own. ``short_list`` measures what the genes keep.
+
+    Parameters
+    ----------
+    reference : ModelAverage or NaiveBayes, optional
+        By default it is ``ModelAverage``, with the caller's ``model`` and ``outliers``.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate(n_genes=200, n_informative=3, effect=2)
+    >>> fitted = bg.NaiveBayes(k=3, scoring="projection").fit(data.X, data.y)
+    >>> set(fitted.genes_) == set(data.informative)
+    True
+    """
+
+    reference: Any = None
+    _model: Any = field(default="gaussian", repr=False, kw_only=True)
+    _source: Training | None = field(default=None, repr=False, kw_only=True)
+
+    name: ClassVar[str] = "projection"
+    predicts: ClassVar[bool] = True
+    calibrated: ClassVar[bool] = True
+    search: ClassVar[str] = "greedy"
+
+    def for_model(self, model: Any) -> "Projection":
+        if model.expects_counts:
+            raise ValueError(
+                f'scoring="projection" knows no library sizes, so it cannot take model='
+                f"{name_of(model)}. Put bg.LibrarySize in front of the default model."
+            )
+        if not isinstance(self.reference, Classifier | None):
+            raise ValueError(
+                f"reference must be a ModelAverage or a NaiveBayes; got {self.reference!r}. To "
+                "imitate a rule of your own, make it a member: bg.ModelAverage(members=[...])."
+            )
+        return replace(self, _model=model)
+
+    def for_training(self, training: Training) -> "Projection":
+        return replace(self, _source=training)
+
+    def bind(self, training: Training, fit: Any) -> "Imitation":
+        source = self._source or training
+        teacher = self.teacher(source)
+        X = read(teacher.adjustment, source.new(source.rows))[0]
+        return Imitation(training, teacher.log_likelihood(X))
+
+    def teacher(self, training: Training) -> Predictor:
+        """Return the reference, fitted to these samples once."""
+        key = "reference", id(self.reference), id(self._model)
+        return training.remembered(key, lambda: self._fit(training))
+
+    def _fit(self, training: Training) -> Predictor:
+        reference = self.reference
+        if reference is None:
+            reference = ModelAverage(model=self._model, outliers=training.outliers, n_jobs=1)
+        learner = reference.learner(training.data)
+        return learner.learn(training.with_outliers(learner.settings.outliers))
+
+
+class Imitation(Objective):
+    """With Z the genes' scores and F the reference's, a set explains tr F′Z(Z′Z + λI)⁻¹Z′F."""
+
+    def __init__(self, training: Training, log_likelihood: Floats) -> None:
+        count, self.mean, ss = training.moments.blind()
+        self.sd = np.sqrt(np.where(ss > 0, ss, 1) / np.maximum(count, 1))
+        self.Z = np.empty((training.n_genes, len(training.y)))
+        for genes, X in training.blocks():
+            self.Z[genes] = winsorise(X, self.mean[genes], self.sd[genes], WINSOR_SD).T
+        self.offset = self.Z.mean(axis=1)
+        self.Z -= self.offset[:, None]
+
+        priors = class_priors(training, None)
+        present = priors > 0
+        F = (log_likelihood - log_likelihood[:, present].mean(axis=1, keepdims=True)) * present
+        self.centre, self.log_priors = F.mean(axis=0), np.log(np.where(present, priors, 1))
+        chances = softmax((F + self.log_priors)[:, present], axis=1)
+        F -= self.centre
+        self.cross, self.total = self.Z @ F, float(np.sum(F * F))
+        self.squares = np.einsum("gi,gi->g", self.Z, self.Z) + RIDGE
+        self.worth = rel_entr(chances, priors[present]).sum() / (self.total or 1.0)
+
+    def __call__(self, genes: Indices) -> float:
+        return float(self.worth * np.sum(self._whitened(genes)[1] ** 2) - COST * len(genes))
+
+    def gains(self, genes: Indices, candidates: Indices) -> Floats:
+        basis, explained = self._whitened(genes)
+        many = 4 * len(candidates) > len(self.Z)  # then copying them costs more than the others do
+        shared = (self.Z @ basis.T)[candidates] if many else self.Z[candidates] @ basis.T
+        left = self.cross[candidates] - shared @ explained
+        new = self.squares[candidates] - np.einsum("gk,gk->g", shared, shared)
+        return self.worth * np.einsum("gc,gc->g", left, left) / np.maximum(new, RIDGE) - COST
+
+    def predictive(self, genes: Indices) -> Projected:
+        Z = self.Z[genes]
+        by_gene = self.mean[genes], self.sd[genes], self.offset[genes], Z @ Z.T, self.cross[genes]
+        return Projected(genes, *by_gene, self.total, self.centre, self.log_priors, Z.shape[1])
+
+    def _whitened(self, genes: Indices) -> tuple[Floats, Floats]:
+        """Return L⁻¹Z′ and L⁻¹Z′F, where LL′ = Z′Z + λI."""
+        Z = self.Z[genes]
+        root = np.linalg.cholesky(Z @ Z.T + RIDGE * np.eye(len(Z)))
+        both = solve_triangular(root, np.hstack([Z, self.cross[genes]]), lower=True)
+        return both[:, : Z.shape[1]], both[:, Z.shape[1] :]

@@ -1,0 +1,139 @@
+"""New samples on their way to a predictor: judged, and brought to the scale of training."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes.predictors.calibration import log_posterior
+from bayesgenes.predictors.cohort import (
+    FEWEST_SAMPLES,
+    MUCH_DRIFT,
+    Cohort,
+    Profile,
+    common_shift,
+    match_cohort,
+    moments_of,
+)
+from bayesgenes.predictors.matching import NewData
+from bayesgenes.predictors.protocol import Predictor
+from bayesgenes.predictors.scale import FEWEST_WITNESSES, Placed, Scale
+from bayesgenes.training.adjustment import read
+from bayesgenes.training.view import New
+
+
+class Predicted(NamedTuple):
+    """Four arrays by sample, and whether the cohort as a whole has ``drifted``."""
+
+    log_proba: Floats
+    shift: Floats
+    off: Mask
+    share_set_aside: Floats
+    drifted: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """A predictor with what it knows of scales. Models of counts, and old files, know nothing.
+
+    Attributes
+    ----------
+    scale : of the samples that it expects: those of training, or of the cohort
+    profile : of the training samples
+    cohort : the map from the one to the other, once it is adapted
+    """
+
+    predictor: Predictor
+    scale: Scale | None
+    profile: Profile | None
+    cohort: Cohort | None
+
+    def rows(self, new: NewData) -> Iterator[tuple[New, Placed]]:
+        """Yield a few samples at a time, on the scale of training."""
+        for rows in new.chunks(self._width):
+            if self.scale is None:
+                yield rows, Placed(np.zeros(len(rows.X)), np.zeros(len(rows.X), bool))
+                continue
+            placed = self.scale.place(rows.X)
+            rows = placed.unshifted(rows)
+            rows = self.cohort.read(rows) if self.cohort else rows
+            if new.present is not None and self._lacks_witnesses(new.present, self.scale):
+                # A file of just the classifier's genes leaves only those to judge by.
+                seen = np.sum(~np.isnan(rows.X[:, self.predictor.genes]), axis=1)
+                aside = self.predictor.set_aside(rows.X)
+                placed.off[:] |= aside.sum(axis=1) > np.maximum(seen / 2, 1)
+            yield rows, placed
+
+    def log_proba(self, rows: New, placed: Placed) -> Floats:
+        log_proba, priors = self.predictor.log_proba(rows), self.predictor.priors
+        if self.cohort:
+            said = ~np.isnan(rows.X[:, self.predictor.genes]).all(axis=1, keepdims=True)
+            log_proba = log_posterior(log_proba + said * self.cohort.log_odds, np.ones(len(priors)))
+        return placed.silenced(log_proba, lambda: priors)
+
+    def predict(self, new: NewData) -> Predicted:
+        predictor, k, parts = self.predictor, self.predictor.n_chosen, []
+        for rows, placed in self.rows(new):
+            aside = predictor.set_aside(read(predictor.adjustment, rows)[0])[:, :k].sum(axis=1)
+            by_sample = self.log_proba(rows, placed), *placed, aside / max(k, 1)
+            parts.append((*by_sample, self._witnessed(rows)))
+        log_proba, shift, off, share, witnessed = map(np.concatenate, zip(*parts, strict=True))
+        return Predicted(log_proba, shift, off, share, self._has_drifted(witnessed[~off]))
+
+    def survey(self, new: NewData) -> tuple[Mask, bool]:
+        """Return the ``off`` and ``drifted`` of ``predict``, which need no covariates."""
+        parts = [(placed.off, self._witnessed(rows)) for rows, placed in self.rows(new)]
+        off, witnessed = map(np.concatenate, zip(*parts, strict=True))
+        return off, self._has_drifted(witnessed[~off])
+
+    def adapted(self, new: NewData, shares: Floats | None) -> "Reader":
+        """Return the reader for a cohort, whose class shares may be known."""
+        profile, scale, predictor = self.profile, self.scale, self.predictor
+        if profile is None or scale is None:
+            raise ValueError(
+                "This classifier cannot be adapted, as it models counts or was saved in version 1 "
+                "of the format. Fit it again, with bg.LibrarySize in front of it for counts."
+            )
+        values = np.vstack([rows.X[:, profile.genes] for rows in new.chunks()], dtype=np.float64)
+        valued = ~np.isnan(values).all(axis=1)
+        if valued.sum() < FEWEST_SAMPLES:
+            raise ValueError(
+                f"adapt needs at least {FEWEST_SAMPLES} samples with values, to tell the cohort's "
+                f"scale from their classes; X has {valued.sum()}."
+            )
+
+        def log_likelihood(cohort: Cohort) -> Floats:
+            parts = (cohort.read(rows).X for rows in new.chunks(self._width))
+            return np.concatenate([predictor.log_likelihood(part) for part in parts])[valued]
+
+        moments, at = moments_of(values), profile.genes.searchsorted(scale.genes)
+        cohort = common_shift(profile, moments, scale.genes, predictor.genes[: predictor.n_chosen])
+        if cohort is None:
+            cohort, shares = match_cohort(profile, moments, log_likelihood, shares)
+        count, mean, ss = (part[at] for part in moments)
+        scale = Scale.of(scale.genes, count, mean, ss, values[valued][:, at])
+        moved: Any = predictor
+        return Reader(
+            moved if shares is None else replace(moved, priors=shares), scale, profile, cohort
+        )
+
+    @property
+    def _width(self) -> int:
+        return len(self.predictor.priors) * len(self.predictor.genes)
+
+    @staticmethod
+    def _lacks_witnesses(present: np.ndarray, scale: Scale) -> bool:
+        return np.isin(scale.genes, present).sum() < min(FEWEST_WITNESSES, len(scale.genes) / 2)
+
+    def _witnessed(self, rows: New) -> Floats:
+        return rows.X[:, self.scale.genes if self.scale else slice(0)].astype(np.float64)
+
+    def _has_drifted(self, witnessed: Floats) -> bool:
+        if self.scale is None or self.profile is None or len(witnessed) < FEWEST_SAMPLES:
+            return False
+        profile, (count, mean, _) = self.profile.take(self.scale.genes), moments_of(witnessed)
+        # A shift that is ordinary in one sample is not so in all of them.
+        shifted = abs(profile.shift(count, mean)) > self.scale.reach / 3 and not self.cohort
+        return shifted or profile.drift(count, mean) > MUCH_DRIFT

@@ -1,0 +1,147 @@
+"""Samples on another scale, and classifiers that are moved to it."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesgenes as bg
+
+pytestmark = pytest.mark.filterwarnings("ignore:Over a quarter")
+GENES = [f"g{number}" for number in range(300)]
+
+
+def draw(counts, seed):
+    rng = np.random.default_rng(seed)
+    y = np.repeat(np.arange(len(counts)), counts)
+    X = np.linspace(4, 12, 300) + rng.normal(0, 0.5, (len(y), 300))
+    X[:, :24] += 0.6 * (y[:, None] == 1 + np.arange(24) % (len(counts) - 1))
+    return pd.DataFrame(X, columns=GENES), y
+
+
+def elsewhere(X):
+    rng = np.random.default_rng(9)
+    return X * rng.uniform(0.5, 2, 300) + rng.normal(0, 3, 300)
+
+
+@pytest.fixture(scope="module", params=[bg.NaiveBayes(20), bg.ModelAverage()], ids=repr)
+def fitted(request):
+    return request.param.fit(*draw([40, 30], 0))
+
+
+def test_ordinary_samples_are_left_alone(fitted):
+    X, y = draw([200, 100], 1)
+    table = fitted.diagnose(X)
+    assert not table["off_scale"].any()
+    assert np.count_nonzero(table["shift"]) <= 1
+    assert not fitted.needs_adapting(X)
+    assert not fitted.needs_adapting(X[y == 1])
+
+
+@pytest.mark.parametrize("shift", [0.5, -0.5, 30])
+def test_a_common_shift_is_taken_away_and_reported(fitted, shift):
+    X, y = draw([100, 100], 1)
+    with pytest.warns(UserWarning, match="shift common to all their genes"):
+        assert fitted.score(X + shift, y) > fitted.score(X, y) - 0.02
+    np.testing.assert_allclose(fitted.diagnose(X + shift)["shift"], shift, atol=0.13)
+
+
+def test_a_sample_off_the_scale_gets_the_priors_and_leaves_the_others_alone(fitted):
+    X = draw([5, 5], 1)[0]
+    mixed = pd.concat([2 ** X[:1], X[1:]])
+    with pytest.warns(UserWarning, match=r"Off the scale.*samples 0\..*adapt"):
+        chances = fitted.predict_proba(mixed)
+    np.testing.assert_allclose(chances[0], fitted.class_prior_)
+    np.testing.assert_allclose(chances[1:], fitted.predict_proba(X[1:]))
+    assert fitted.diagnose(mixed)["off_scale"].tolist() == [True] + [False] * 9
+    assert not fitted.explain(mixed[:1])["log_odds"].any()
+
+
+@pytest.mark.filterwarnings("ignore:Off the scale")
+@pytest.mark.parametrize("only_its_genes", [False, True])
+def test_predict_refuses_a_cohort_that_is_off_the_scale(only_its_genes):
+    fitted = bg.NaiveBayes(5).fit(*draw([40, 30], 0))
+    X = 2 ** draw([10, 10], 1)[0]
+    with pytest.raises(ValueError, match=r"20 of the 20 samples.*\.adapt\(X\)"):
+        fitted.predict(X[fitted.genes_] if only_its_genes else X)
+
+
+def test_a_cohort_that_has_drifted_is_pointed_out(fitted):
+    X = draw([20, 20], 1)[0] + np.random.default_rng(0).normal(0, 0.45, 300)
+    with pytest.warns(UserWarning, match="As a cohort"):
+        fitted.predict_proba(X)
+    assert not fitted.adapt(X).needs_adapting(X)
+
+
+@pytest.mark.parametrize("counts", [[50, 50], [15, 85], [85, 15]])
+def test_adapting_finds_the_shares_and_restores_the_accuracy(fitted, counts):
+    (X, y), (later, truth) = draw(counts, 1), draw(counts, 2)
+    before = fitted.predict_proba(X)
+    adapted = fitted.adapt(elsewhere(X))
+    assert adapted.class_prior_[1] == pytest.approx(y.mean(), abs=0.06)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Off the scale|As a cohort")
+        assert adapted.score(elsewhere(later), truth) > fitted.score(later, truth) - 0.04
+    np.testing.assert_array_equal(fitted.predict_proba(X), before)
+
+
+def test_several_classes_and_known_shares():
+    fitted = bg.ModelAverage().fit(*draw([30, 30, 30], 0))
+    X, y = draw([15, 80, 25], 1)
+    adapted = fitted.adapt(elsewhere(X))
+    np.testing.assert_allclose(adapted.class_prior_, np.bincount(y) / 120, atol=0.08)
+    assert adapted.score(elsewhere(X), y) > fitted.score(X, y) - 0.03
+    assert fitted.adapt(elsewhere(X), [0.1, 0.7, 0.2]).class_prior_.tolist() == [0.1, 0.7, 0.2]
+
+
+def test_a_cohort_that_needs_nothing_is_predicted_as_before_even_if_it_is_of_one_class(fitted):
+    X, y = draw([40, 40], 1)
+    for cohort in (X, X[y == 1]):
+        found = fitted.adapt(cohort).predict_proba(cohort)
+        np.testing.assert_allclose(found, fitted.predict_proba(cohort), atol=0.03)
+
+
+def test_typos_gaps_and_the_order_of_samples_do_not_upset_adapting(fitted):
+    X, y = draw([30, 30], 1)
+    X = elsewhere(X)
+    clean = fitted.adapt(X)
+    shuffled = fitted.adapt(X.iloc[::-1, ::-1])
+    np.testing.assert_allclose(shuffled.predict_proba(X), clean.predict_proba(X), atol=1e-9)
+    spoilt = X.copy()
+    spoilt.iloc[0, :24:2], spoilt.iloc[1], spoilt["g1"], spoilt["g3"] = 1e9, np.nan, np.nan, 7.0
+    adapted = fitted.adapt(spoilt)
+    assert adapted.score(spoilt[2:], y[2:]) > clean.score(X[2:], y[2:]) - 0.06
+    np.testing.assert_allclose(adapted.predict_proba(spoilt[1:2])[0], adapted.class_prior_)
+
+
+def test_an_adapted_short_list_is_saved_and_needs_only_its_genes(tmp_path):
+    fitted = bg.NaiveBayes(8, scoring="projection").fit(*draw([40, 30], 0))
+    X, y = draw([30, 50], 1)
+    X = elsewhere(X)[fitted.genes_]
+    adapted = fitted.adapt(X)
+    bg.save_model(adapted, tmp_path / "model.json")
+    loaded = bg.load_model(tmp_path / "model.json")
+    np.testing.assert_allclose(loaded.predict_proba(X), adapted.predict_proba(X))
+    assert loaded.score(X, y) > fitted.score(*draw([30, 50], 1)) - 0.04
+
+
+def test_what_cannot_be_adapted_is_refused(fitted):
+    X, y = draw([4, 5], 1)
+    with pytest.raises(ValueError, match=r"at least 10 samples.*X has 9"):
+        fitted.adapt(X)
+    with pytest.raises(ValueError, match="models counts"):
+        bg.NaiveBayes(2, model="counts").fit(np.rint(2**X), y).adapt(np.rint(2**X))
+
+
+@pytest.mark.filterwarnings("ignore:Off the scale", "ignore:A shift")
+def test_a_fold_judges_its_samples_as_a_refit_does():
+    X, y = draw([20, 20], 0)
+    X.iloc[0] += 1
+    X.iloc[39] = elsewhere(X.iloc[39])
+    test = np.array([0, 1, 38, 39])
+    train, classifier = np.setdiff1d(np.arange(40), test), bg.NaiveBayes(10)
+    run = bg.cross_validate(classifier, X, y, cv=[(train, test)])
+    refit = classifier.fit(X.iloc[train], y[train])
+    assert refit.diagnose(X.iloc[test])[["shift", "off_scale"]].any().all()
+    np.testing.assert_allclose(run.probabilities, refit.predict_proba(X.iloc[test]), atol=1e-9)
