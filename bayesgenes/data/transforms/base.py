@@ -10,15 +10,19 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.results import name_some
+from bayesgenes.data import ids
 from bayesgenes.data.columns import ByGene, Step
 from bayesgenes.data.dataset import as_frame
-from bayesgenes.data.matrix import Matrix, check_matrix, frame_like, has_named_columns
+from bayesgenes.data.matrix import Matrix, check_matrix, dense, frame_like, has_named_columns
 from bayesgenes.data.scale import LARGEST_LOG
 
 # The highest raw value is tens to thousands of times the mean, and the highest logarithm 2 to 10.
 # Values like those of training can seem up to twice as flat, as only the bright genes have levels.
 _FLATTER = 2.5
+# So many steady genes size a sample to within a quarter of one gene's SD, and still fit a panel.
+STABLE_GENES, _STABLE_CANDIDATES = 16, 500
 
 
 class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
@@ -26,11 +30,14 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
 
     A frame comes back as a frame with the same ids, and NaN stays NaN. The columns of new
     data are matched by id and returned in the order of training. Genes that were not in training
-    are dropped; genes that the new data lacks stay absent, and up to half may.
+    are dropped; genes that the new data lacks stay absent, and up to half may. More may
+    if it has the ``stable_genes_``, which then size each sample alone.
     """
 
     # The attributes that ``_learn`` sets, which are all that is stored with a model.
     learnt: ClassVar[tuple[str, ...]]
+    # Positions of the stable genes. Folds, and models that were saved without them, have none.
+    stable_: Indices = np.arange(0)
 
     @abstractmethod
     def _learn(self, X: Matrix) -> None: ...
@@ -46,7 +53,32 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from training samples, of shape (n_samples, n_genes). ``y`` is ignored."""
         values, genes, _ = check_matrix(X)
-        return self.set_genes(genes, has_named_columns(X))._fit(values, None)
+        return self.set_genes(genes, has_named_columns(X))._fit(values, None)._find_stable(values)
+
+    @property
+    def stable_genes_(self) -> pd.Index:
+        """Ids of the few genes that can stand for all in sizing a sample, as on a small panel."""
+        return self.genes_[self.stable_]
+
+    def _sizing(self) -> Floats:
+        """Return the usual raw values of the genes that size a sample, and 0 for the others."""
+        return np.zeros(self.n_features_in_)
+
+    def _find_stable(self, X: Matrix) -> Self:
+        """Among the brightest genes, keep those that follow the samples' sizes most closely."""
+        levels, ranks = self._sizing(), ids.ranks(self.genes_)
+        self.stable_ = genes = best(
+            np.where(levels > 0, levels, -np.inf), _STABLE_CANDIDATES, lambda: ranks
+        )
+        if len(genes) > STABLE_GENES:
+            logs = np.log(np.fmax(dense(X[:, genes]) / levels[genes], 1e-300))
+            logs -= np.median(logs, axis=1, keepdims=True)
+            self.stable_ = genes[best(-logs.var(axis=0), STABLE_GENES, lambda: ranks[genes])]
+        return self
+
+    def _may_size(self, genes: Indices) -> Any:
+        """Return which of these genes may size a sample. On a panel, the others are markers."""
+        return 2 * len(genes) >= self.n_features_in_ or np.isin(genes, self.stable_)
 
     def _fit(self, X: Matrix, classes: Indices | None) -> Self:
         self._learn(X.astype(np.float64, copy=False))
@@ -103,9 +135,11 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
 
     def _require(self, X: pd.DataFrame, has: np.ndarray, required: Indices) -> None:
         # A sample is normalised by its bulk of unchanged genes, which a set of markers lacks.
-        if has.mean() < 0.5:
+        if has.mean() < 0.5 and not (len(self.stable_) and has[self.stable_].all()):
+            stable = f", or add the genes {name_some(self.stable_genes_, STABLE_GENES)}"
             raise ValueError(
                 f"{type(self).__name__} normalises each sample by all its genes, but X has only "
                 f"{has.sum():,} of the {len(has):,} it was fitted on; it lacks "
-                f"{name_some(self.genes_[~has])}. Pass the whole matrix, with the same ids."
+                f"{name_some(self.genes_[~has])}. Pass the whole matrix, with the same ids"
+                f"{stable * bool(len(self.stable_))}."
             )

@@ -72,8 +72,11 @@ class LogIntensity(Transform):
     def _levels(self) -> Floats:
         return self.reference_ * (self.reference_.max() > LARGEST_LOG)  # or they were not raw
 
+    def _sizing(self) -> Floats:
+        return self.reference_
+
     def _apply(self, X: Matrix, genes: Indices) -> Floats:
-        X, reference = self._measured(X), self.reference_[genes]
+        X, reference = self._measured(X), self.reference_[genes] * self._may_size(genes)
         brightness = np.ones(len(X))
         if (bright := reference > 0).any():
             brightness = _row_medians(X[:, bright] / reference[bright])

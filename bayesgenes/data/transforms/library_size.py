@@ -85,7 +85,9 @@ class LibrarySize(Transform):
         """Learn from training samples. Their classes ``y`` only decide how far to thin."""
         values, genes, samples = check_matrix(X)
         classes = None if y is None else pd.factorize(per_sample(X, y, samples, "y"))[0]
-        return self.set_genes(genes, has_named_columns(X))._fit(values, classes)
+        return (
+            self.set_genes(genes, has_named_columns(X))._fit(values, classes)._find_stable(values)
+        )
 
     def _fit(self, X: Matrix, classes: Indices | None) -> Self:
         super()._fit(X, classes)
@@ -118,6 +120,9 @@ class LibrarySize(Transform):
     def _levels(self) -> Floats:
         return self.shares_
 
+    def _sizing(self) -> Floats:
+        return self.profile_
+
     def _reads(self, X: Matrix) -> Matrix:
         """Return a copy of the values, rounded if they are counts."""
         reads = X.copy()
@@ -138,7 +143,8 @@ class LibrarySize(Transform):
             shares, totals = self.shares_[genes], _sums(counts, 1)
             covered = shares.sum() - (0 if gaps is None else gaps @ shares)
             return np.where(totals > 0, totals, 1) / np.where(covered > 0, covered, 1)
-        profile, sizes = self.profile_[genes], np.full(X.shape[0], np.nan)
+        profile = self.profile_[genes] * (self.reference_genes is not None or self._may_size(genes))
+        sizes = np.full(X.shape[0], np.nan)
         used = np.flatnonzero(profile)
         used = used[best(profile[used], len(used), lambda: ids.ranks(self.genes_[genes[used]]))]
         reference = X[:, used]

@@ -37,6 +37,7 @@ def to_dict(transform: Transform) -> dict[str, Any]:
         "parameters": {key: _plain(value) for key, value in transform.get_params().items()},
         "genes": len(genes) if genes.equals(pd.RangeIndex(len(genes))) else genes.tolist(),
         "learnt": {key: _plain(getattr(transform, key)) for key in transform.learnt},
+        "stable": transform.stable_.tolist(),
     }
 
 
@@ -55,6 +56,10 @@ def from_dict(stored: dict[str, Any]) -> Transform:
             if value.shape not in ((), (transform.n_features_in_,)) or not np.isfinite(value).all():
                 raise ValueError(f"{key} is not one finite number for each gene")
             setattr(transform, key, value if value.ndim else float(value))
+        stable = np.array(stored.get("stable", []), np.intp).ravel()
+        if not ((stable >= 0) & (stable < transform.n_features_in_)).all():
+            raise ValueError("stable must hold positions among the genes")
+        transform.stable_ = stable
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The stored transformer is damaged or unknown: {error!r}.") from None
     return transform
