@@ -65,11 +65,14 @@ from .search.greedy import Greedy as Greedy
 from .search.protocol import Found as Found
 from .search.protocol import Search as Search
 from .training.view import Training as Training
+from .validation.added_value import added_value as added_value
 from .validation.comparison import compare as compare
 from .validation.confidence import rsn as rsn
 from .validation.cross_validation import cross_validate as cross_validate
 from .validation.curves import error_curve as error_curve
 from .validation.curves import leaky_error_curve as leaky_error_curve
+from .validation.evaluation import evaluate as evaluate
 from .validation.permutations import permutation_test as permutation_test
+from .validation.short_lists import short_list as short_list
 
 __version__: str

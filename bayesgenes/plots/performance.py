@@ -103,7 +103,27 @@ def draw_differences(
     bars = [difference - low, high - difference]
     ax.errorbar(difference, place, xerr=bars, fmt="o", color=colour(0), capsize=3)
     ax.set_yticks(place, literals(names))
-    ax.set(xlabel=f"{metric} above the best (paired, 95% interval)", ylim=(len(place) - 0.5, -0.5))
+    ax.set(xlabel=f"{metric} behind the best (paired, 95% interval)", ylim=(len(place) - 0.5, -0.5))
+    return ax
+
+
+def draw_net_benefit(thresholds: Floats, model: Floats, everyone: Floats, ax: Axes | None) -> Axes:
+    ax = axes(ax)
+    ax.plot(thresholds, model, color=colour(0), label="model")
+    ax.plot(thresholds, everyone, color=colour(1), label="act on all")
+    ax.axhline(0, color=GREY, linestyle=":", label="act on none")
+    top = max(model.max(), everyone.max(), 0.05)
+    ax.set(xlabel="threshold probability", ylabel="net benefit", ylim=(-top / 5, 1.08 * top))
+    ax.legend(frameon=False)
+    return ax
+
+
+def draw_short_lists(k: Indices, loss: Floats, reference: float, ax: Axes | None) -> Axes:
+    ax = axes(ax)
+    ax.plot(k, loss, "o-", color=colour(0), ms=3, label="short list")
+    ax.axhline(reference, color=GREY, linestyle="--", label="reference")
+    ax.set(xlabel="number of genes, k", ylabel="cross-validated log loss", xticks=k, ylim=(0, None))
+    ax.legend(frameon=False)
     return ax
 
 

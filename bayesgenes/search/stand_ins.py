@@ -25,13 +25,13 @@ def stand_in_groups(draws: Draws, training: Training) -> list[tuple[Indices, flo
     genes = np.flatnonzero(visits >= LEAST_GENE * holds.shape[0])
     genes = genes[np.lexsort((training.gene_ranks[genes], -visits[genes]))]
     rows = [holds.indices[holds.indptr[gene] : holds.indptr[gene + 1]] for gene in genes]
-    directions, free = _directions(training.columns(genes)), np.ones(len(genes), bool)
+    unit, free = directions(training.columns(genes)), np.ones(len(genes), bool)
     groups = []
     for leader in range(len(genes)):
         if not free[leader]:
             continue
         members, present = [], np.zeros(holds.shape[0], bool)
-        alike = np.abs(directions[:, leader] @ directions) >= LEAST_CORRELATION
+        alike = np.abs(unit[:, leader] @ unit) >= LEAST_CORRELATION
         for other in np.flatnonzero(free & alike):
             if present[rows[other]].mean() <= MOST_OVERLAP:
                 members.append(other)
@@ -42,6 +42,7 @@ def stand_in_groups(draws: Draws, training: Training) -> list[tuple[Indices, flo
     return sorted(groups, key=lambda group: -group[1])
 
 
-def _directions(X: Floats) -> Floats:
+def directions(X: Floats) -> Floats:
+    """Return centred columns of length 1, whose products are correlations."""
     centred = np.nan_to_num(X - np.nanmean(X, axis=0))
     return centred / np.linalg.norm(centred, axis=0)

@@ -17,8 +17,9 @@ from bayesgenes.design.study import check
 from bayesgenes.training.view import Training
 from bayesgenes.validation.cross_validation import CrossValidation, validate
 from bayesgenes.validation.intervals import Estimate, paired_difference
+from bayesgenes.validation.metrics import metric_for
 from bayesgenes.validation.optimism import corrected_minimum
-from bayesgenes.validation.predictions import LOSSES, Losses, check_metric
+from bayesgenes.validation.predictions import LOSSES, Losses
 from bayesgenes.validation.procedures import procedure_of
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def compare(
     X: Any,
     y: Any,
     *,
-    metric: str = "auto",
+    metric: Any = "auto",
     cv: Any = 10,
     repeats: int = 1,
     groups: Any = None,
@@ -48,9 +49,12 @@ def compare(
     Parameters
     ----------
     classifiers : mapping from a name to one of our classifiers, or any of scikit-learn's
-    metric : "auto", "log_loss", "brier", "error" or "balanced_error"
+    metric : "auto", "log_loss", "brier", "error", "balanced_error", "auc" or a function
         What ranks them. ``"auto"`` is the log loss, which sees the smallest differences, unless a
-        classifier has no probabilities; then it is the error.
+        classifier has no probabilities; then it is the error. A function, such as one of
+        ``sklearn.metrics``, is called on each fold with class codes 0, 1, ... and the first of
+        these that it can use: all probabilities, those of the second class, or predicted codes.
+        Higher or lower may be better.
 
     The other parameters are those of ``cross_validate``.
 
@@ -66,12 +70,11 @@ def compare(
         raise ValueError(f"classifiers must map names to classifiers; got {classifiers!r}.")
     if tuples := [name for name in classifiers if isinstance(name, tuple)]:
         raise ValueError(f"Names in classifiers must be text or numbers; got {name_some(tuples)}.")
-    if metric != "auto":
-        check_metric(metric)
     data, splits = (
         check(X, y, groups, batches, covariates, reference),
         Splits(cv, repeats, as_seed(random_state)),
     )
+    measure = None if metric == "auto" else metric_for(metric, len(data.classes))
     whole, named = Training.of(data), has_named_columns(X)
     procedures = {n: procedure_of(c, whole, named, splits.seed) for n, c in classifiers.items()}
     folds, runs = splits.folds(data), {}
@@ -81,11 +84,13 @@ def compare(
         except Exception as error:
             error.add_note(f"This happened while cross-validating {name!r}.")
             raise
-    if metric == "auto":
+    if measure is None:
         known = all(run.out_of_fold.predictions.has_probabilities for run in runs.values())
-        metric = "log_loss" if known else "error"
-    check_metric(metric, *(run.out_of_fold for run in runs.values()))
-    return Comparison(metric, splits.describe(data), runs, data.design.ranks, splits.seed)
+        measure = metric_for("log_loss" if known else "error", len(data.classes))
+    losses = {name: measure.losses(run) for name, run in runs.items()}
+    ranks = data.design.ranks[next(iter(runs.values())).out_of_fold.tested]
+    method = splits.describe(data)
+    return Comparison(measure.name, method, runs, losses, measure.sign, ranks, splits.seed)
 
 
 @result
@@ -95,6 +100,8 @@ class Comparison(Result):
     metric: str
     method: str
     runs: Mapping[str, CrossValidation]
+    _by_name: Mapping[str, Losses]
+    _sign: int  # −1 if a higher metric is better
     _sample_ranks: Indices
     _seed: int
 
@@ -107,6 +114,8 @@ class Comparison(Result):
         """Best first: the metrics, and each one's ``difference`` from the winner (see below)."""
         rows = [[getattr(self.runs[name], m) for m in (*LOSSES, "auc")] for name in self._ranking]
         table = pd.DataFrame(rows, pd.Index(self._ranking, name="classifier"), [*LOSSES, "auc"])
+        if self.metric not in table:
+            table[self.metric] = [self._value(name) for name in self._ranking]
         pairs = self.differences
         behind = pairs[pairs.index.get_level_values("against") == self.winner].droplevel("against")
         table = table.join(behind)
@@ -115,7 +124,7 @@ class Comparison(Result):
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """For every pair, how much higher the worse one's ``metric`` is.
+        """For every pair, how far behind the worse one is in ``metric``.
 
         ``low`` and ``high`` give a 95% interval for that pair alone. ``p_adjusted`` is Holm's
         correction of ``p_value`` over all pairs, and so also allows for picking the winner.
@@ -135,8 +144,10 @@ class Comparison(Result):
         """The ``metric`` to expect from the winner, allowing for its having been picked."""
         every = [self._losses(name) for name in self._ranking]
         losses = every[0]._replace(values=np.stack([each.values for each in every]))
-        ranks = self._sample_ranks[self.runs[self.winner].out_of_fold.tested]
-        return corrected_minimum(losses, ranks, self.metric, self._seed)
+        found = corrected_minimum(losses, self._sample_ranks, self.metric, self._seed)
+        if self._sign < 0:
+            found = Estimate(-found.estimate, -found.high, -found.low)
+        return Estimate(*np.clip(found, 0, 1).tolist()) if self.metric == "auc" else found
 
     @property
     def indistinguishable(self) -> list[str]:
@@ -145,10 +156,11 @@ class Comparison(Result):
         return [name for name in self._ranking[1:] if p_adjusted[name, self.winner] >= 0.05]
 
     def summary(self) -> str:
-        own, close = float(self._losses(self.winner).mean()), self.indistinguishable
+        own, close = self._value(self.winner), self.indistinguishable
+        best = "Lowest" if self._sign > 0 else "Highest"
         lines = [
             f"{len(self.runs)} classifier(s); {self.method}.",
-            f"Lowest {self.metric}: {self.winner!r}, {own:.3f}. Allowing for that choice, "
+            f"{best} {self.metric}: {self.winner!r}, {own:.3f}. Allowing for that choice, "
             f"expect {self.corrected:.3f}.",
         ]
         if close:
@@ -174,4 +186,7 @@ class Comparison(Result):
         return sorted(self.runs, key=lambda name: round(float(self._losses(name).mean()), 12))
 
     def _losses(self, name: str) -> Losses:
-        return self.runs[name].out_of_fold.losses(self.metric)
+        return self._by_name[name]
+
+    def _value(self, name: str) -> float:
+        return self._sign * float(self._losses(name).mean())

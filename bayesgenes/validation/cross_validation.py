@@ -16,7 +16,7 @@ from bayesgenes.training.view import Training
 from bayesgenes.validation import roc
 from bayesgenes.validation.intervals import Estimate, interval, rate_interval
 from bayesgenes.validation.pairing import with_pairs
-from bayesgenes.validation.predictions import LOSSES, OutOfFold
+from bayesgenes.validation.predictions import LOSSES, Losses, OutOfFold
 from bayesgenes.validation.procedures import Procedure, procedure_of
 
 if TYPE_CHECKING:
@@ -89,8 +89,10 @@ def validate(
     folds: list[Fold],
     n_jobs: int | None,
     positive: Any = None,
+    run: OutOfFold | None = None,
 ) -> "CrossValidation":
-    data, run = procedure.training.data, procedure.run(folds, n_jobs)
+    """Run the folds, unless their ``run`` is given."""
+    data, run = procedure.training.data, run or procedure.run(folds, n_jobs)
     pairs, others = with_pairs(run, procedure, splits, folds, n_jobs), data.design.outcome.others
     positive = data.classes[others[0]] if positive is None and len(others) == 1 else positive
     method = splits.describe(data)
@@ -123,7 +125,7 @@ class CrossValidation(Result):
 
     @property
     def error_interval(self) -> Estimate:
-        return rate_interval(self.out_of_fold.losses("error"))
+        return self._rate_interval(self.out_of_fold.losses("error"))
 
     @property
     def balanced_error(self) -> float:
@@ -161,6 +163,7 @@ class CrossValidation(Result):
     def metrics(self) -> pd.DataFrame:
         """Each metric's ``estimate``, with ``low`` and ``high`` ends of its 95% interval."""
         rows = {metric: interval(self.out_of_fold.losses(metric), metric) for metric in LOSSES}
+        rows["error"] = self.error_interval
         rows |= {metric: self._detection(metric) for metric in ("sensitivity", "specificity")}
         rows["auc"] = roc.auc(self._pairs.get())
         return pd.DataFrame(list(rows.values()), index=pd.Index(rows, name="metric"))
@@ -280,6 +283,10 @@ class CrossValidation(Result):
             run.probabilities[:, shown].ravel(), happened[:, shown].ravel(), repeats, ax
         )
 
+    @staticmethod
+    def _rate_interval(losses: Losses) -> Estimate:
+        return rate_interval(losses)
+
     @property
     def _labels(self) -> np.ndarray:
         return self.out_of_fold.y[self.out_of_fold.tested]
@@ -292,8 +299,8 @@ class CrossValidation(Result):
     def _rate(self, metric: str, c: int) -> Estimate:
         called = self.out_of_fold.predictions.predicted == c
         if metric == "sensitivity":
-            return rate_interval(self.out_of_fold.rate(called).where(self._labels == c))
-        return rate_interval(self.out_of_fold.rate(~called).where(self._labels != c))
+            return self._rate_interval(self.out_of_fold.rate(called).where(self._labels == c))
+        return self._rate_interval(self.out_of_fold.rate(~called).where(self._labels != c))
 
     def _detection(self, metric: str) -> Estimate:
         if self.positive is not None:

@@ -1,6 +1,6 @@
 """Anyone's scikit-learn classifier, fitted and called on one fold."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from inspect import signature
 from typing import Any
@@ -92,22 +92,29 @@ class Foreign:
         if not hasattr(model, "predict"):
             raise _not_a_classifier(self.classifier)
 
-        codes = pd.Index(classes)
-        predicted = codes.get_indexer(call("predict", X_test))
-        if (predicted < 0).any():
-            raise ValueError(f"{self.description} predicts values that are not classes of y.")
-        score = np.full((len(predicted), len(codes)), -np.inf)
-        has_probabilities = hasattr(model, "predict_proba")
-        seen = codes.get_indexer(getattr(model, "classes_", codes))
-        if has_probabilities:
-            with np.errstate(divide="ignore"):
-                score[:, seen] = np.log(call("predict_proba", X_test))
-        elif hasattr(model, "decision_function"):
-            margin = call("decision_function", X_test)
-            score[:, seen] = np.column_stack([-margin, margin]) if margin.ndim == 1 else margin
-        else:
-            score = np.eye(len(codes))[predicted]
-        return predicted, score, has_probabilities
+        return predictions_of(model, lambda method: call(method, X_test), classes)
+
+
+def predictions_of(
+    model: Any, call: Callable[[str], Any], classes: np.ndarray
+) -> tuple[Indices, Floats, bool]:
+    """Return the fields of ``Predictions``. ``call`` runs a method of the model on the samples."""
+    codes = pd.Index(classes)
+    predicted = codes.get_indexer(call("predict"))
+    if (predicted < 0).any():
+        raise ValueError(f"{type(model).__name__} predicts values that are not classes of y.")
+    score = np.full((len(predicted), len(codes)), -np.inf)
+    has_probabilities = hasattr(model, "predict_proba")
+    seen = codes.get_indexer(getattr(model, "classes_", codes))
+    if has_probabilities:
+        with np.errstate(divide="ignore"):
+            score[:, seen] = np.log(call("predict_proba"))
+    elif hasattr(model, "decision_function"):
+        margin = call("decision_function")
+        score[:, seen] = np.column_stack([-margin, margin]) if margin.ndim == 1 else margin
+    else:
+        score = np.eye(len(codes))[predicted]
+    return predicted, score, has_probabilities
 
 
 def _not_a_classifier(given: Any) -> ValueError:

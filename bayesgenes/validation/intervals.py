@@ -10,9 +10,9 @@ cautious. One given split has no such dependence, and gets the plain intervals.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri, stdtr, stdtrit
+from scipy.special import betaincinv, gammaincinv, ndtri, stdtr, stdtrit
 
-from bayesgenes.validation.predictions import Losses
+from bayesgenes.validation.predictions import LOSSES, Losses
 
 RATE_INFLATION, INFLATION = 2.0, 3.0
 TAIL = 0.025
@@ -34,6 +34,8 @@ UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 def interval(losses: Losses, metric: str) -> Estimate:
     """Return a metric's mean with the interval that suits it."""
+    if metric not in LOSSES:
+        return mean_interval(losses)[0]
     if metric == "log_loss":
         # A study of n samples cannot vouch for a probability much below 1/n.
         return loss_interval(losses, surprise=np.log(len(losses.weights) + 2))
@@ -44,16 +46,30 @@ def rate_interval(losses: Losses) -> Estimate:
     """Wilson's interval for a share of errors, on an effective number of samples."""
     if not len(losses.weights):
         return UNKNOWN
-    rate, independent = float(losses.mean()), np.sum(losses.weights**2)
-    # Samples of a group lie between independent and identical; if no one errs, assume the worst.
-    identical = np.sum(np.bincount(losses.units, losses.weights) ** 2)
-    alone = np.sum((losses.weights * (losses.values - rate)) ** 2)
-    measurable = alone > 1e-20 and losses.units.any()
-    seen = independent * _variance(losses) / alone if measurable else identical
-    n = 1 / (losses.inflation(RATE_INFLATION) * np.clip(seen, independent, identical))
+    rate, n = float(losses.mean()), _effective_size(losses)
     half = Z * np.sqrt(max(rate * (1 - rate), 0) / n + Z**2 / (4 * n * n))
     low, high = (rate + Z**2 / (2 * n) + np.array([-half, half])) / (1 + Z**2 / n)
     return Estimate(rate, float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1)))
+
+
+def exact_interval(losses: Losses) -> Estimate:
+    """Clopper and Pearson's interval for a share of errors, on an effective number of samples."""
+    if not len(losses.weights):
+        return UNKNOWN
+    rate, n = float(np.clip(round(float(losses.mean()), 14), 0, 1)), _effective_size(losses)
+    low = betaincinv(rate * n, (1 - rate) * n + 1, TAIL) if rate > 0 else 0.0
+    high = betaincinv(rate * n + 1, (1 - rate) * n, 1 - TAIL) if rate < 1 else 1.0
+    return Estimate(rate, float(low), float(high))
+
+
+def _effective_size(losses: Losses) -> float:
+    independent = np.sum(losses.weights**2)
+    # Samples of a group lie between independent and identical; if no one errs, assume the worst.
+    identical = np.sum(np.bincount(losses.units, losses.weights) ** 2)
+    alone = np.sum((losses.weights * (losses.values - losses.mean())) ** 2)
+    measurable = alone > 1e-20 and losses.units.any()
+    seen = independent * _variance(losses) / alone if measurable else identical
+    return 1 / (losses.inflation(RATE_INFLATION) * np.clip(seen, independent, identical))
 
 
 def loss_interval(losses: Losses, surprise: float) -> Estimate:
@@ -69,6 +85,7 @@ def loss_interval(losses: Losses, surprise: float) -> Estimate:
         return Estimate(mean, 0.0, np.inf)
     variance = losses.inflation(INFLATION) * _variance(losses) + 1e-300
     extra = max(surprise, losses.values.max()) * losses.weights.max()
+    extra /= 1 if losses.dependence else 2  # of independent losses, a whole one is too cautious
 
     def quantile(mean: float, variance: float, level: float) -> float:
         return float(gammaincinv(mean * mean / variance, level) * variance / mean)
@@ -79,14 +96,23 @@ def loss_interval(losses: Losses, surprise: float) -> Estimate:
 
 def paired_difference(first: Losses, second: Losses) -> tuple[Estimate, float]:
     """Return the first mean less the second, on the same samples, with a two-sided p-value."""
-    differences = first._replace(values=first.values - second.values)
-    mean, df = float(differences.mean()), differences.units.max()
+    return mean_interval(first._replace(values=first.values - second.values))
+
+
+def mean_interval(losses: Losses) -> tuple[Estimate, float]:
+    """Return Student's interval for a mean, and the two-sided p-value of its being 0."""
+    mean, df = float(losses.mean()), losses.units.max()
     if not df:
         return Estimate(mean, -np.inf, np.inf), 1.0
-    standard_error = np.sqrt(first.inflation(INFLATION) * _variance(differences) * (df + 1) / df)
-    half = -stdtrit(df, TAIL) * standard_error
-    p_value = 2 * stdtr(df, -abs(mean) / standard_error) if standard_error else float(mean == 0)
+    error = np.sqrt(losses.inflation(INFLATION) * (df + 1) / df) * standard_error(losses)
+    half = float(-stdtrit(df, TAIL) * error)
+    p_value = 2 * stdtr(df, -abs(mean) / error) if error else float(mean == 0)
     return Estimate(mean, mean - half, mean + half), float(p_value)
+
+
+def standard_error(losses: Losses) -> float:
+    """That of the mean, were the units independent."""
+    return _variance(losses) ** 0.5
 
 
 def _variance(losses: Losses) -> float:

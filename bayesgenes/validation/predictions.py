@@ -1,7 +1,7 @@
 """Out-of-fold predictions, and the loss that each sample contributes to each metric."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +73,11 @@ class OutOfFold:
         )
         fold = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
         return cls(np.concatenate(tests), fold, predictions, data.y, data.groups, data.samples)
+
+    def variant(self, place: int) -> "OutOfFold":
+        """Return the run of one variant, such as one set size."""
+        predicted, score, known = self.predictions
+        return replace(self, predictions=Predictions(predicted[place], score[place], known))
 
     @property
     def tested(self) -> Indices:

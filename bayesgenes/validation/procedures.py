@@ -52,7 +52,7 @@ def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Pr
     transforms, ours = own_parts(classifier)
     if ours is not None:
         learner = ours.learner(whole.data)
-        return of_learner(ours, learner, transforms, whole, partial(_log_proba, learner))
+        return of_learner(ours, learner, transforms, whole, partial(log_proba_of, learner))
     foreign = Foreign(classifier, seed)
     if "covariates" in whole.data.given and (
         wrapper := foreign.withholding("covariates", Classifier)
@@ -95,18 +95,18 @@ def of_learner(
     training = settings.training(whole.data, whole, raw=bool(transforms))
     description = f"{type(classifier).__name__} ({settings})"
     description += "".join(f" after {transform!r}" for transform in reversed(transforms))
-    return Procedure(training, description, partial(_own, learner, transforms, log_proba))
+    return Procedure(training, description, partial(predict_own, learner, transforms, log_proba))
 
 
 def _on_fold(predict: Any, tests: list[Indices], fold: Training, index: int) -> Predictions:
     return predict(fold, tests[index])
 
 
-def _log_proba(learner: Learner, fold: Training, new: New) -> Floats:
+def log_proba_of(learner: Learner, fold: Training, new: New) -> Floats:
     return learner.learn(fold).log_proba(new)
 
 
-def _own(
+def predict_own(
     learner: Learner, transforms: list[Transform], log_proba: Any, fold: Training, test: Indices
 ) -> Predictions:
     for transform in transforms:  # which treats each sample alone, so all can go through at once

@@ -47,6 +47,21 @@ def auc(run: OutOfFold) -> Estimate:
     return Estimate(area, low, brentq(excess, inside, 1) if area < 1 else 1.0)
 
 
+def pseudo_values(run: OutOfFold) -> Floats:
+    """Return a value for each prediction. Their mean is the AUC, and their variance DeLong's."""
+    areas, pulls = [], []
+    for a, b in combinations(range(run.predictions.score.shape[-1]), 2):
+        beaten, met = _placements(run, a, b)
+        if pairs := met[run.truth == b].sum():
+            right = np.where(run.truth == b, beaten, met - beaten)
+            areas.append(beaten[run.truth == b].sum() / pairs)
+            pulls.append((right - areas[-1] * met) / pairs)
+    if not areas:
+        return np.full(len(run.rows), np.nan)
+    repeats = np.bincount(run.rows)[run.rows]
+    return np.mean(areas) + len(run.tested) * repeats * np.mean(pulls, axis=0)
+
+
 def _placements(run: OutOfFold, a: int, b: int) -> tuple[Floats, Floats]:
     """For each prediction of class a or b: how many rivals score lower for b, out of how many.
 

@@ -35,10 +35,10 @@ import bayesgenes as bg
 # Sets published as raw intensities, by the floor that is applied before taking logarithms.
 FLOORS = {
     1: ("alon", "tox171"),
-    10: ("singh",),
+    10: ("prostate_chandran", "singh"),
     20: ("golub", "shipp_dlbcl_fl", "shipp_outcome", "yagi_aml"),
 }
-READ_COUNTS = ("bottomly", "cervical_mirna", "pickrell_sex")
+READ_COUNTS = ("bottomly", "cervical_mirna", "montgomery_sex", "pickrell_sex")
 LEAST_PROBABILITY = 1e-6
 
 OURS = {"ModelAverage": bg.ModelAverage(), "NaiveBayes": bg.NaiveBayes()}
