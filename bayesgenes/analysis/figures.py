@@ -9,10 +9,15 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from bayesgenes.analysis.parts import GENES_SHOWN, Parts
+from bayesgenes.validation.evaluation import Evaluation
 
 # Sizes in inches. The page shows 90 pixels to the inch, so this resolution stays sharp on paper.
 HALF, FULL, DPI = 5.0, 10.0, 150
 GENES_DRAWN = 3
+_CALIBRATION = (
+    "Calibration, with 95% intervals. Probabilities that can be taken at their word lie on the "
+    "diagonal."
+)
 
 
 class Image(NamedTuple):
@@ -26,6 +31,19 @@ def images(found: Parts) -> dict[str, list[Image]]:
     return {"prediction": _prediction(found), "genes": _genes(found), "arrays": _arrays(found)}
 
 
+def evaluation_images(run: Evaluation) -> list[Image]:
+    shown = [_image(run.plot_calibration, _CALIBRATION, 4.2)]
+    if run.auc == run.auc:  # it needs two classes
+        shown.insert(0, _image(run.plot, "ROC curve. The diagonal is guessing.", 4.2))
+    if run.positive is not None:
+        caption = (
+            f"Decision curve for acting on {run.positive}. The model is worth using at the "
+            "thresholds where it lies above both other lines."
+        )
+        shown.append(_image(run.plot_decision_curve, caption, 3.4, FULL))
+    return shown
+
+
 def _prediction(found: Parts) -> list[Image]:
     run = found.validation
     shown = [
@@ -35,13 +53,11 @@ def _prediction(found: Parts) -> list[Image]:
             "only samples of one fold, so it can differ from the area drawn.",
             4.2,
         ),
-        _image(
-            run.plot_calibration,
-            "Calibration, with 95% intervals. Probabilities that can be taken at their word lie on "
-            "the diagonal.",
-            4.2,
-        ),
+        _image(run.plot_calibration, _CALIBRATION, 4.2),
     ]
+    if found.short_list:
+        caption = "Short lists of each size, and the model that they imitate. Lower is better."
+        shown.append(_image(found.short_list.plot, caption, 3.4, FULL))
     if found.curves:
         caption = (
             "Error of plain naive Bayes against its number of genes, with a 95% band. The leaky "

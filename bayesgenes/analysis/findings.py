@@ -118,6 +118,7 @@ def _genes(found: Parts) -> tuple[str, str, bool]:
     used = genes.index[genes["in_model"]]
     signature = f"The classifier uses {_count(len(used), 'gene', 'genes')}"
     signature += "." if found.settings["classifier"] == "ModelAverage" else f": {_list(used)}."
+    signature += f" {found.short_list.verdict}" if found.short_list else ""
     if not len(confirmed):
         detail = (
             f"The best has an adjusted p of {genes['p_adjusted'].min():.2g}. Some gene always "

@@ -36,7 +36,7 @@ def methods(found: Parts) -> str:
     sentences.append(
         f"Each gene was described by the {settings['model']} model, with missing values left out "
         "of the likelihood, and ranked by "
-        + ("its Bayes factor" if by_evidence else f"the {settings['scoring']} score")
+        + ("its Bayes factor" if by_evidence else f"the {found._resolved.names()['scoring']} score")
         + (f", allowing for {', '.join(terms)}." if terms else ".")
     )
     sentences.append(f"Effects were measured from the class {found.reference}.")
@@ -45,10 +45,16 @@ def methods(found: Parts) -> str:
         if settings["classifier"] == "ModelAverage"
         else f"a Bayes classifier on genes chosen by {settings['search']} search"
     )
+    classifier += ", calibrated on inner folds"
+    if settings["scoring"] == "projection":
+        classifier = (
+            f"a ridge regression on genes that {settings['search']} search chose to reproduce the "
+            "log odds of a calibrated average of classifiers (projection)"
+        )
     steps = "the transform, " * (settings["transform"] != "none")
     steps += "the outliers, " * (settings["outliers"] != "none")
     sentences += [
-        f"Samples were classified by {classifier}, calibrated on inner folds.",
+        f"Samples were classified by {classifier}.",
         f"Performance was estimated by cross-validation ({settings['cv']}), with {steps}the genes "
         "and the calibration learnt afresh in each training fold.",
         f"A gene's confidence is the share of training folds in which it was among the "

@@ -1,26 +1,81 @@
 """A saved model on samples that were read from a file."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.results import name_some
+from bayesgenes.analysis.controls import reference_for
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.ids import match
 from bayesgenes.data.matrix import check_matrix
+from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.io.annotation import REPEATED
 from bayesgenes.io.labels import meaning
+from bayesgenes.predictors.base import OFF_SCALE_SHARE
+from bayesgenes.predictors.cohort import FEWEST_SAMPLES
+from bayesgenes.validation.evaluation import Evaluation, evaluate
 
 
 def classifier_of(model: Any) -> Any:
     return model[-1] if isinstance(model, Pipeline) else model
 
 
-def classify(model: Any, data: Dataset) -> pd.DataFrame:
-    """Return ``diagnose`` with the probability of each class, and the true class if it is known."""
+class Classified(NamedTuple):
+    """The ``table`` of predictions, what to say of it, and the ``model`` that made it."""
+
+    table: pd.DataFrame
+    lines: list[str]
+    model: Any
+    evaluation: Evaluation | None
+
+
+def classify(
+    model: Any, data: Dataset, adapt: bool | None = None, priors: Any = None, reference: Any = None
+) -> Classified:
+    """Predict, after adapting if that is needed, and score the samples whose class is known."""
+    classifier, (X, is_logged) = classifier_of(model), _values(model, data)
+    lines, is_raw = [], _looks_raw(classifier, X)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # diagnose gives them
+        needs = classifier.needs_adapting(X) and not is_logged and not is_raw
+        if adapt or (adapt is None and (priors or (needs and len(X) >= FEWEST_SAMPLES))):
+            classifier = classifier.adapt(X, _by_class(priors, classifier.classes_))
+            steps = getattr(model, "steps", None)
+            model = Pipeline([*steps[:-1], (steps[-1][0], classifier)]) if steps else classifier
+            shares = zip(classifier.classes_, classifier.class_prior_, strict=True)
+            lines.append(
+                "These samples are not on the scale of the training data. "
+                * needs
+                + "The model was adapted to them, without their labels, taking the classes' "
+                f"shares to be {', '.join(f'{name} {share:.0%}' for name, share in shares)}."
+            )
+            needs = False
+        probabilities = classifier.predict_proba(X, **data.design)
+
+    table, names = classifier.diagnose(X, **data.design), [f"p_{c}" for c in classifier.classes_]
+    # A class may be called "typical".
+    table = table.rename(columns={name: f"{name}_of_class" for name in names})
+    table[names] = probabilities
+    silenced = table["off_scale"] & bool(classifier.scale_)
+    table["predicted"] = table["predicted"].astype(object).mask(silenced)
+    table["off_scale"] |= is_logged
+    _warn(table, classifier, X, is_logged, is_raw, needs)
+
+    predicted = table["predicted"].dropna().astype(str)
+    counts = ", ".join(f"{c} {(predicted == str(c)).sum():,}" for c in classifier.classes_)
+    lines.append(f"Predicted {len(predicted):,} sample{'s' * (len(predicted) != 1)}: {counts}.")
+    if data.y is None:
+        return Classified(table, lines, model, None)
+    table.insert(0, "class", data.y)
+    evaluation, scored = _scored(classifier, X, data, reference, ~silenced.to_numpy())
+    return Classified(table, lines + scored, model, evaluation)
+
+
+def _values(model: Any, data: Dataset) -> tuple[pd.DataFrame, bool]:
+    """Return what the classifier is to read, and whether logarithms were logged again."""
     classifier = classifier_of(model)
     # The reader has numbered the copies of an id, which would pass for knowing which is which.
     numbered = data.genes.get("id", data.X.columns)
@@ -37,52 +92,80 @@ def classify(model: Any, data: Dataset) -> pd.DataFrame:
     for _, transform in getattr(model, "steps", [])[:-1]:
         is_logged |= transform.seems_logged(check_matrix(X)[0])
         X = transform.transform(X)
+    return X, is_logged
 
-    table = classifier.diagnose(X, **data.design)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the column off_scale says the same
-        probabilities = classifier.predict_proba(X, **data.design)
-    names = [f"p_{name}" for name in classifier.classes_]
-    # A class may be called "typical".
-    table = table.rename(columns={name: f"{name}_of_class" for name in names})
-    table[names] = probabilities
-    if data.y is not None:
-        table.insert(0, "class", data.y)
 
+def _looks_raw(classifier: Any, X: pd.DataFrame) -> bool:
+    """Tell whether values are large and skewed, where those of training were logarithms."""
+    if not classifier.profile_ or classifier.profile_.means.max() > LARGEST_LOG:
+        return False
+    means = X.mean().dropna()
+    return bool(means.max() > LARGEST_LOG and means.mean() > 1.5 * abs(means.median()))
+
+
+def _by_class(priors: dict[str, float] | None, classes: np.ndarray) -> Any:
+    labels = {str(label): label for label in classes}
+    return priors and {labels.get(name, name): share for name, share in priors.items()}
+
+
+def _warn(
+    table: pd.DataFrame,
+    classifier: Any,
+    X: pd.DataFrame,
+    is_logged: bool,
+    is_raw: bool,
+    needs: bool,
+) -> None:
     found = match(X.columns, classifier.all_genes_)[0][classifier.predictor_.genes]
-    table["off_scale"] |= is_logged
+    off, ordinary = table["off_scale"], ~table["off_scale"]
+    remedy = "Are they on the scale of the file that the model was fitted to?"
+    if is_raw:
+        remedy = "They look like raw values, but the model was fitted to logarithms: log them."
+    elif needs:
+        remedy += f" A model can be adapted to {FEWEST_SAMPLES} or more samples of one laboratory."
     doubts = {
-        "Over a quarter of the model's genes fit no class in {}. Are these samples on the scale of "
-        "the file that the model was fitted to?": table["off_scale"] & (not is_logged),
-        "Distrust the predictions for {}: they resemble no class.": table["resembles_no_class"]
-        & ~table["off_scale"],
+        f"Off the scale of the training data: {{}}. {remedy}": off & (not is_logged),
+        f"As a cohort, {{}} differ from the training data. {remedy}": ordinary
+        & (needs and not off.any()),
+        "A shift common to all their genes was taken from {}.": ordinary & (table["shift"] != 0),
+        "Over a quarter of the model's genes fit no class in {}.": ordinary
+        & (table["set_aside"] > OFF_SCALE_SHARE),
+        "Distrust the predictions for {}: they resemble no class.": ordinary
+        & table["resembles_no_class"],
         "None of the model's genes has a value in {}, so only the class priors were used.": (
             X.iloc[:, found[found >= 0]].isna().to_numpy().all(axis=1)
         ),
     }
     for doubt, samples in doubts.items():
         if samples.any():
-            warnings.warn(doubt.format(name_some(table.index[samples])), stacklevel=2)
-    return table
+            warnings.warn(doubt.format(name_some(table.index[samples])), stacklevel=3)
 
 
-def summary(table: pd.DataFrame, classes: np.ndarray) -> list[str]:
-    """Count the predictions, and how many are right."""
-    names, predicted = [str(name) for name in classes], table["predicted"].astype(str)
-    counts = ", ".join(f"{name} {(predicted == name).sum():,}" for name in names)
-    lines = [f"Predicted {len(table):,} sample{'s' * (len(table) > 1)}: {counts}."]
-    if "class" in table:
-        # Another file may write TUMOR for the model's Tumor, unless the model tells those apart.
-        spellings = {meaning(name): name for name in names}
-        truth = table["class"].astype(str)
-        if len(spellings) == len(names):
-            truth = truth.map(lambda label: spellings.get(meaning(label), label))
-        known = truth.isin(names)
-        if known.any():
-            lines.append(f"{(truth == predicted).sum():,} of {known.sum():,} are right.")
-        if not known.all():
-            lines.append(
-                f"Not scored: {(~known).sum():,} labelled {name_some(truth[~known].unique())}, "
-                f"since the model's classes are {name_some(names)}."
-            )
-    return lines
+def _scored(
+    classifier: Any, X: pd.DataFrame, data: Dataset, reference: Any, answered: np.ndarray
+) -> tuple[Evaluation | None, list[str]]:
+    """Evaluate the samples that got an answer, and are labelled with a class of the model."""
+    labels, given = {str(label): label for label in classifier.classes_}, pd.Series(data.y)
+    # Another file may write TUMOR for the model's Tumor, unless the model tells those apart.
+    spellings, truth = {meaning(name): name for name in labels}, given.astype(str)
+    if len(spellings) == len(labels):
+        truth = truth.map(lambda label: spellings.get(meaning(label), label))
+    known, evaluation, lines = truth.isin(labels).to_numpy(), None, []
+    if (used := known & answered).any():
+        design = {name: part[used] for name, part in data.design.items() if part is not None}
+        reference = reference_for(pd.Series(classifier.classes_), labels.get(reference, reference))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            y = truth[used].map(labels).to_numpy()
+            evaluation = evaluate(classifier, X[used], y, **design, reference=reference[0])
+        right = np.sum(evaluation.misses == 0)
+        lines.append(
+            f"{right:,} of {used.sum():,} are right. Error {evaluation.error_interval:.0%}."
+        )
+    if not known.all():
+        lines.append(
+            f"Not scored: {(~known).sum():,} labelled {name_some(truth[~known].unique())}, "
+            f"since the model's classes are {name_some(labels)}."
+        )
+    if not answered.all():
+        lines.append(f"Not scored: {(~answered).sum():,} off the scale.")
+    return evaluation, lines

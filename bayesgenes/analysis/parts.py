@@ -17,6 +17,7 @@ from bayesgenes.inference.settings import Settings
 from bayesgenes.validation.confidence import GeneConfidence
 from bayesgenes.validation.cross_validation import CrossValidation
 from bayesgenes.validation.curves import ErrorCurve
+from bayesgenes.validation.short_lists import ShortList
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +37,7 @@ class Parts(Result):
     curves: tuple[ErrorCurve, ...]
     posterior: Posterior | None
     selection: Selection | None
+    short_list: ShortList | None
     model: Any
     transform_reason: str
     reference: Any

@@ -8,29 +8,22 @@ import pandas as pd
 
 from bayesgenes import __version__
 from bayesgenes.analysis import findings
-from bayesgenes.analysis.figures import images
+from bayesgenes.analysis.figures import evaluation_images, images
 from bayesgenes.analysis.methods import methods
 from bayesgenes.analysis.parts import GENES_SHOWN, Parts
+from bayesgenes.validation.evaluation import Evaluation
 
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "matplotlib")
 SAMPLES_SHOWN = 8
 
 
 def render(found: Parts) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bayesgenes.analysis", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["number"] = _number
     predictions, chances = found.predictions, found.validation.probabilities
     predictions["probability"] = chances.max(axis=1).to_numpy()
     missed = predictions[predictions["class"] != predictions["predicted"]]
     by_sample = found.outliers.by_sample.sort_values("bad", ascending=False, kind="stable")
     versions = {"bayesgenes": __version__, "Python": platform.python_version()}
-    return environment.get_template("report.html.jinja").render(
+    return _template("report").render(
         found=found,
         run=found.validation,
         study=findings.study(found),
@@ -47,6 +40,24 @@ def render(found: Parts) -> str:
         methods=methods(found),
         versions=versions | {name: version(name) for name in LIBRARIES},
     )
+
+
+def render_evaluation(run: Evaluation, notes: list[str]) -> str:
+    lines = [*notes, *run.summary().splitlines()[1:]]
+    shown = evaluation_images(run)
+    return _template("evaluation").render(run=run, lines=lines, images=shown, version=__version__)
+
+
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayesgenes.analysis", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = _number
+    return environment.get_template(f"{name}.html.jinja")
 
 
 def _number(value: float, form: str = ".3g") -> str:

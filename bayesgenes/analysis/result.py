@@ -35,6 +35,8 @@ class Analysis(Parts):
         Over gene sets, if the score is additive evidence.
     selection : Selection or None
         The best set on all samples, if finding it takes a search.
+    short_list : ShortList or None
+        What the k genes keep of ``ModelAverage``, how many are enough, and their stand-ins.
     model : classifier or Pipeline
         Fitted to all samples. It takes values on the scale that ``analyze`` was given.
     transform_reason : str

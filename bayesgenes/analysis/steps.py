@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.analysis.batches import across_batches
 from bayesgenes.analysis.controls import reference_for
@@ -26,23 +27,28 @@ from bayesgenes.analysis.preparation import (
 from bayesgenes.analysis.result import Analysis
 from bayesgenes.analysis.significance import gene_permutations, signal_of
 from bayesgenes.data.dataset import Dataset
+from bayesgenes.data.transforms import Transform
 from bayesgenes.design.study import check
 from bayesgenes.inference.best_set import select
 from bayesgenes.inference.gene_scores import score_genes
 from bayesgenes.inference.outlier_origins import find_outliers
 from bayesgenes.inference.set_posterior import posterior
-from bayesgenes.inference.settings import resolve
+from bayesgenes.inference.settings import Settings, resolve
 from bayesgenes.inference.sizes import is_auto
+from bayesgenes.models.protocol import states_for
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.naive_bayes import NaiveBayes
 from bayesgenes.validation.confidence import rsn
 from bayesgenes.validation.cross_validation import cross_validate
 from bayesgenes.validation.curves import ErrorCurve, error_curve, leaky_error_curve
+from bayesgenes.validation.short_lists import is_projected, short_list
 
 # The size of the sets whose stability is measured, unless k fixes it: a list one can follow up.
 STABILITY_SIZE = 10
 # Runs of a random search in each fold. Two are the fewest that show whether it agrees with itself.
 SEARCH_RUNS = 2
+# Projection adds one gene at a time, and beyond this many it has nothing left to reproduce.
+MOST_PROJECTED = 50
 
 
 def analyze(
@@ -65,9 +71,11 @@ def analyze(
     """Find out if there is a signal, the error, which genes hold up and which arrays look bad.
 
     The classifier is ``ModelAverage``, or ``NaiveBayes`` if ``k``, ``scoring`` or ``search`` is
-    given. It is cross-validated with its transform learnt inside each fold, and then fitted to all
-    samples. Bad arrays are reported, never removed. The error is honest for one run: if you try
-    several settings and keep the best, it is too low (see ``compare``).
+    given. With ``k`` alone, up to 50, its scoring is ``"projection"``, unless the best genes owe
+    their evidence to gaps or outliers. It is cross-validated with its transform learnt inside each
+    fold, and then fitted to all samples. Bad arrays are reported, never removed. The error is
+    honest for one run: if you try several settings and keep the best, it is too low (see
+    ``compare``).
 
     Parameters
     ----------
@@ -131,8 +139,19 @@ def analyze(
         notes += scores.attrs["notes"]
         diagnosis = find_outliers(logged, y, outliers=settings.outliers or "thompson", **design)
 
-        whole = behind(transform, classifier)
-        validation = cross_validate(whole, data.X, y, reference=reference, **folding)
+        if (
+            is_auto(scoring)
+            and is_auto(search)
+            and not untuned
+            and _suits(settings, X, y, design, sizes)
+        ):
+            classifier = clone(naive).set_params(scoring="projection")
+        whole, listed, learner = behind(transform, classifier), None, classifier.learner(raw)
+        if len(sizes) == 1 and is_projected(learner):
+            listed = short_list(whole, data.X, y, reference=reference, **folding)
+            validation = listed.validation
+        else:
+            validation = cross_validate(whole, data.X, y, reference=reference, **folding)
         batch_check = across_batches(whole, data, raw, **work)
         curves: tuple[ErrorCurve, ...] = ()
         if settings.search.nested:  # or else each point would cost as much as the whole analysis
@@ -152,6 +171,11 @@ def analyze(
         elif settings.scoring.log_probability:  # only this sum is exact and quick
             over_sets = posterior(X, y, **scoring_as)
         fitted = behind(transform and logs, classifier.fit(X, y, **design))
+        if not untuned and isinstance(transform, Transform) and len(stable := logs.stable_genes_):
+            notes.append(
+                "A panel of just the model's genes needs these too, to normalise each sample by: "
+                f"{', '.join(map(str, stable))}."
+            )
 
     return Analysis(
         signal=signal,
@@ -162,6 +186,7 @@ def analyze(
         curves=curves,
         posterior=over_sets,
         selection=selection,
+        short_list=listed,
         model=fitted,
         transform_reason=why + depth_by_class(logs, raw, thins=transform is not None),
         reference=reference,
@@ -169,7 +194,7 @@ def analyze(
             "transform": "none" if transform is None else repr(transform),
             "classifier": type(classifier).__name__,
             "k": str(k),
-            **settings.names(),
+            **learner.settings.names(),
             "reference": str(reference),
             "cv": validation.method,
             "seed": str(seed),
@@ -181,6 +206,20 @@ def analyze(
         _resolved=settings,
         _stability=stability,
     )
+
+
+def _suits(settings: Settings, X: Any, y: Any, design: dict[str, Any], sizes: Indices) -> bool:
+    """Whether projection is the better short list. It reads ordinary, logged values alone."""
+    if settings.names()["model"] != "gaussian" or sizes[-1] > MOST_PROJECTED:
+        return False
+    problem = settings.problem(settings.training(check(X, y, **design)))
+    if not len(problem.objective.telling):
+        return True
+    states, best = (
+        states_for(problem.fit, problem.training),
+        settings.ranked(problem, sizes[-1], 0, 0),
+    )
+    return np.isin(best, states.genes[states.prevail(problem.fit.log_bf)]).mean() <= 0.2
 
 
 @contextmanager

@@ -21,7 +21,7 @@ WORDS = {
     ),
     "search": ("auto", "top-k", "greedy", "floating", "annealing", "exhaustive"),
     "transform": ("auto", "none", "log-intensity", "library-size", "quantile"),
-    "metric": ("log_loss", "error", "balanced_error", "brier"),
+    "metric": ("log_loss", "error", "balanced_error", "brier", "auc"),
     "rule": ("pooled", "class", "single"),
     "likelihood": ("normal", "thompson", "student", "laplace", "mixture"),
 }  # fmt: skip

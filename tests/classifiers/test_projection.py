@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
@@ -106,3 +107,32 @@ def test_what_it_cannot_do_is_refused(data):
         bg.select(*data[:2], 2, scoring="projection", model="counts")
     with pytest.raises(ValueError, match="reference must be"):
         bg.select(*data[:2], 2, scoring=bg.Projection(Ridge()))
+
+
+def test_short_list_measures_what_is_kept_and_finds_the_stand_ins(data):
+    X, y = data[:2]
+    classifier = bg.NaiveBayes(3, scoring="projection")
+    found = bg.short_list(classifier, X, y, cv=3)
+    losses = [bg.cross_validate(c, X, y, cv=3).log_loss for c in (classifier, bg.ModelAverage())]
+    np.testing.assert_allclose(found.table["log_loss"][[3, "reference"]], losses)
+    assert found.validation.log_loss == pytest.approx(losses[0])
+    assert found.kept.estimate == pytest.approx((np.log(2) - losses[0]) / (np.log(2) - losses[1]))
+    assert found.enough in (3, 5)
+    assert set(found.stand_ins["stand_in"]) == set(range(6)) - set(found.genes)
+    assert "Could stand in" in found.summary()
+    assert len(found.plot().lines) == 2
+
+
+def test_short_list_claims_nothing_of_noise_and_takes_only_projections(data):
+    X, y = data[0][:40, 8:], data[1][:40]
+    found = bg.short_list(bg.NaiveBayes(2, scoring="projection"), X, y, cv=3)
+    assert "not clearly better than guessing" in found.summary()
+    with pytest.raises(ValueError, match="short_list takes"):
+        bg.short_list(bg.NaiveBayes(2), X, y)
+
+
+def test_analyze_keeps_markers_that_are_seen_in_one_class_alone():
+    X, y, _, _ = draw(40)
+    X[y == 0, 20:25] = np.nan
+    found = bg.analyze(bg.Dataset(pd.DataFrame(X[:, 8:]), pd.Series(y)), k=3, cv=2)
+    assert (found.settings["scoring"], found.validation.error) == ("evidence", 0)

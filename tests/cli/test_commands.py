@@ -3,6 +3,7 @@ import io
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,9 @@ def test_predict_scores_labelled_samples(analysed):
     right = (written["predicted"] == DATA.y[written.index]).sum()
     assert right >= 15
     assert f"{right} of 16 are right." in result.stdout
+    report = Path("new.report.html").read_text()
+    assert all(part in report for part in ("16 new samples", "Decision curve", "Sensitivity"))
+    assert not Path("new.model.json").exists()
 
 
 def test_predict_matches_genes_by_id_in_either_orientation(analysed):
@@ -94,8 +98,43 @@ def test_predict_warns_of_another_scale_in_one_line():
     bg.save_model(bg.NaiveBayes(5).fit(DATA.X, DATA.y), "logged.json")
     result = run("predict logged.json values.tsv --out wrong.tsv")
     assert result.exit_code == 0
-    assert result.stderr.startswith("Warning: Over a quarter")
+    assert result.stderr.startswith("Warning: Off the scale")
+    assert result.stderr.endswith("log them.\n")
     assert result.stderr.count("\n") == 1
+    assert table("wrong.tsv")["predicted"].isna().all()
+
+
+def test_predict_adapts_when_it_must_and_can():
+    bg.save_model(bg.NaiveBayes(5).fit(DATA.X, DATA.y), "logged.json")
+    other = 2 * DATA.X + np.linspace(0, 16, 80)
+    other.assign(kind=DATA.y).to_csv("other.csv", index_label="id")
+    result = run("predict logged.json other.csv --label kind --out other.tsv")
+    assert "The model was adapted" in result.stdout
+    assert (table("other.tsv")["predicted"] == DATA.y).mean() > 0.95
+    saved = bg.load_model("other.model.json").predict_proba(other)
+    np.testing.assert_allclose(table("other.tsv")[["p_A", "p_B"]], saved, rtol=1e-5)
+    assert "A 30%, B 70%" in run("predict logged.json other.csv --share A=.3 --share B=.7").stderr
+
+    other[:4].to_csv("few.csv", index_label="id")
+    for line in ("few.csv", "other.csv --no-adapt"):
+        result = run(f"predict logged.json {line}")
+        assert "can be adapted to 10 or more" in result.stderr
+        assert (table(io.StringIO(result.stdout))["p_A"] == 0.5).all()
+
+
+@pytest.mark.parametrize("values", [INTENSITIES, INTENSITIES.round()], ids=["arrays", "counts"])
+def test_a_short_list_predicts_from_a_panel_of_its_genes_and_the_stable_ones(values):
+    values = values * np.geomspace(1, 4, 48).round()[:, None]
+    found = bg.analyze(bg.Dataset(values, DATA.y), k=3, cv=2)
+    assert found.settings["scoring"] == "projection"
+    assert "A list of 3 keeps" in found.summary()
+    bg.save_model(found.model, "three.json")
+    genes, stable = found.model[-1].genes_, found.model[0].stable_genes_
+    values[genes].to_csv("three.csv", index_label="id")
+    assert f"or add the genes {stable[0]!r}" in run("predict three.json three.csv").stderr
+    values[genes.union(stable)].to_csv("three.csv", index_label="id")
+    written = table(io.StringIO(run("predict three.json three.csv").stdout))
+    assert (written["predicted"] == found.model.predict(values)).mean() > 0.93
 
 
 def test_predict_takes_a_model_with_numbers_for_ids():
@@ -278,7 +317,7 @@ def test_the_words_are_those_of_python():
         "scoring": ["auto", *SCORINGS],
         "search": ["auto", *SEARCHES],
         "transform": ["auto", *TRANSFORMS],
-        "metric": LOSSES,
+        "metric": [*LOSSES, "auc"],
         "rule": RULES,
         "likelihood": BUILT_IN,
     }
