@@ -35,6 +35,7 @@ from bayesgenes.inference.outlier_origins import find_outliers
 from bayesgenes.inference.set_posterior import posterior
 from bayesgenes.inference.settings import Settings, resolve
 from bayesgenes.inference.sizes import is_auto
+from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.models.protocol import states_for
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.naive_bayes import NaiveBayes
@@ -210,7 +211,7 @@ def analyze(
 
 def _suits(settings: Settings, X: Any, y: Any, design: dict[str, Any], sizes: Indices) -> bool:
     """Whether projection is the better short list. It reads ordinary, logged values alone."""
-    if settings.names()["model"] != "gaussian" or sizes[-1] > MOST_PROJECTED:
+    if type(settings.model) is not Gaussian or sizes[-1] > MOST_PROJECTED:
         return False
     problem = settings.problem(settings.training(check(X, y, **design)))
     if not len(problem.objective.telling):

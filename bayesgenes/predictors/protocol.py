@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.inference.settings import Settings
 from bayesgenes.predictors.calibration import class_priors, log_posterior
-from bayesgenes.predictors.scale import Scale
+from bayesgenes.predictors.scale import Scale, Witnesses
 from bayesgenes.training.adjustment import Adjustment, read
 from bayesgenes.training.view import New, Training
 
@@ -59,9 +59,13 @@ class Learner(ABC):
         """Return the priors of the predictor that ``learn`` would give."""
         return class_priors(training, self.priors)
 
-    def scale(self, training: Training) -> Scale | None:
+    def scale(self, training: Training, witnesses: Witnesses | None = None) -> Scale | None:
         """Return what ordinary samples are like. A model of counts allows for depth itself."""
-        return None if self.settings.model.expects_counts else Scale.learn(training.ungrouped())
+        return (
+            None
+            if self.settings.model.expects_counts
+            else Scale.learn(training.ungrouped(), witnesses)
+        )
 
     @abstractmethod
     def learn(self, training: Training) -> Predictor:

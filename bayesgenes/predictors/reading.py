@@ -113,7 +113,7 @@ class Reader:
         if cohort is None:
             cohort, shares = match_cohort(profile, moments, log_likelihood, shares)
         count, mean, ss = (part[at] for part in moments)
-        scale = Scale.of(scale.genes, count, mean, ss, values[valued][:, at])
+        scale = Scale.of(scale.genes, count, mean, ss, values[:, at], np.flatnonzero(valued))
         moved: Any = predictor
         return Reader(
             moved if shares is None else replace(moved, priors=shares), scale, profile, cohort

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, compiled_sums
+from bayesgenes.data.rows import Rows
 from bayesgenes.training.view import New, Training
 
 WITNESSES = 256
@@ -23,6 +24,8 @@ FAR = 3.0
 FAR_SHARE = 0.15
 # How often an ordinary sample is taken to be shifted, were levels normal.
 FALSE_SHIFTS = 1e-4
+# A level within this many standard errors of 0, were genes independent, is ordinary in any study.
+ORDINARY = 3.5
 # Fewer genes than this cannot show a shift to be common to all.
 FEWEST_WITNESSES = 16
 
@@ -42,6 +45,27 @@ class Placed(NamedTuple):
             with np.errstate(divide="ignore"):
                 log_proba[..., self.off, :] = np.log(priors())
         return log_proba
+
+
+class Witnesses(NamedTuple):
+    """Their positions, and their values in all of a study's samples, for its folds to share."""
+
+    genes: Indices
+    values: Floats
+
+    @classmethod
+    def of(cls, training: Training) -> "Witnesses":
+        ranks, n = training.gene_ranks, min(WITNESSES, training.n_genes)
+        by_id = np.empty_like(ranks)
+        by_id[ranks] = np.arange(len(ranks))
+        genes = by_id[np.arange(n) * len(ranks) // n]
+        values = Rows(training.data.X, np.arange(len(training.data.y)))[:, genes]
+        return cls(genes, np.ascontiguousarray(values, np.float64))
+
+    def are_ordinary(self, training: Training, rows: Indices) -> bool:
+        """Tell whether the moments alone clear some rows. It spares most folds a ``Scale``."""
+        count, mean, ss = training.moments.take(self.genes).blind()
+        return _all_ordinary(self.values, rows, mean, _sd(count, ss))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,21 +91,23 @@ class Scale:
     usual_far: float
 
     @classmethod
-    def learn(cls, training: Training) -> "Scale":
-        genes = _witnesses(training.gene_ranks)
-        values = training.raw(_some_rows(training))[:, genes]
-        return cls.of(genes, *training.moments.take(genes).blind(), values)
+    def learn(cls, training: Training, witnesses: Witnesses | None = None) -> "Scale":
+        genes, values = witnesses or Witnesses.of(training)
+        count, mean, ss = training.moments.take(genes).blind()
+        return cls.of(genes, count, mean, ss, values, training.rows[_some_rows(training)])
 
     @classmethod
-    def of(cls, genes: Indices, count: Floats, mean: Floats, ss: Floats, values: Floats) -> "Scale":
-        """Learn from the witnesses' moments, and the values of some of the same samples."""
-        quantile = -stdtrit(max(len(values) - 1, 1), FALSE_SHIFTS / 2)
-        values = values.astype(np.float64, order="C", copy=False)
-        return cls(genes, mean, *_learn(values, count, mean, ss, quantile))
+    def of(
+        cls, genes: Indices, count: Floats, mean: Floats, ss: Floats, values: Floats, rows: Indices
+    ) -> "Scale":
+        """Learn from the witnesses' moments, and the ``rows`` of some of the same samples."""
+        quantile = -stdtrit(max(len(rows) - 1, 1), FALSE_SHIFTS / 2)
+        values = np.ascontiguousarray(values, np.float64)
+        return cls(genes, mean, *_learn(values, rows, count, mean, ss, quantile))
 
     def place(self, X_new: Any) -> Placed:
         """Judge each sample alone. ``X_new`` has all the training columns."""
-        values = X_new[:, self.genes].astype(np.float64, order="C", copy=False)
+        values = np.ascontiguousarray(X_new[:, self.genes], np.float64)
         limits = float(self.centre), float(self.reach), float(self.usual_far)
         return Placed(*_place(values, self.mean, self.sd, self.weights, *limits))
 
@@ -96,19 +122,6 @@ def _some_rows(training: Training) -> Indices | slice:
     return order[place * wanted % counts.repeat(counts) < wanted]
 
 
-@compiled
-def _witnesses(ranks: Indices) -> Indices:
-    """Return the genes at even steps through the ids, in that order."""
-    n = min(WITNESSES, len(ranks))
-    place, genes = np.full(len(ranks), -1, np.int16), np.empty(n, np.intp)
-    for index in range(n):
-        place[index * len(ranks) // n] = index
-    for gene in range(len(ranks)):
-        if place[ranks[gene]] >= 0:
-            genes[place[ranks[gene]]] = gene
-    return genes
-
-
 @compiled_sums
 def _measure(
     x: Floats, shift: float, mean: Floats, sd: Floats, weights: Floats
@@ -118,25 +131,55 @@ def _measure(
     for g in range(len(x)):
         gap, most = x[g] - shift - mean[g], FAR * sd[g]
         known = gap + most == gap + most
-        total += weights[g] * min(max(gap, -most), most) if known else 0.0
+        cut = most if gap > most else (-most if gap < -most else gap)
+        total += weights[g] * cut if known else 0.0
         weight += weights[g] if known else 0.0
-        far, seen = far + (abs(gap) > most), seen + known
+        far += 1.0 if abs(gap) > most else 0.0
+        seen += 1.0 if known else 0.0
     return total / weight if weight else 0.0, far / max(seen, 1.0), seen
 
 
 @compiled
-def _learn(
-    values: Floats, count: Floats, mean: Floats, ss: Floats, quantile: float
-) -> tuple[Floats, Floats, float, float, float]:
-    n, (sd, equal, inverse) = len(values), np.ones((3, len(mean)))
-    for g in range(len(mean)):
-        # The SD of a new value, which did not help to make the moments.
+def _sd(count: Floats, ss: Floats) -> Floats:
+    """Return the SD of a new value, which did not help to make the moments."""
+    sd = np.empty(len(ss))
+    for g in range(len(ss)):
         sd[g] = np.sqrt(ss[g] / max(count[g] - 3, 0.1) * (1 + 1 / count[g])) if ss[g] else np.nan
-        inverse[g] = 1 / sd[g] if ss[g] else 1.0
+    return sd
+
+
+@compiled
+def _weightings(sd: Floats) -> Floats:
+    weights = np.ones((2, len(sd)))
+    for g in range(len(sd)):
+        weights[1, g] = 1 / sd[g] if sd[g] > 0 else 1.0
+    return weights
+
+
+@compiled
+def _all_ordinary(values: Floats, rows: Indices, mean: Floats, sd: Floats) -> bool:
+    for weights in _weightings(sd):
+        squares = total = 0.0
+        for g in range(len(sd)):
+            if sd[g] > 0:
+                squares, total = squares + (weights[g] * sd[g]) ** 2, total + weights[g]
+        for i in rows:
+            level, far, _ = _measure(values[i], 0.0, mean, sd, weights)
+            if far > FAR_SHARE or abs(level) * total > ORDINARY * np.sqrt(squares):
+                return False
+    return True
+
+
+@compiled
+def _learn(
+    values: Floats, rows: Indices, count: Floats, mean: Floats, ss: Floats, quantile: float
+) -> tuple[Floats, Floats, float, float, float]:
+    n, sd = len(rows), _sd(count, ss)
+    equal, inverse = _weightings(sd)
     (levels, far), best, centre, reach = np.empty((2, n)), equal, 0.0, np.inf
     for weights in (equal, inverse):
         for i in range(n):
-            levels[i], far[i], _ = _measure(values[i], 0.0, mean, sd, weights)
+            levels[i], far[i], _ = _measure(values[rows[i]], 0.0, mean, sd, weights)
         middle = levels.sum() / n
         spread = np.sqrt(np.sum((levels - middle) ** 2) / max(n - 1, 1) * (1 + 1 / n))
         # The second most extreme sample speaks for a small class, but not for one bad array.
@@ -171,6 +214,7 @@ def _place(
         # Among few genes, which may be correlated, chance alone can make a larger share far.
         allowed = max(min(FAR_SHARE + 1.5 / np.sqrt(seen), 0.99), usual_far)
         moved = far > allowed or abs(level - centre) > reach * np.sqrt(n_witnesses / seen)
+        moved = moved and not _all_ordinary(values, np.full(1, i), mean, sd)
         if moved and seen >= FEWEST_WITNESSES:
             shifts[i] = _shift(x, mean, sd, weights, centre)
             far = _measure(x, shifts[i], mean, sd, weights)[1]

@@ -19,6 +19,7 @@ from bayesgenes.data.transforms import Transform
 from bayesgenes.design.splits import Fold
 from bayesgenes.design.study import Checked
 from bayesgenes.predictors.base import Classifier, Learner
+from bayesgenes.predictors.scale import Witnesses
 from bayesgenes.training.view import New, Training
 from bayesgenes.training.views import Views
 from bayesgenes.validation.foreign import Foreign
@@ -95,7 +96,9 @@ def of_learner(
     training = settings.training(whole.data, whole, raw=bool(transforms))
     description = f"{type(classifier).__name__} ({settings})"
     description += "".join(f" after {transform!r}" for transform in reversed(transforms))
-    return Procedure(training, description, partial(predict_own, learner, transforms, log_proba))
+    witnesses = None if transforms else Witnesses.of(training)
+    predict = partial(_own, learner, transforms, witnesses, log_proba)
+    return Procedure(training, description, predict)
 
 
 def _on_fold(predict: Any, tests: list[Indices], fold: Training, index: int) -> Predictions:
@@ -106,14 +109,19 @@ def log_proba_of(learner: Learner, fold: Training, new: New) -> Floats:
     return learner.learn(fold).log_proba(new)
 
 
-def predict_own(
-    learner: Learner, transforms: list[Transform], log_proba: Any, fold: Training, test: Indices
+def _own(
+    learner: Learner,
+    transforms: list[Transform],
+    witnesses: Witnesses | None,
+    log_proba: Any,
+    fold: Training,
+    test: Indices,
 ) -> Predictions:
     for transform in transforms:  # which treats each sample alone, so all can go through at once
         values = clone(transform).learnt_from(fold.data.X, fold.data.genes, fold.rows, fold.y)
         fold = fold.with_values(check_matrix(values)[0])
-    new, scale = fold.new(test), learner.scale(fold)
-    if scale is None:
+    new, clear = fold.new(test), witnesses and witnesses.are_ordinary(fold.ungrouped(), test)
+    if clear or (scale := learner.scale(fold, witnesses)) is None:
         return Predictions.of(log_proba(fold, new))
     placed = scale.place(new.X)
     found = log_proba(fold, placed.unshifted(new))

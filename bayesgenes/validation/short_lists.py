@@ -25,7 +25,7 @@ from bayesgenes.training.view import New, Training
 from bayesgenes.validation.cross_validation import CrossValidation, validate
 from bayesgenes.validation.intervals import Estimate, paired_difference, standard_error
 from bayesgenes.validation.predictions import Losses, OutOfFold
-from bayesgenes.validation.procedures import log_proba_of, of_learner, own_parts, predict_own
+from bayesgenes.validation.procedures import log_proba_of, of_learner, own_parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +80,7 @@ def short_list(
         sizes = np.union1d(sizes, check_sizes("auto", len(data.genes), settings))
     own = of_learner(ours, learner, transforms, Training.of(data), partial(log_proba_of, learner))
     beside = partial(_beside, replace(learner, sizes=sizes))
-    every = replace(own, predict=partial(predict_own, learner, transforms, beside))
+    every = of_learner(ours, learner, transforms, own.training, beside)
     folds = splits.folds(data)
     run = every.run(folds, n_jobs)
     validation = validate(own, splits, folds, n_jobs, run=run.variant(int(sizes.searchsorted(k))))

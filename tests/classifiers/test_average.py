@@ -353,7 +353,7 @@ def test_bad_members_are_named():
 def test_many_classes_are_read_a_few_samples_at_a_time(monkeypatch):
     X, y, new, _ = draw(60, n_genes=60, n_informative=57, effect=3, n_classes=20)
     whole = fit(X, y)
-    monkeypatch.setattr("bayesgenes.predictors.average.members.CELLS_PER_BLOCK", 5000)
+    monkeypatch.setattr("bayesgenes.predictors.average.members.CELLS_PER_BATCH", 5000)
     split = fit(X, y)
     assert max(map(len, split.predictor_.pool.batches(20))) <= 4
     np.testing.assert_allclose(split.gene_weights_, whole.gene_weights_)

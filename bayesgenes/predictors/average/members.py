@@ -10,7 +10,6 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.names import by_name, name_of
 from bayesgenes._helpers.protocols import completed, required
-from bayesgenes.data.rows import CELLS_PER_BLOCK
 from bayesgenes.inference.settings import Settings
 from bayesgenes.models.protocol import Predictive
 from bayesgenes.models.variance_prior import VariancePrior
@@ -29,6 +28,8 @@ MEMBERS = {member.name: member for member in (Naive, Diagonal, Shrunken, Sparse)
 # grow keeps the time linear in them, and with more samples the ranking misses fewer genes.
 POOL_CELLS = 2**19
 FEWEST_POOLED, MOST_POOLED = 1024, 4096
+# Reading takes several arrays of samples × classes × genes, each of about this many cells.
+CELLS_PER_BATCH = 2**19
 # Accuracy changes slowly with the logarithm of the size, and the average fills in between.
 SIZE_RATIO = 3
 # A linear rule has no tails to absorb a typo. So a new value this many SD from every class mean
@@ -106,7 +107,7 @@ class Pool:
 
     def batches(self, n_samples: int) -> list[Indices]:
         """Split samples into sets whose readings need little memory, however many the classes."""
-        n_batches = 1 + n_samples * self.factors.offsets.size // CELLS_PER_BLOCK
+        n_batches = 1 + n_samples * self.factors.offsets.size // CELLS_PER_BATCH
         return np.array_split(np.arange(n_samples), min(n_batches, max(n_samples, 1)))
 
     def read(self, X_new: Floats) -> Readings:
