@@ -38,6 +38,7 @@ nav:
   - Prediction:
       - classifiers.md
       - model-average.md
+      - short-lists.md
       - validation.md
   - Robustness:
       - estimators.md

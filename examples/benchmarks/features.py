@@ -98,6 +98,14 @@ def call(function, *before, **keywords):
     return lambda given: function(*before, *given.of(model), **keywords)
 
 
+def fit_and_evaluate(classifier, X, y):
+    return bg.evaluate(clone(classifier).fit(X, y), X, y).metrics
+
+
+def added_to_age(classifier, X, y):
+    return bg.added_value(classifier, X, y, covariates=np.cos(np.arange(len(y))))
+
+
 def fit(estimator):
     return call(lambda estimator, X, y: clone(estimator).fit(X, y), estimator)
 
@@ -226,6 +234,9 @@ def validation_rows():
         yield curve.__name__, Row(call(curve, bg.NaiveBayes()))
     yield "permutation_test, 19", Row(call(bg.permutation_test, ours, n_permutations=19))
     yield "compare", Row(call(bg.compare, {"ours": ours, "theirs": PIPELINE}))
+    yield "evaluate, with its fit", Row(call(fit_and_evaluate, ours))
+    yield "added_value", Row(call(added_to_age, ours))
+    yield "short_list", Row(call(bg.short_list, bg.NaiveBayes(5, scoring="projection")))
     yield "analyze", Row(lambda given: bg.analyze(given.data).save(given.folder / "analysis"))
     yield "robustness.compare_estimators", Row(call(bg.robustness.compare_estimators), slow=True)
     study = call(bg.robustness.contamination_study, repeats=1)
