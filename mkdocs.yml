@@ -33,6 +33,7 @@ nav:
       - results.md
   - Genes:
       - models.md
+      - factors.md
       - search.md
       - outliers.md
   - Prediction:

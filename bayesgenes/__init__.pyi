@@ -12,9 +12,13 @@ from .data.transforms import choose_transform as choose_transform
 from .design.design import Design as Design
 from .inference.best_set import Selection as Selection
 from .inference.best_set import select as select
+from .inference.factor_survey import HiddenFactors as HiddenFactors
+from .inference.factor_survey import hidden_factors as hidden_factors
 from .inference.gene_scores import score_genes as score_genes
 from .inference.outlier_diagnosis import OutlierDiagnosis as OutlierDiagnosis
 from .inference.outlier_origins import find_outliers as find_outliers
+from .inference.sensitivity import PriorSensitivity as PriorSensitivity
+from .inference.sensitivity import prior_sensitivity as prior_sensitivity
 from .inference.set_evidence import compare_gene_sets as compare_gene_sets
 from .inference.set_evidence import log_evidence as log_evidence
 from .inference.set_posterior import Posterior as Posterior
@@ -22,6 +26,7 @@ from .inference.set_posterior import posterior as posterior
 from .io.reading import read as read
 from .models.counts import Counts as Counts
 from .models.discrete import Discrete as Discrete
+from .models.factors import Factors as Factors
 from .models.gaussian import Gaussian as Gaussian
 from .models.per_class_variance import PerClassVariance as PerClassVariance
 from .models.plug_ins import MeanSD as MeanSD

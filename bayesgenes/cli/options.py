@@ -11,7 +11,7 @@ import click
 
 WORDS = {
     "model": (
-        "gaussian", "per-class-variance", "student", "discrete", "counts",
+        "gaussian", "factors", "per-class-variance", "student", "discrete", "counts",
         "mean-sd", "median-mad", "trimmed", "huber",
     ),
     "outliers": ("auto", "thompson", "none"),
@@ -48,9 +48,9 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def word(name: str, multiple: bool = False) -> Decorator:
+def word(name: str, multiple: bool = False, auto: bool = False) -> Decorator:
     """Return the option for a setting whose values are words. The first is the default."""
-    words = WORDS[name]
+    words = ("auto",) * auto + WORDS[name]
     return click.option(
         f"--{name}",
         type=click.Choice(words, case_sensitive=False),

@@ -100,7 +100,7 @@ def check_scale(X: Matrix, genes: pd.Index, model: str, expects_counts: bool) ->
     kind = kind_of(X, genes)
     if not expects_counts and kind in _REMEDIES:
         warnings.warn(
-            f"X looks like {kind.value}, which the {model} model fits badly. {_REMEDIES[kind]}",
+            f"X looks like {kind.value}, which the model fits badly. {_REMEDIES[kind]}",
             stacklevel=4,
         )
     elif expects_counts and (

@@ -11,7 +11,12 @@ from bayesgenes.training.estimates import Estimates
 
 
 def effect_columns(
-    estimates: Estimates, classes: Classes, contrast: Floats | None, usable: Mask, levels: Floats
+    estimates: Estimates,
+    classes: Classes,
+    contrast: Floats | None,
+    usable: Mask,
+    levels: Floats,
+    shrinkage: Floats | float,
 ) -> dict[str, Any]:
     """Return the direction, the effects with their intervals, and the class means.
 
@@ -23,6 +28,7 @@ def effect_columns(
     if contrast is None:
         contrast = estimates.extremes() if picked else against[classes.others[0]]
     columns: dict[str, Any] = _with_interval("effect", estimates, contrast, picked)
+    columns["effect_shrunken"] = columns["effect"] * shrinkage
     means = np.where(picked | (contrast != 0), levels, np.nan)
     columns["higher_in"] = highest_class(means, usable, labels)
     if estimates.log2 is not None:

@@ -14,11 +14,13 @@ from bayesgenes._helpers.names import name_of
 from bayesgenes._helpers.ranking import TIE
 from bayesgenes.data import ids
 from bayesgenes.design.study import check
-from bayesgenes.inference.discoveries import LARGEST_SHARE, discoveries
+from bayesgenes.inference.beliefs import Weighed, nearest_family, overstatement
+from bayesgenes.inference.discoveries import LARGEST_SHARE
 from bayesgenes.inference.effects import effect_columns
 from bayesgenes.inference.settings import Settings, replicated, resolve
 from bayesgenes.models.contrasts import ContrastEvidence, check_contrast, weigh_contrast
 from bayesgenes.models.protocol import Model, fitted, seen_by, states_for
+from bayesgenes.models.spread import spread_of
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.problem import Problem
 from bayesgenes.training.estimates import Estimates
@@ -45,7 +47,7 @@ def score_genes(
     Probabilities and q-values take the share of informative genes from the data, so give all the
     genes that were measured, not a list already chosen for their differences. They treat genes as
     independent: a hidden factor that happens to follow the classes makes many false discoveries
-    at once. Effects of the top genes are overstated by having been picked.
+    at once.
 
     Parameters
     ----------
@@ -85,6 +87,8 @@ def score_genes(
         - ``effect``, ``effect_low``, ``effect_high``: the other class minus the reference, or the
           contrast, in the units of X, with its 95% interval. Of more than two classes, it is the
           highest minus the lowest, and ``effect_<class>_vs_<reference>`` gives each one's own.
+        - ``effect_shrunken``: its posterior mean. The top genes' raw effects are overstated by
+          their having been picked, and these are not.
         - ``log2_ratio``, with its interval: for ``counts``, the effect on a log₂ scale.
         - ``mean_<class>``: its mean or robust location, at the average batch and covariates.
         - ``dropped``: how many values were dropped as outliers.
@@ -111,13 +115,17 @@ def score_genes(
     view = seen_by(model, training)
     fit = fitted(model, view)
     estimates, usable = model.estimates(view, fit), view.comparable()
+    if model.pools_spread and (spread := spread_of(view)):
+        estimates = spread.widen(estimates, view.moments.count)
 
     columns, log_bf, family, floor = {}, fit.log_bf, fit.normal_evidence(view), None
     by_state, levels = np.zeros((3, len(usable))), estimates.means
+    excess: Any = 0.0
     if log_bf is not None and weights is None and not min_effect:
         states = states_for(fit, view)
         by_state[:, states.genes], usable[states_of(view).genes] = states.log_bf, True
         log_bf, levels = states.added_to(log_bf), states.levels(levels, log_bf)
+        excess = overstatement(model, view, fit)
     if weights is not None or min_effect:
         if log_bf is None or not isinstance(scoring, Evidence):
             raise ValueError(
@@ -132,11 +140,12 @@ def score_genes(
         columns["score"] = _score_alone(settings.problem(training), usable)
         if scoring.additive and scoring.log_probability and not scoring.plain.is_evidence:
             log_bf, family = np.where(np.isfinite(columns["score"]), columns["score"], np.nan), None
-            by_state[:] = 0.0
+            by_state[:] = excess = 0.0
     columns["log_bf"] = np.full(len(usable), np.nan) if log_bf is None else np.asarray(log_bf)
-    order = _ranking(next(iter(columns.values())), usable, data.genes)
+    weighed = Weighed(columns["log_bf"] - excess, usable, family, floor)
+    order = _ranking(columns.get("score", weighed.log_bf), usable, data.genes)
 
-    notes = _design_notes(training, settings)
+    notes, shrinkage = _design_notes(training, settings), np.nan
     learnt: dict[str, float | None] = {"informative_share": None, "effect_scale": None}
     if log_bf is None:
         columns["probability"] = columns["q_value"] = columns["log_bf"]
@@ -145,25 +154,26 @@ def score_genes(
             "probabilities or q-values."
         )
     else:
-        ranked = np.argsort(-columns["log_bf"]) if "score" in columns else order
-        ranked = ranked[(usable & ~np.isnan(columns["log_bf"]))[ranked]]
-        found = discoveries(
-            columns["log_bf"][ranked], family, floor if floor is None else floor[ranked]
-        )
-        columns["probability"], columns["q_value"] = np.zeros(len(usable)), np.ones(len(usable))
-        columns["probability"][ranked], columns["q_value"][ranked] = (
-            found.probability,
-            found.q_value,
-        )
-        learnt["informative_share"] = found.share
-        learnt["effect_scale"] = None if family is None else found.width * family.effect_scale
-        if np.isclose(found.share, LARGEST_SHARE):
+        found = weighed.believed(order=None if "score" in columns else order)
+        columns["probability"], columns["q_value"] = found.probability, found.q_value
+        learnt["informative_share"] = found.prior.share
+        if family is not None:
+            learnt["effect_scale"] = found.prior.width * family.effect_scale
+            shrinkage = columns["probability"] * found.shrinkage
+        elif not min_effect and (normal := nearest_family(model, view, fit)):
+            shrinkage = columns["probability"] * normal.g / (1 + normal.g)
+        if found.prior.share > LARGEST_SHARE - 1e-6:
             notes.append(
-                "Half of the genes or more differ at least slightly, and the probabilities assume "
-                "half. That is usual between tissues or tumour types; between similar samples, "
-                "look for a batch effect."
+                "Half of the genes or more differ at least slightly. That is usual between tissues "
+                "or tumour types; between similar samples, look for a batch effect."
             )
-    columns |= effect_columns(estimates, classes, weights, usable, levels)
+        if np.any(excess > 1):
+            notes.append(
+                f"{np.count_nonzero(excess > 1):,} of the genes have less evidence than their "
+                "log_bf says, since a small class varies more or values lie at a floor. The "
+                "probabilities, the q-values and the order allow for that."
+            )
+    columns |= effect_columns(estimates, classes, weights, usable, levels, shrinkage)
     dropped = training.merged(model.expects_counts).dropped
     columns["dropped"] = np.bincount(dropped.genes, minlength=len(usable))
     columns["log_bf_values"] = columns["log_bf"] - by_state.sum(axis=0)

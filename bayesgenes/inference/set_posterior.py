@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data import ids
 from bayesgenes.design.study import check
+from bayesgenes.inference.beliefs import LearntPrior
 from bayesgenes.inference.settings import replicated, resolve
 from bayesgenes.inference.sizes import sizes_of, with_knowledge
+from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.scores.with_prior import Weights, not_log_probability
 from bayesgenes.search.exact import OverSets, exact_posterior
@@ -155,7 +158,9 @@ def posterior(
     model, outliers, scoring : name or object
         The score must be a log probability.
     size_prior : name or SizePrior
-        ``"beta-binomial"`` by default, restricted to the sizes allowed.
+        By default ``evidence`` has the prior that ``score_genes`` learns, so that ``inclusion`` is
+        its ``probability``; other scores have ``"beta-binomial"``. Either is restricted to the
+        sizes allowed.
     weights, include, exclude : optional
         Prior knowledge: see ``WithPrior``.
     groups, batches, covariates : optional
@@ -186,7 +191,10 @@ def posterior(
     if not settings.scoring.log_probability:
         raise not_log_probability("posterior", settings.scoring)
     knowledge = {"size_prior": size_prior, "weights": weights, "include": include}
-    settings = with_knowledge(settings, "auto", **knowledge, exclude=exclude)
+    learns = size_prior is None and isinstance(settings.scoring, Evidence)
+    if learns:
+        settings = replace(settings, scoring=LearntPrior(settings.model))
+    settings = with_knowledge(settings, None if learns else "auto", **knowledge, exclude=exclude)
     sizes = sizes_of(k, len(data.genes), settings, len(data.genes))
     problem = settings.problem(replicated(settings.training(data)))
     if (available := len(problem.candidates) + len(problem.forced)) < sizes[0]:

@@ -7,6 +7,7 @@ from bayesgenes._helpers.names import by_name
 from bayesgenes._helpers.protocols import completed, required
 from bayesgenes.models.counts import Counts
 from bayesgenes.models.discrete import Discrete
+from bayesgenes.models.factors import Factors
 from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.models.per_class_variance import PerClassVariance
 from bayesgenes.models.plug_ins import MeanSD
@@ -16,6 +17,7 @@ from bayesgenes.models.student import Student
 
 MODELS: dict[str, Callable[[], Model]] = {
     "gaussian": Gaussian,
+    "factors": Factors,
     "per-class-variance": PerClassVariance,
     "student": Student,
     "discrete": Discrete,

@@ -2,7 +2,8 @@
 
 Real counts have longer tails than the negative binomial. One count far above the rest raises the
 mean of whichever class it falls in, and so passes for a marker: uncapped, shuffled labels give
-discoveries nearly every time.
+discoveries nearly every time. One zero among high counts inflates the dispersion, and hides a
+real difference.
 """
 
 import numpy as np
@@ -11,10 +12,12 @@ from bayesgenes._helpers.arrays import Floats, Indices, compiled
 
 # At most one count in this many is capped, and only if it is this many times the next.
 ONE_IN, HEADROOM = 10, 2.0
+# A zero is a failed measurement if the gene's other counts give it less than this chance.
+LEAST_CHANCE = 1e-3
 
 
 def cap_counts(X: Floats, sizes: Floats, class_counts: Indices) -> Floats:
-    """Round counts and lower the wild ones, in place.
+    """Round counts and lower the wild ones, in place. A wild zero becomes a gap.
 
     Under half of the smallest class can be capped, and under half of a gene's positive counts, so
     that the markers of a small class and the genes that are seldom on are left as they are.
@@ -27,7 +30,27 @@ def cap_counts(X: Floats, sizes: Floats, class_counts: Indices) -> Floats:
     limit = -HEADROOM * descending[np.arange(len(genes)), spared] * sizes[:, None]
     limit += 3 * np.sqrt(limit)  # room for Poisson noise
     X[:, genes] = np.minimum(counts, np.ceil(limit))
+    _blank_zeros(X, sizes, most)
     return X
+
+
+@compiled
+def _blank_zeros(X: Floats, sizes: Floats, most: int) -> None:
+    """Judge a gene's few zeros by the negative binomial with the moments of its other counts."""
+    zeros, n, total, squares = np.zeros((4, X.shape[1]))
+    for row in range(len(X)):
+        for g in range(X.shape[1]):
+            level = X[row, g] * (1 / sizes[row]) if X[row, g] > 0 else 0.0
+            zeros[g], n[g] = zeros[g] + (X[row, g] == 0), n[g] + (level > 0)
+            total[g], squares[g] = total[g] + level, squares[g] + level * level
+    for g in range(X.shape[1]):
+        if 0 < zeros[g] <= most and n[g] > 2:
+            mean = total[g] / n[g]
+            dispersion = max(((squares[g] - mean * total[g]) / (n[g] - 1) - mean) / mean**2, 0.05)
+            for row in range(len(X)):
+                surprise = np.log1p(dispersion * mean * sizes[row]) if X[row, g] == 0 else 0.0
+                if surprise > -dispersion * np.log(LEAST_CHANCE):
+                    X[row, g] = np.nan
 
 
 @compiled

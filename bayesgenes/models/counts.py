@@ -51,7 +51,8 @@ class Counts(Model):
         Whether to allow for library sizes. They are all 1 anyway if under 20 genes are expressed.
     cap : bool
         Whether to lower a gene's few highest counts to about twice the next, blind to class.
-        Without that, a single wild count can pass for a marker.
+        Without that, a single wild count can pass for a marker. A few zeros that its other counts
+        all but rule out are left out too.
     reference_genes : list of gene ids, optional
         Genes known not to change, which then set the sizes. For a panel in which most others may.
 

@@ -78,6 +78,7 @@ class Gaussian(Conjugate):
     """
 
     name: ClassVar[str] = "gaussian"
+    pools_spread: ClassVar[bool] = True
     fits_design: ClassVar[bool] = True
 
     def fit(self, training: Training) -> "GaussianFit":
@@ -87,7 +88,7 @@ class Gaussian(Conjugate):
     def of(self, regression: Regression, moments: Moments | None = None) -> "GaussianFit":
         """Weigh a regression. Predicting needs the ``moments`` of independent samples too."""
         n = int(regression.df.max(initial=1)) + 1
-        prior = learn_variance_prior(self.variance_prior, regression.variance, n)
+        prior = learn_variance_prior(self.variance_prior, regression.variance, n, regression)
         log_bf = log_bayes_factors(regression, prior)
         return GaussianFit(regression, moments, prior, self.prior_count, log_bf)
 
@@ -113,7 +114,7 @@ class GaussianFit(Fit):
         df, _, total, _, _, log_weight = self.regression
         log_weight = -np.log(df + 1) / 2 if log_weight is None else log_weight
         by_rho = log_weight + log_marginal(df, total, self.prior.df, self.prior.ss())
-        return np.where(total[0] > 0, _log_sum(by_rho), 0.0)
+        return np.where(total[0] > 0, log_sum(by_rho), 0.0)
 
     def predictive(self, genes: Indices) -> Predictive:
         moments, prior, kappa = self.moments, self.prior, self.prior_count
@@ -147,7 +148,7 @@ def log_bayes_factors(regression: Regression, prior: VariancePrior) -> Floats:
         return log_bf[0]
     # The normalising constant of the null is the same for every ρ.
     null = regression.log_weight - (prior.df + df) / 2 * np.log(prior.ss() + total)
-    return _log_sum(null + log_bf) - _log_sum(null)
+    return log_sum(null + log_bf) - log_sum(null)
 
 
 def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> Floats:
@@ -156,7 +157,7 @@ def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> 
     return normaliser + df / 2 * np.log(prior_ss) - (df + n) / 2 * np.log(prior_ss + ss)
 
 
-def _log_sum(terms: Floats) -> Floats:
+def log_sum(terms: Floats) -> Floats:
     """logsumexp over the first axis. SciPy's would take longer than all the rest."""
     peak = terms.max(axis=0)
     return peak + np.log(np.exp(np.maximum(terms - peak, -50.0)).sum(axis=0))

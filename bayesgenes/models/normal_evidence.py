@@ -31,11 +31,21 @@ class NormalEvidence:
             return None
         return cls(df, len(values), np.expm1(np.log1p(values).mean()), (2 / prior_count) ** 0.5)
 
-    def widened(self, log_bf: Floats, width: float) -> Floats:
+    def widened(self, log_bf: Floats, width: Floats | float) -> Floats:
         """Return the log Bayes factors for an effect scale ``width`` times as large."""
         wider = self.g * width**2
         gain = -self.df * np.log1p(-self._explained(log_bf) * (wider / (1 + wider)))
         return (gain - self.contrasts * np.log1p(wider)) / 2
+
+    def odds(self, log_bf: Floats) -> Floats:
+        """Return u/(1 − u): the moderated F statistic, but for its degrees of freedom."""
+        explained = np.clip(self._explained(log_bf), 0.0, 1 - 1e-12)
+        return explained / (1 - explained)
+
+    def log_bf(self, odds: Floats) -> Floats:
+        """Undo ``odds``."""
+        gain = self.df * (np.log1p(odds) - np.log1p(odds / (1 + self.g)))
+        return (gain - self.contrasts * np.log1p(self.g)) / 2
 
     def p_value(self, log_bf: Floats) -> Floats:
         """Return the chance of as much evidence from a null gene: that of the moderated F-test."""

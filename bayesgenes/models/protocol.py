@@ -89,6 +89,8 @@ class Model(ABC):
     has_evidence : whether fits have Bayes factors. If not, ``scoring="auto"`` is the g-score.
     drops_outliers : whether ``outliers="auto"`` is Thompson's test. Robust models leave it off.
     expects_counts : whether raw counts are the right input.
+    pools_spread : whether it takes the classes to share one spread. Probabilities and intervals
+        then allow for a small class that varies more.
     fits_design : whether ``fit`` allows for ``training.design`` itself. If not, it is given
         values from which batches, covariates and pairs have been removed.
     genewise : whether ``fit`` can do without ``training.X``, all genes in one array.
@@ -99,6 +101,7 @@ class Model(ABC):
     has_evidence: ClassVar[bool | None] = True
     drops_outliers: ClassVar[bool] = False
     expects_counts: ClassVar[bool] = False
+    pools_spread: ClassVar[bool] = False
     fits_design: ClassVar[bool] = False
     genewise: ClassVar[bool] = True
     effect_scale: float = 1.0

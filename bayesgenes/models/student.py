@@ -55,6 +55,7 @@ class Student(Conjugate):
 
     name: ClassVar[str] = "student"
     drops_outliers: ClassVar[bool] = False
+    pools_spread: ClassVar[bool] = True
     fits_design: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from scipy.special import digamma, fdtri, polygamma
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_sums
 from bayesgenes._helpers.logarithm import log
+from bayesgenes.training.regression import Regression
 
 NAMES = ("learnt", "scale-free")
 
@@ -21,7 +22,7 @@ _CLIP, _CLIPPED_VARIANCE = 2.0, 0.9205369256363231
 # Each round takes a wild gene's pull down by a factor of about √genes / 2.
 _ROUNDS = 5
 
-# A gene that varies less than all but this share would under the prior is of another kind.
+# A gene that varies less, or more, than all but this share would is of another kind.
 _FAR = 1e-5
 # Under a scaled inverse-χ² prior, log σ² has variance trigamma(df/2). Tabulated, to invert it.
 _DF = np.geomspace(MOST_DF, 0.1, 200)
@@ -66,14 +67,17 @@ def check_variance_prior(prior: str | VariancePrior) -> None:
         )
 
 
-def learn_variance_prior(prior: str | VariancePrior, variance: Floats, n: int) -> VariancePrior:
+def learn_variance_prior(
+    prior: str | VariancePrior, variance: Floats, n: int, regression: Regression | None = None
+) -> VariancePrior:
     """Return the prior that was asked for, given each gene's class-blind variance from n samples.
 
     The learnt prior matches the winsorised mean and variance of the log variances, after allowing
     for their sampling spread, so a few wild genes cannot move it. For a gene far quieter than the
     rest, it falls smoothly to that gene's own variance. The scale-free prior gives each gene one
     imagined point at its own variance. Neither reads the labels, so a Bayes factor still averages
-    1 under the null.
+    1 under the null. But given the ``regression``, the prior also rises for a gene that is far
+    louder than the rest within its classes. Blind to class, a strong marker would look as loud.
     """
     if isinstance(prior, VariancePrior):
         if np.shape(prior.variance) not in ((), variance.shape):
@@ -90,8 +94,12 @@ def learn_variance_prior(prior: str | VariancePrior, variance: Floats, n: int) -
     df = float(np.interp(spread - sampling_spread, _LOG_VARIANCE, _DF))
     prior_centre = float(digamma(df / 2)) - math.log(df / 2)
     typical = math.exp(centre - sampling_centre + prior_centre)
-    is_quiet = _lower_for_quiet(variance, typical, typical * fdtri(n - 1, df, _FAR), logs)
-    return VariancePrior(df, logs if is_quiet else typical)
+    is_far = _lower_for_quiet(variance, typical, typical * fdtri(n - 1, df, _FAR), logs)
+    if regression is not None:
+        most = typical * fdtri(max(n - 2, 1), df, 1 - _FAR)
+        sums = regression.total[0], regression.residual[0], regression.occam[0]
+        is_far |= _raise_for_loud(variance, *sums, typical, most, logs)
+    return VariancePrior(df, logs if is_far else typical)
 
 
 @compiled
@@ -103,6 +111,26 @@ def _lower_for_quiet(variance: Floats, typical: float, least: float, by_gene: Fl
         by_gene[g] = max(typical * (own * per_least) ** 3, own) if lower else typical
         quiet += lower
     return quiet > 0
+
+
+@compiled
+def _raise_for_loud(
+    variance: Floats,
+    total: Floats,
+    residual: Floats,
+    occam: Floats,
+    typical: float,
+    most: float,
+    by_gene: Floats,
+) -> bool:
+    loud = 0
+    for g in range(len(variance)):
+        if variance[g] > most and occam[g] < 1:
+            explained = (1 - residual[g] / total[g]) / (1 - occam[g])  # the prior's pull undone
+            within = variance[g] * (1 - explained)
+            if within > most:
+                by_gene[g], loud = min(typical * (within / most) ** 3, variance[g]), loud + 1
+    return loud > 0
 
 
 @lru_cache(maxsize=64)

@@ -82,7 +82,7 @@ def _states(training: Training, n_genes: int) -> States:
     confounded = design and (np.ptp(design.sheet, axis=0).any() or design.pairs is not None)
     # A rule that reads the labels has made its own differences between the classes.
     for state in (UNDETECTED, LOW, HIGH)[: 3 if rule is not None and rule.blind else 1]:
-        _weigh(counts[state], sizes, n_genes, log_bf[state])
+        log_bf[state] = split_evidence(counts[state], sizes, n_genes)
         if confounded and len(some := np.flatnonzero(log_bf[state] > 0)):
             left = _beyond_design(training, genes[some], state)
             log_bf[state, some] = np.minimum(log_bf[state, some], left.clip(0))
@@ -140,7 +140,9 @@ def _tally(
 
 
 @compiled
-def _weigh(counts: Indices, sizes: Indices, n_genes: int, log_bf: Floats) -> None:
+def split_evidence(counts: Indices, sizes: Indices, n_genes: int) -> Floats:
+    """Weigh one state, given its (classes, genes) counts in some of ``n_genes`` genes."""
+    log_bf = np.zeros(counts.shape[1])
     (n_classes, m), n = counts.shape, sizes.sum()
     totals, usual, most = np.zeros(m, np.intp), np.ones(m, np.intp), 0
     for c in range(n_classes):
@@ -150,7 +152,7 @@ def _weigh(counts: Indices, sizes: Indices, n_genes: int, log_bf: Floats) -> Non
     for g in range(m):
         most = max(most, totals[g])
     if most < FEWEST_CELLS:
-        return
+        return log_bf
     # Both probabilities of a split are products of a term for each class and one for the total.
     by_class, by_total = np.zeros((2, n_classes, n + 1)), np.zeros(most + 1)
     ways = np.full(most + 1, -np.inf)
@@ -181,6 +183,7 @@ def _weigh(counts: Indices, sizes: Indices, n_genes: int, log_bf: Floats) -> Non
             for c in range(n_classes):
                 evidence += by_class[flipped, c, np.uintp(counts[c, g])]
             log_bf[g] = max(evidence + _LOG_ODDS, 0.0)
+    return log_bf
 
 
 @compiled

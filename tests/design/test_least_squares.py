@@ -77,7 +77,8 @@ def test_evidence_equals_the_dense_formula(kind):
 def test_one_batch_is_no_batch():
     data = bg.simulate(20, 100, missing=0.1, n_classes=3)
     found = bg.score_genes(data.X, data.y, outliers=None, batches=np.zeros(20))
-    expected, learnt = bg.score_genes(data.X, data.y, outliers=None), ["probability", "q_value"]
+    expected = bg.score_genes(data.X, data.y, outliers=None)
+    learnt = ["probability", "q_value", "effect_shrunken"]
     pd.testing.assert_frame_equal(found.drop(columns=learnt), expected.drop(columns=learnt))
     assert np.allclose(found[learnt], expected[learnt], atol=0.005)
 

@@ -21,7 +21,7 @@ def test_the_table(data):
     scores = bg.score_genes(data.X, data.y)
     assert list(scores) == [
         *("log_bf", "probability", "q_value", "effect", "effect_low", "effect_high"),
-        *("higher_in", "mean_A", "mean_B", "dropped"),
+        *("effect_shrunken", "higher_in", "mean_A", "mean_B", "dropped"),
         *("log_bf_values", "log_bf_outliers", "log_bf_undetected"),
     ]
     assert scores["log_bf"].is_monotonic_decreasing
@@ -128,7 +128,7 @@ def test_share_and_q_values_follow_their_definitions():
     best = optimize.minimize_scalar(
         lambda p: -np.log(1 - p + p * factors).sum() - stats.beta.logpdf(p, 2, 10), bounds=(0, 1)
     )
-    assert found.share == pytest.approx(best.x, rel=1e-3)
+    assert found.prior.share == pytest.approx(best.x, rel=1e-3)
     assert found.probability == pytest.approx(
         best.x * factors / (1 - best.x + best.x * factors), abs=1e-3
     )

@@ -42,6 +42,7 @@ def all_scores(scoring):
     ],
 )
 def test_the_exact_posterior_equals_enumeration(keywords, log_prior):
+    keywords = {"size_prior": "beta-binomial"} | keywords
     found, p = bg.posterior(X, Y, **keywords), softmax(all_scores("evidence") + log_prior)
     assert found.exact
     assert_allclose(found.inclusion, p @ SUBSETS, rtol=0, atol=1e-9)

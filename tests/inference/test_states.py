@@ -13,7 +13,8 @@ classifiers = pytest.mark.parametrize("classifier", [bg.NaiveBayes, bg.ModelAver
 def subgroup(rng, sizes, share):
     y = np.repeat([0, 1], sizes)
     X = rng.normal(size=(len(y), 2000))
-    X[sizes[0] : sizes[0] + round(share * sizes[1]), :10] += 6
+    for gene in range(10):
+        X[sizes[0] + rng.permutation(sizes[1])[: round(share * sizes[1])], gene] += 6
     return X, y
 
 

@@ -1,0 +1,100 @@
+"""The Gaussian model, allowing for array quality, unknown batches and tissue composition."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit, logit
+
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.models.gaussian import Gaussian, GaussianFit
+from bayesgenes.models.mixtures import mixture_weights
+from bayesgenes.models.protocol import Model
+from bayesgenes.models.whitening import Whitened, whitened
+from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.view import Training
+from bayesgenes.training.views import Views
+
+# Imagined genes that are null, that show their effect plainly, and that show it once whitened.
+_IMAGINED = np.array([9.0, 0.5, 0.5])
+# Neither kind of evidence is ever given less weight than this.
+_LEAST_WEIGHT = 0.02
+# In a few samples a narrow effect prior caps the Bayes factor, and the weights would then outweigh
+# the data. So the two are averaged under a prior that is at least this wide (see NormalEvidence).
+_LEAST_G = 25.0
+# A gene's effect is estimated as most genes' are, unless the other way is this much likelier.
+_SURE = 0.95
+
+
+@dataclass(frozen=True)
+class Factors(Gaussian):
+    """``Gaussian``, with a covariance between the samples that is learnt across genes.
+
+    Hidden factors move many genes together, and a poor array is noisy in all of them. Whitening by
+    the samples' covariance removes both. But a real class difference lies partly along those
+    factors, and would go with them. So a gene's Bayes factor is the average of the plain and the
+    whitened one, with weights that are learnt across genes.
+
+    It needs many more genes than samples; with too few, or with independent genes, it is
+    ``Gaussian``. New samples are predicted by the plain densities of the genes that it chose.
+    ``hidden_factors`` shows what it found. The parameters are those of ``Gaussian``.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> rng, y = np.random.default_rng(0), np.arange(20) % 2
+    >>> X = rng.normal(size=(20, 1000)) + rng.normal(0, 3, (20, 2)) @ rng.normal(size=(2, 1000))
+    >>> X[:, :5] += 3 * y[:, None]
+    >>> sorted(bg.score_genes(X, y, model=Factors()).index[:5].tolist())
+    [0, 1, 2, 3, 4]
+    """
+
+    name: ClassVar[str] = "factors"
+    genewise: ClassVar[bool] = False
+
+    def fit(self, training: Training) -> GaussianFit:
+        plain = super().fit(training)
+        if (family := plain.normal_evidence(training)) is None:
+            return plain
+        kind = "scale-free" if self.variance_prior == "scale-free" else "learnt"
+        if (found := whitened(training, kind)) is None:
+            return plain
+        wide, genes = replace(family, g=max(family.g, _LEAST_G)), found.genes
+        odds = np.expm1(np.minimum(found.deviance / (family.df - family.contrasts / 2 - 1), 25.0))
+        direct, white = wide.log_bf(np.stack([family.odds(plain.log_bf[genes]), odds]))
+
+        kinds = np.stack([np.zeros(len(genes)), direct, white])
+        weights = mixture_weights(kinds, np.ones(len(genes)), _IMAGINED)[1:]
+        weight = float(np.clip(weights[1] / weights.sum(), _LEAST_WEIGHT, 1 - _LEAST_WEIGHT))
+        average = np.logaddexp(np.log1p(-weight) + direct, np.log(weight) + white)
+        log_bf = plain.log_bf.copy()
+        log_bf[genes] = family.log_bf(wide.odds(average))
+        adjusted = expit(logit(weight) + white - direct) > (1 - _SURE if weight > 0.5 else _SURE)
+        parts = plain.regression, plain.moments, plain.prior, plain.prior_count
+        return FactorsFit(*parts, log_bf, weight, found, np.flatnonzero(adjusted & (found.df > 0)))
+
+    def estimates(self, training: Training, fit: Any) -> Estimates:
+        plain = super().estimates(training, fit)
+        return fit.adjust(plain, training.moments.count) if isinstance(fit, FactorsFit) else plain
+
+    def log_bfs(self, views: Views) -> Iterator[Floats]:
+        return Model.log_bfs(self, views)
+
+
+@dataclass(frozen=True, eq=False)
+class FactorsFit(GaussianFit):
+    """``weight`` is that of the whitened evidence, and ``adjusted`` says where that prevails."""
+
+    weight: float
+    whitened: Whitened
+    adjusted: Indices
+
+    def adjust(self, plain: Estimates, count: Floats) -> Estimates:
+        """Return the class means at the average of the factors, about the same overall mean."""
+        genes, _, own_variance, own_df, offsets = (x[..., self.adjusted] for x in self.whitened)
+        means, variance, df = plain.means.copy(), plain.variance.copy(), plain.df.copy()
+        shift, count = offsets - means[:, genes], count[:, genes]
+        means[:, genes] += shift - np.nansum(count * shift, axis=0) / count.sum(axis=0)
+        variance[genes], df[genes] = own_variance, np.minimum(df[genes], own_df)
+        return replace(plain, means=means, variance=variance, df=df)

@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesgenes as bg
+
+Y = np.arange(24) % 2
+DAY = np.arange(24) // 8
+
+
+def draw(seed=0, missing=0.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(24, 2000)) * np.where(np.arange(24) == 5, 2, 1)[:, None]
+    X += rng.normal(0, 1.5, (3, 2000))[DAY] + rng.normal(size=(24, 2)) @ rng.normal(size=(2, 2000))
+    X[:, :60] += 2 * Y[:, None]
+    X[rng.random(X.shape) < missing] = np.nan
+    return pd.DataFrame(X).rename("s{:02}".format)
+
+
+def found(X, y=Y, **given):
+    scores = bg.score_genes(X, y, **given)
+    return scores.index[scores["q_value"] <= 0.1].to_numpy()
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize(
+    "design", [{}, {"covariates": np.sin(np.arange(24))}, {"groups": np.arange(24) // 2}]
+)
+def test_hidden_factors_no_longer_hide_genes(missing, design):
+    runs = [found(draw(seed, missing), model="factors", **design) for seed in range(3)]
+    plain = [found(draw(seed, missing), **design) for seed in range(3)]
+    runs, plain = np.concatenate(runs), np.concatenate(plain)
+    assert (runs < 60).sum() >= max(1.5 * (plain < 60).sum(), 45)
+    assert (runs >= 60).mean() < 0.15
+
+
+def test_effects_are_closer_and_still_covered():
+    plain, scores = (
+        bg.score_genes(draw(), Y, model=m).sort_index() for m in ("gaussian", "factors")
+    )
+    truth = 2 * (scores.index < 60)
+    without_factors = np.sqrt(15 / 12**2 + 1 / 12)  # one of the arrays has twice the noise
+    assert (scores["effect"] - truth).std() < without_factors < (plain["effect"] - truth).std()
+    assert np.mean((scores["effect_low"] < truth) & (truth < scores["effect_high"])) > 0.93
+
+
+def test_a_class_difference_along_a_factor_is_kept():
+    rng = np.random.default_rng(0)
+    loadings = (np.arange(2000) < 200) * rng.choice([-1, 1], 2000)
+    X = rng.normal(size=(24, 2000)) + np.outer(rng.normal(size=24) + 2.5 * Y, loadings)
+    assert (found(X, model="factors") < 200).sum() >= 0.95 * (found(X) < 200).sum() > 100
+
+
+def test_independent_genes_lose_nothing():
+    runs = [bg.simulate(random_state=seed) for seed in range(5)]
+    plain, factors = (
+        sum(np.isin(found(d.X, d.y, model=model), d.informative).sum() for d in runs)
+        for model in ("gaussian", "factors")
+    )
+    assert factors >= 0.95 * plain
+
+
+def test_a_fold_equals_a_refit_in_any_order():
+    X, rng = draw(missing=0.02), np.random.default_rng(0)
+    X.iloc[0] = 1e9
+    fold = bg.Factors().fit(bg.Training(X, Y, outliers="auto").without([0, 1]))
+    rows, genes = rng.permutation(np.arange(2, 24)), rng.permutation(2000)
+    refit = bg.Factors().fit(bg.Training(X.iloc[rows, genes] * 3 + 1, 1 - Y[rows], outliers="auto"))
+    assert fold.weight > 0.9
+    np.testing.assert_allclose(fold.log_bf[genes], refit.log_bf, rtol=0, atol=1e-9)
+
+
+def test_it_serves_classifiers_and_permutations():
+    X = draw()
+    assert (bg.NaiveBayes(10, model="factors").fit(X, Y).genes_ < 60).all()
+    genes = bg.rsn(X, Y, model="factors", cv=2, n_permutations=19).genes
+    assert (passing := genes.index[genes["p_adjusted"] <= 0.05]).size > 5
+    assert (passing < 60).all()
+
+
+def test_the_factors_are_shown_against_the_sheet():
+    X = draw(missing=0.02)
+    sheet = pd.DataFrame({"day": DAY.astype(str), "age": np.sin(np.arange(24)), "id": X.index})
+    survey = bg.hidden_factors(X, Y, sheet.set_axis(X.index).iloc[::-1])
+    assert list(survey.r_squared) == ["class", "day", "age"]
+    assert survey.r_squared["day"].sum() > 1.8
+    assert "follows day" in survey.summary()
+    assert "age" not in survey.summary()
+    assert survey.plot().patches
+    noise = np.random.default_rng(0).normal(size=(24, 500))
+    assert bg.hidden_factors(noise, Y).summary().startswith("No hidden factor")
