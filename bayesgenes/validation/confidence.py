@@ -15,8 +15,10 @@ from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
 from bayesgenes.design.splits import Fold, Splits
 from bayesgenes.design.study import check
+from bayesgenes.inference.beliefs import overstatement
 from bayesgenes.inference.copies import copies_of
 from bayesgenes.inference.settings import Settings
+from bayesgenes.models.protocol import fitted, seen_by
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
 from bayesgenes.scores import scoring_for
 from bayesgenes.scores.evidence import Evidence
@@ -101,7 +103,13 @@ def rsn(
     table["higher_in"] = settings.higher_in(problem).array
     shuffles = Views.of_shuffles(training, n_permutations, seed).batches()
     null = np.hstack([[], *run_tasks(_largest, settings, shuffles, n_jobs, "permutations")])
-    table.insert(1, "p_adjusted", p_values(evidence, null) if len(null) else np.nan)
+    # Shuffling evens out the classes' spreads, so what unequal ones add must come off first.
+    tested = evidence
+    if _by_bayes_factors(settings) and len(null):
+        view = seen_by(settings.model, training)
+        fit = problem.fit if view is problem.training else fitted(settings.model, view)
+        tested = evidence - overstatement(settings.model, view, fit)
+    table.insert(1, "p_adjusted", p_values(tested, null) if len(null) else np.nan)
     order = np.lexsort((training.gene_ranks, -evidence.round(9), -table["confidence"]))
     return GeneConfidence(
         genes=table.set_axis(data.genes.rename("gene")).iloc[order],
