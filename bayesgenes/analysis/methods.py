@@ -39,6 +39,13 @@ def methods(found: Parts) -> str:
         + ("its Bayes factor" if by_evidence else f"the {found._resolved.names()['scoring']} score")
         + (f", allowing for {', '.join(terms)}." if terms else ".")
     )
+    if by_evidence:
+        sentences.append("Gaps and outliers counted as evidence where they followed the class.")
+    if settings["ranking"] != settings["model"]:
+        sentences.append(
+            "The gene table's Bayes factors, q-values and effects also allowed for a covariance "
+            "between samples, learnt across genes; adjusted p-values and confidences did not."
+        )
     sentences.append(f"Effects were measured from the class {found.reference}.")
     classifier = (
         "a weighted average of naive Bayes, linear discriminant and sparse logistic rules"

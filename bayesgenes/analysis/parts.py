@@ -11,6 +11,7 @@ from bayesgenes.analysis.significance import LEVEL, Signal
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.matrix import check_matrix, dense
 from bayesgenes.inference.best_set import Selection
+from bayesgenes.inference.factor_survey import HiddenFactors
 from bayesgenes.inference.outlier_diagnosis import OutlierDiagnosis
 from bayesgenes.inference.set_posterior import Posterior
 from bayesgenes.inference.settings import Settings
@@ -36,6 +37,7 @@ class Parts(Result):
     outliers: OutlierDiagnosis
     curves: tuple[ErrorCurve, ...]
     posterior: Posterior | None
+    factors: HiddenFactors | None
     selection: Selection | None
     short_list: ShortList | None
     model: Any

@@ -33,6 +33,8 @@ class Analysis(Parts):
         The honest and the leaky curve of naive Bayes; empty if each k needs a search of its own.
     posterior : Posterior or None
         Over gene sets, if the score is additive evidence.
+    factors : HiddenFactors or None
+        Against the sample sheet, if the genes were ranked by the ``factors`` model.
     selection : Selection or None
         The best set on all samples, if finding it takes a search.
     short_list : ShortList or None

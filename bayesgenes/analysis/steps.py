@@ -30,6 +30,7 @@ from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.transforms import Transform
 from bayesgenes.design.study import check
 from bayesgenes.inference.best_set import select
+from bayesgenes.inference.factor_survey import hidden_factors
 from bayesgenes.inference.gene_scores import score_genes
 from bayesgenes.inference.outlier_origins import find_outliers
 from bayesgenes.inference.set_posterior import posterior
@@ -50,6 +51,8 @@ STABILITY_SIZE = 10
 SEARCH_RUNS = 2
 # Projection adds one gene at a time, and beyond this many it has nothing left to reproduce.
 MOST_PROJECTED = 50
+# The time that a covariance between samples takes grows as the square of their number.
+MOST_WHITENED = 500
 
 
 def analyze(
@@ -60,7 +63,7 @@ def analyze(
     reference_genes: Sequence[Hashable] | None = None,
     trusted_genes: Sequence[Hashable] = (),
     k: Any = "auto",
-    model: Any = "gaussian",
+    model: Any = "auto",
     outliers: Any = "auto",
     scoring: Any = "auto",
     search: Any = "auto",
@@ -94,6 +97,7 @@ def analyze(
     trusted_genes : list of gene ids
         A gene with one value for each class is refused as a copy of the outcome, unless it is here.
     k, model, outliers, scoring, search : as in ``NaiveBayes``
+        ``model="auto"`` is ``"gaussian"``, but the genes are ranked by ``"factors"``.
     cv, repeats : as in ``cross_validate``
     random_state : int, Generator or None
     n_jobs : int or None
@@ -118,6 +122,8 @@ def analyze(
     raw = check(data.X, data.y, **data.design, reference=reference)
     require_enough(raw)
     refuse_outcome_copies(raw, trusted_genes)
+    allows_factors = is_auto(model) and is_auto(scoring) and len(raw.y) <= MOST_WHITENED
+    model = "gaussian" if is_auto(model) else model
     transform, model = with_reference_genes(reference_genes, transform, model)
     keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}
     work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
@@ -136,8 +142,13 @@ def analyze(
         logged = data.X if logs is None else logs.transform(data.X)
         X = data.X if transform is None else logged
         scoring_as = {"model": model, "outliers": outliers, "scoring": scoring, **design}
-        scores = score_genes(X, y, **scoring_as, reference=reference)
+        ranking_as: dict[str, Any] = scoring_as | ({"model": "factors"} if allows_factors else {})
+        scores = score_genes(X, y, **ranking_as, reference=reference)
         notes += scores.attrs["notes"]
+        factors = None
+        if scores.attrs["settings"]["model"] == "factors":
+            factors = hidden_factors(X, y, data.samples, outliers=outliers, **design)
+            notes += [" ".join(factors.summary().splitlines())] * (len(factors.shares) > 0)
         diagnosis = find_outliers(logged, y, outliers=settings.outliers or "thompson", **design)
 
         if (
@@ -170,7 +181,7 @@ def analyze(
         if not settings.search.needs_additive:
             selection = select(X, y, size, search=search, **scoring_as, random_state=seed)
         elif settings.scoring.log_probability:  # only this sum is exact and quick
-            over_sets = posterior(X, y, **scoring_as)
+            over_sets = posterior(X, y, **ranking_as)
         fitted = behind(transform and logs, classifier.fit(X, y, **design))
         if not untuned and isinstance(transform, Transform) and len(stable := logs.stable_genes_):
             notes.append(
@@ -186,6 +197,7 @@ def analyze(
         outliers=diagnosis,
         curves=curves,
         posterior=over_sets,
+        factors=factors,
         selection=selection,
         short_list=listed,
         model=fitted,
@@ -196,6 +208,7 @@ def analyze(
             "classifier": type(classifier).__name__,
             "k": str(k),
             **learner.settings.names(),
+            "ranking": scores.attrs["settings"]["model"],
             "reference": str(reference),
             "cv": validation.method,
             "seed": str(seed),

@@ -52,7 +52,7 @@ def demo(out: Path, random_state: int, n_jobs: int | None) -> None:
     help="A gene to keep though it looks like a copy of the outcome. Repeatable.",
 )
 @options.size()
-@options.word("model")
+@options.word("model", auto=True)
 @options.word("outliers")
 @options.thompson
 @options.word("scoring")

@@ -46,7 +46,7 @@ def test_analyze_agrees_too(study_of, kind):
     study = study_of(kind, effect=3)
     design = {k: pd.Series(v) if k != "covariates" else v for k, v in study.design.items()}
     found = bg.analyze(bg.Dataset(study.X, pd.Series(study.y), **design), cv=3, k=5)
-    expected = bg.score_genes(study.X, study.y, **study.design)
+    expected = bg.score_genes(study.X, study.y, model="factors", **study.design)
     pd.testing.assert_frame_equal(found.genes[expected.columns], expected, check_names=False)
     assert set(found.model.genes_) == set(found.posterior.inclusion.nlargest(5).index) == study.true
 
