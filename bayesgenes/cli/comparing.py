@@ -140,7 +140,7 @@ def robustness(
         )
         tables |= {"likelihoods.tsv": fits.table, "likelihood_effects.tsv": fits.effects}
         lines = [f"Genes: {', '.join(chosen)}.", fits.summary()]
-        files.show(lines, fits.table[["elpd", "elpd_diff", "dse", "r_hat"]])
+        files.show(lines, fits.table[["elpd", "elpd_diff", "diff_lower", "diff_upper", "r_hat"]])
     files.save_tables(out, tables)
 
 

@@ -23,7 +23,7 @@ WORDS = {
     "transform": ("auto", "none", "log-intensity", "library-size", "quantile"),
     "metric": ("log_loss", "error", "balanced_error", "brier", "auc"),
     "rule": ("pooled", "class", "single"),
-    "likelihood": ("normal", "thompson", "student", "laplace", "mixture"),
+    "likelihood": ("normal", "thompson", "student", "laplace", "mixture", "shared_student"),
 }  # fmt: skip
 QUESTIONS = {
     "model": "How a gene is distributed in a class",

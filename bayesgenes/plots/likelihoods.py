@@ -11,21 +11,33 @@ from bayesgenes.plots import GREY, axes, colour, literal, literals
 
 Labels = Collection[Any]
 
-_BEHIND = "Held-out log density, relative to the best (± 2 SE)"
+_BEHIND = "Held-out log density, relative to the best (95% interval)"
 
 
-def ranking(names: Labels, difference: Floats, error: Floats, ax: Axes | None) -> Axes:
+def ranking(
+    names: Labels,
+    difference: Floats,
+    lower: Floats,
+    upper: Floats,
+    ax: Axes | None,
+    label: str = _BEHIND,
+) -> Axes:
     ax = _rows(names, 1, ax)
-    ax.errorbar(difference, range(len(names)), xerr=2 * error, fmt="o", color=colour(0))
-    return _with_zero(ax, _BEHIND)
+    _intervals(ax, [""], difference[None], lower[None], upper[None])
+    return _with_zero(ax, label)
 
 
 def sensitivity(
-    settings: Labels, names: Labels, difference: Floats, error: Floats, ax: Axes | None
+    settings: Labels,
+    names: Labels,
+    difference: Floats,
+    lower: Floats,
+    upper: Floats,
+    ax: Axes | None,
 ) -> Axes:
     """The arrays are (likelihoods, settings)."""
     ax = _rows(settings, len(names), ax)
-    _intervals(ax, names, difference, difference - 2 * error, difference + 2 * error)
+    _intervals(ax, names, difference, lower, upper)
     return _with_zero(_with_legend(ax), _BEHIND)
 
 

@@ -6,5 +6,8 @@ from .estimators.contamination_results import ContaminationStudy as Contaminatio
 from .likelihoods.checks import PredictiveChecks as PredictiveChecks
 from .likelihoods.comparison import LikelihoodComparison as LikelihoodComparison
 from .likelihoods.comparison import compare as compare
+from .likelihoods.comparison import pymc_model as pymc_model
 from .likelihoods.marginal import MarginalLikelihoods as MarginalLikelihoods
+from .likelihoods.screen import LikelihoodScreen as LikelihoodScreen
+from .likelihoods.screen import screen_likelihoods as screen_likelihoods
 from .likelihoods.sensitivity import Sensitivity as Sensitivity

@@ -2,10 +2,15 @@
 
     python examples/benchmarks/likelihoods.py speed
     python examples/benchmarks/likelihoods.py ranking --repeats 5
+    python examples/benchmarks/likelihoods.py recovery
+    python examples/benchmarks/likelihoods.py screen --repeats 10
+    python examples/benchmarks/likelihoods.py agreement --repeats 2
 
 ``speed`` fits five likelihoods to 10 genes × 80 samples, and then does the same with one
 ``pm.sample`` call for each gene and likelihood: the same priors, draws and tuning, on one core.
 The plain calls only sample, while ``compare`` also cross-validates and refits.
+``recovery`` plants pairs, a shared ν and a detection limit. ``screen`` and ``agreement`` measure
+``screen_likelihoods`` against the planted law, and against PyMC.
 """
 
 import argparse
@@ -16,12 +21,24 @@ import warnings
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scipy import stats
 
 import bayesgenes as bg
 
 SAMPLER = {"draws": 500, "tune": 300, "chains": 4, "target_accept": 0.8}
 PRIOR = bg.VariancePrior(df=4.0, variance=1.0)
 SCENARIOS = {"normal": {}, "Student-t, 3 df": {"tail_df": 3}, "3% gross": {"gross_errors": 0.03}}
+
+VAGUE = bg.Gaussian(10.0, bg.VariancePrior(0.1, 1.0))
+LAWS = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "shared_student": lambda rng, size: rng.standard_t(rng.uniform(3, 10), size),
+    "laplace": lambda rng, size: rng.laplace(size=size),
+    # Not the Cauchy outliers that the mixture assumes.
+    "mixture": lambda rng, size: (
+        rng.normal(size=size) * np.where(rng.random(size) < rng.uniform(0.01, 0.05), 10, 1)
+    ),
+}
 
 
 def mixture(location, sigma):
@@ -109,9 +126,9 @@ def ranking(repeats):
                 {
                     "errors": errors,
                     "best": found.best,
-                    **found.table.loc["normal", ["elpd_diff", "dse", "behind"]].add_prefix(
-                        "normal "
-                    ),
+                    **found.table.loc[
+                        "normal", ["elpd_diff", "diff_lower", "diff_upper"]
+                    ].add_prefix("normal "),
                     "reliable": found.reliable,
                     "errors over 5 SD": (added > 5).sum(),
                     "of those flagged": flagged[added > 5].sum(),
@@ -121,12 +138,74 @@ def ranking(repeats):
     print(pd.DataFrame(rows).round(1).to_string(index=False))
 
 
+def recovery():
+    rng, y, compare = np.random.default_rng(0), np.arange(30) % 2, bg.robustness.compare
+    patient = np.arange(30) // 2
+    X = rng.normal(size=(30, 20)) + rng.normal(0, 4, (15, 20))[patient] + y[:, None]
+    found = compare(X, y, range(20), groups=patient, likelihoods="normal", model=VAGUE)
+    low, high = stats.ttest_rel(X[1::2], X[::2]).confidence_interval()
+    ratio = (found.effects["upper"] - found.effects["lower"]) / (high - low)
+    print(f"15 pairs: width over the paired t interval's {ratio.mean():.3f} ± {ratio.std():.3f}")
+
+    y = np.arange(80) % 2
+    for nu in (3, 10):
+        found = compare(rng.standard_t(nu, (80, 40)), y, range(40), likelihoods="shared_student")
+        draws = found.fits["shared_student"].posterior["nu"]
+        print(f"ν = {nu}:", np.quantile(draws, [0.025, 0.5, 0.975]).round(1), found.reliable)
+
+    X = rng.normal(size=(80, 150)) + y[:, None]
+    limit = np.quantile(X, 0.3)
+    options = {"likelihoods": "normal", "model": bg.Gaussian(10.0), "draws": 200, "tune": 150}
+    for label, values, given in (
+        ("all values", X, None),
+        ("30% at the limit, taken as measured", np.maximum(X, limit), None),
+        ("30% under the limit, censored", X, limit),
+    ):
+        effects = compare(values, y, range(150), limit=given, **options).effects
+        covered = ((effects["lower"] < 1) & (effects["upper"] > 1)).mean()
+        mean, error = effects["effect"].mean(), effects["effect"].sem()
+        print(f"Effect of 1, {label}: {mean:.3f} ± {error:.3f}, covered {covered:.0%}")
+
+
+def array(law, n_samples, n_genes, seed, paired=False):
+    rng, y = np.random.default_rng(seed), np.arange(n_samples) % 2
+    X = LAWS[law](rng, (n_samples, n_genes)) + y[:, None] * (rng.random(n_genes) < 0.05)
+    groups = np.arange(n_samples) // 2 if paired else None
+    if paired:
+        X += rng.normal(0, 3, X.shape)[groups]
+    return {"X": X * rng.lognormal(0, 0.5, n_genes), "y": y, "groups": groups}
+
+
+def screen(repeats):
+    for size, paired in (((80, 1000), False), ((20, 1000), False), ((40, 1000), True)):
+        picks = {
+            law: [
+                bg.robustness.screen_likelihoods(**array(law, *size, seed, paired)).best
+                for seed in range(repeats)
+            ].count(law)
+            for law in LAWS
+        }
+        print(f"{size}, paired {paired}: right, of {repeats}: {picks}", flush=True)
+    data = array("shared_student", 80, 20_000, 0)
+    timed("80 × 20,000, one thread", lambda: bg.robustness.screen_likelihoods(**data, n_jobs=1))
+
+
+def agreement(repeats):
+    for law in LAWS:
+        for seed in range(repeats):
+            checked = bg.robustness.screen_likelihoods(**array(law, 80, 1000, seed)).check()
+            ours, theirs = list(checked.table.index), list(checked.comparison.table.index)
+            print(f"{law}: agrees {checked.agrees}; screen {ours}; PyMC {theirs}", flush=True)
+
+
 if __name__ == "__main__":
+    once = {"speed": speed, "recovery": recovery}
+    repeated = {"ranking": ranking, "screen": screen, "agreement": agreement}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["speed", "ranking"], nargs="?", default="speed")
+    parser.add_argument("what", choices=[*once, *repeated], nargs="?", default="speed")
     parser.add_argument("--repeats", type=int, default=5, help="data sets of each kind")
     arguments = parser.parse_args()
-    if arguments.what == "speed":
-        speed()
+    if arguments.what in once:
+        once[arguments.what]()
     else:
-        ranking(arguments.repeats)
+        repeated[arguments.what](arguments.repeats)

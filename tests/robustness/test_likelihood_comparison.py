@@ -159,6 +159,33 @@ def test_ties_are_a_reason_for_doubt(clean):
     assert np.isfinite(found.table["elpd"]).all()
 
 
+def test_one_distribution_gives_every_uncertainty_of_a_difference(compared, compared_clean):
+    rows = pd.concat([compared.table, compared_clean.table])
+    sure = rows["p_worse"] > 0.975
+    assert 0 < sure.sum() < len(rows)
+    assert (sure == (rows["diff_upper"] < 0)).all()
+    assert (sure == (rows["elpd_diff"] + 1.96 * rows["dse"] < 0)).all()
+    assert rows["elpd_diff"].between(rows["diff_lower"], rows["diff_upper"]).all()
+
+
+def test_each_chain_has_its_own_energy(compared_clean):
+    found = compared_clean.fits["normal"].sample_stats
+    kinetic = (found["energy"] + found["lp"]).to_numpy()
+    # Half a χ², with a degree of freedom for each of the 3 × 3 parameters of one chain.
+    assert kinetic.min() > 0
+    assert (kinetic.mean(), kinetic.var()) == pytest.approx((4.5, 4.5), rel=0.2)
+    assert abs(np.corrcoef(found["energy"])[0, 1]) < 0.2
+
+
+def test_a_divergence_is_counted_in_one_chain(clean):
+    rash = {"target_accept": 0.01, "draws": 100, "tune": 50}
+    found = bg.robustness.compare(*clean, likelihoods="normal", **rash)
+    diverging = found.fits["normal"].sample_stats["diverging"].to_numpy()
+    assert diverging.sum(axis=0).max() == 1
+    assert diverging.any(axis=1).sum() > 1
+    assert found.table.loc["normal", "divergences"] == diverging.sum()
+
+
 def test_fits_save_reload_and_plot(compared, tmp_path):
     import matplotlib.pyplot as plt
 

@@ -5,14 +5,15 @@ import pymc as pm
 import pytest
 
 import bayesgenes as bg
-from bayesgenes.robustness.likelihoods.columns import Columns
+from bayesgenes.robustness.likelihoods.columns import Columns, Layout
 from bayesgenes.robustness.likelihoods.families import BUILT_IN
 from bayesgenes.robustness.likelihoods.graph import graph_of
 
 
 def test_a_genes_density_is_the_same_beside_other_genes():
-    rng, graph = np.random.default_rng(0), graph_of(BUILT_IN["normal"], 2)
-    columns = Columns(rng.normal(size=(8, 3)), np.arange(8) % 2, 2, 1.0, 4.0, np.ones(3))
+    rng, graph = np.random.default_rng(0), graph_of(BUILT_IN["normal"], Layout(2))
+    plain = np.empty((2, 8, 0))
+    columns = Columns(rng.normal(size=(8, 3)), np.arange(8) % 2, 2, 1.0, 4.0, np.ones(3), *plain)
     theta = rng.normal(size=(3, 3))
     alone = [graph.log_joint(columns.take([g]), theta[[g]])[0] for g in range(3)]
     np.testing.assert_allclose(graph.log_joint(columns, theta), alone)
@@ -39,11 +40,11 @@ def test_a_users_likelihood_is_reused_only_while_it_means_the_same():
     def mine(location, scale):
         return pm.StudentT.dist(nu, mu=location, sigma=scale)
 
-    first = graph_of(mine, 2)
-    assert graph_of(mine, 2) is first
-    assert graph_of(mine, 3) is not first
+    first = graph_of(mine, Layout(2))
+    assert graph_of(mine, Layout(2)) is first
+    assert graph_of(mine, Layout(3)) is not first
     nu = 30
-    assert graph_of(mine, 2) is not first
+    assert graph_of(mine, Layout(2)) is not first
 
 
 def test_a_users_outlier_rule_sees_all_genes_and_no_held_out_sample(clean):
@@ -61,8 +62,14 @@ def test_a_users_outlier_rule_sees_all_genes_and_no_held_out_sample(clean):
     assert list(found.dropped.idxmax()) == list(X[genes].idxmax())
 
 
-def shared_tails(location, scale):
-    return pm.StudentT.dist(pm.Gamma("nu", 2, 0.1), mu=location, sigma=scale)
+def sample_tails(location, scale):
+    return pm.StudentT.dist(
+        pm.Gamma("nu", 2, 0.1, dims="sample")[:, None], mu=location, sigma=scale
+    )
+
+
+def no_cdf(location, scale):
+    return pm.CustomDist.dist(location, scale, logp=lambda x, mu, sd: -abs(x - mu) / sd)
 
 
 @pytest.mark.parametrize(
@@ -72,12 +79,19 @@ def shared_tails(location, scale):
         ({"genes": ["nope"]}, "'nope'"),
         ({"likelihoods": ["cauchy"]}, "'cauchy'.*extra="),
         ({"likelihoods": []}, "likelihoods is empty"),
-        ({"extra": [shared_tails]}, "extra must map names"),
-        ({"extra": {"normal": shared_tails}}, "built-in name 'normal'"),
-        ({"extra": {"t": shared_tails}}, "'nu'.*dims='gene'"),
+        ({"extra": [sample_tails]}, "extra must map names"),
+        ({"extra": {"normal": sample_tails}}, "built-in name 'normal'"),
+        ({"extra": {"t": sample_tails}}, "'nu'.*dims='gene'"),
         ({"extra": {"t": lambda location, scale: None}}, "unnamed distribution"),
         ({"extra": {"t": lambda location, scale: pm.Normal("e", location)}}, "unnamed"),
         ({"extra": {"t": lambda location, scale: pm.LogNormal.dist(location)}}, "any real value"),
+        ({"extra": {"t": no_cdf}, "limit": 0}, "no logcdf"),
+        ({"limit": 0, "likelihoods": "thompson"}, "limit hides"),
+        ({"limit": "low"}, "limit must be a number"),
+        ({"limit": [0, 1]}, "one for each gene"),
+        ({"limit": np.nan}, "none missing"),
+        ({"limit": {"nope": 0}}, "'nope'"),
+        ({"limit": 100}, "all missing or all equal"),
         ({"model": "student"}, "model must be one of gaussian"),
         ({"model": bg.PerClassVariance()}, "sets the prior"),
         ({"outliers": None}, "leave 'thompson' out"),

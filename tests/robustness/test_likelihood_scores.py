@@ -8,8 +8,6 @@ from scipy.special import gammaln, logsumexp
 
 import bayesgenes as bg
 from bayesgenes.design.study import check
-from bayesgenes.robustness.likelihoods import families as likelihoods
-from bayesgenes.training.adjustment import for_evidence
 
 
 def log_evidence(x, y, model):
@@ -93,48 +91,6 @@ def test_the_refit_of_a_typo_agrees_with_quadrature(compared, spoilt, prior):
     ours = compared.pointwise.loc[("laplace", x.idxmax(), genes[0])]
     assert ours["method"] == "refit"
     assert ours["elpd"] == pytest.approx(expected, abs=0.1)
-
-
-def test_groups_are_held_out_whole_with_several_classes(prior):
-    data = bg.simulate(27, 2, 2, 2.0, n_classes=3, gross_errors=0.05, missing=0.05)
-    X, y = 0.2 * data.X, data.y
-    groups = "patient " + y.groupby(y).cumcount().astype(str)
-    found = bg.robustness.compare(
-        X,
-        y,
-        X.columns,
-        groups=groups,
-        likelihoods=["normal", "thompson"],
-        extra={"numerical": likelihoods.normal},
-        model=prior,
-        chains=2,
-        tune=150,
-    )
-    comparable = (X.groupby(groups).count() > 1).to_numpy().sum()  # a lone value says nothing
-    X = X.where(X.isna(), for_evidence(bg.Training(X, y, groups=groups), counts=False).X)
-    for name, rule in (("normal", None), ("numerical", None), ("thompson", bg.Thompson())):
-        exact = pd.concat({g: refit(X, y, groups == g, prior, rule) for g in np.unique(groups)})
-        ours = found.pointwise.loc[name]
-        error = (ours["elpd"] - exact[ours.index]).abs()
-        assert len(ours) == comparable == 17
-        assert (ours["method"] != "psis").any()
-        assert error[ours["method"] != "psis"].max() < 0.1
-        assert error.max() < 0.5
-    assert list(found.effects.index.unique("contrast")) == ["B - A", "C - A"]
-    assert "only 9 groups" in found.verdict
-    assert not found.reliable
-
-
-def test_pairs_give_the_paired_interval():
-    rng, y, patient = np.random.default_rng(0), np.tile(["WT", "KO"], 15), np.arange(30) // 2
-    X = rng.normal(size=(30, 1)) + rng.normal(0, 4, (15, 1))[patient] + 1.5 * (y == "KO")[:, None]
-    vague = bg.Gaussian(10.0, bg.VariancePrior(0.1, 1.0))
-    found = bg.robustness.compare(
-        X, y, [0], groups=patient, reference="WT", likelihoods=["normal"], model=vague, chains=2
-    )
-    paired = stats.ttest_rel(X[1::2, 0], X[::2, 0]).confidence_interval()
-    ours = found.effects.loc[("normal", 0, "KO - WT"), ["lower", "upper"]]
-    assert ours.tolist() == pytest.approx(list(paired), abs=0.12)
 
 
 @pytest.mark.parametrize("name", ["normal", "thompson", "student", "laplace", "mixture"])

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.arviz_versions import Inference
 from bayesgenes._helpers.results import Result, result
+from bayesgenes.robustness.likelihoods.columns import Columns
 from bayesgenes.robustness.likelihoods.export import to_arviz
 from bayesgenes.robustness.likelihoods.fitting import Fitted, rng_of
 from bayesgenes.robustness.likelihoods.graph import graph_of
@@ -24,7 +25,8 @@ FAILS_BELOW = 0.01
 class PredictiveChecks(Result):
     """Statistics of the data beside those of data simulated from each fit.
 
-    All are of the residuals from the class medians, over every observed point, dropped or not.
+    All are of the residuals from the class medians, once any design is removed by least squares,
+    over every observed point, dropped or not.
     ``spread`` is their median size, ``extreme`` their largest size, ``skew`` the asymmetry of
     their 10% and 90% quantiles, and ``spread_ratio`` the interquartile range of the narrowest
     class over that of the widest. The data are used twice, so these p-values are conservative.
@@ -78,7 +80,7 @@ def predictive_checks(study: Study, fits: dict[str, Fitted]) -> PredictiveChecks
         replicates = _replicate(study, name, fit)
         exported[name] = to_arviz(study, fit, replicates)
         by_gene = [
-            _check(study.values[:, gene], np.concatenate(replicates[..., gene]), study.data.y)
+            _check(study.values[:, gene], np.concatenate(replicates[..., gene]), study.columns)
             for gene in range(len(study.genes))
         ]
         index = pd.MultiIndex.from_product([study.genes, STATISTICS], names=["gene", "statistic"])
@@ -88,17 +90,20 @@ def predictive_checks(study: Study, fits: dict[str, Fitted]) -> PredictiveChecks
 
 def _replicate(study: Study, name: str, fit: Fitted) -> Floats:
     """Return one simulated matrix for each draw: (chain, draw, samples, genes)."""
-    chains, draws, genes, _ = fit.draws.theta.shape
-    copies = study.columns.take(np.tile(np.arange(genes), chains * draws))
-    seed = int(rng_of(study, name, 1).integers(2**31))
-    graph = graph_of(fit.likelihood, copies.n_classes)
-    x = graph.simulate(copies, fit.draws.theta.reshape(copies.width, -1), seed)
-    return study.centre + study.unit * np.moveaxis(x.reshape(-1, chains, draws, genes), 0, 2)
+    graph = graph_of(fit.likelihood, study.columns.layout)
+    simulate = graph.simulator(int(rng_of(study, name, 1).integers(2**31)))
+    x = graph.at_draws(lambda *given: {"x": simulate(*given).T}, study.columns, fit.draws)["x"]
+    values = study.centre + study.unit * x.swapaxes(-1, -2)
+    return values if study.limits is None else np.maximum(values, study.limits[study.positions])
 
 
-def _check(values: Floats, replicates: Floats, y: Indices) -> pd.DataFrame:
+def _check(values: Floats, replicates: Floats, columns: Columns) -> pd.DataFrame:
     seen = ~np.isnan(values)
-    statistics = _statistics(np.vstack([values, replicates])[:, seen], y[seen])
+    x, y = np.vstack([values, replicates])[:, seen], columns.y[seen]
+    if (design := np.hstack([columns.terms, columns.pairs])[seen]).size:
+        whole = np.hstack([design, np.eye(columns.n_classes)[y]])
+        x = x - x @ np.linalg.pinv(whole).T @ whole.T
+    statistics = _statistics(x, y)
     observed, simulated = statistics[0], statistics[1:]
     tail = np.minimum((simulated <= observed).sum(axis=0), (simulated >= observed).sum(axis=0))
     lower, upper = np.quantile(simulated, INTERVAL, axis=0)

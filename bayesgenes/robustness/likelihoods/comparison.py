@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 from bayesgenes._helpers.arviz_versions import Inference
 from bayesgenes._helpers.names import by_name, name_of
@@ -17,9 +18,9 @@ from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.outliers import rule_for
 from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.robustness.likelihoods import checks, marginal, sensitivity, tables
-from bayesgenes.robustness.likelihoods.export import to_arviz
+from bayesgenes.robustness.likelihoods.export import to_arviz, to_pymc
 from bayesgenes.robustness.likelihoods.families import Likelihood, outlier_probability, resolve
-from bayesgenes.robustness.likelihoods.fitting import Fitted, fit_all
+from bayesgenes.robustness.likelihoods.fitting import REFIT, Fitted, fit_all
 from bayesgenes.robustness.likelihoods.sampling import Sampler
 from bayesgenes.robustness.likelihoods.study import Study, prepare
 
@@ -36,10 +37,12 @@ class LikelihoodComparison(Result):
     Attributes
     ----------
     table : DataFrame
-        By likelihood, best first. ``elpd`` is the held-out log density of all ``points``, and
-        ``elpd_diff`` its difference from the best (never positive); ``se`` and ``dse`` are their
-        standard errors. ``p_worse`` is the Bayesian-bootstrap probability of being worse than the
-        best, and ``behind`` marks one over 0.977 with a difference over 4 nats. ``r_hat``, ``ess``
+        By likelihood, best first. ``elpd`` is the held-out log density of all ``points``, with its
+        ``se``, and ``elpd_diff`` its difference from the best (never positive). One Bayesian
+        bootstrap gives that difference's 95% interval (``diff_lower``, ``diff_upper``), ``dse``
+        (the distance to the upper end, over 1.96) and ``p_worse``, the probability that it is
+        negative. ``behind`` marks an interval below zero with a difference over 4 nats.
+        ``r_hat``, ``ess``
         and ``pareto_k`` are the worst of the fit. ``high_k`` counts the held-out scores whose
         Pareto k was too high, and ``unresolved`` those that a refit could not make precise.
     effects : DataFrame
@@ -75,8 +78,9 @@ class LikelihoodComparison(Result):
     def fits(self) -> dict[str, Inference]:
         """Each fit as an ArviZ object, in the units of X.
 
-        The posterior has ``mean``, ``effect``, ``sigma`` and the likelihood's own parameters. The
-        log likelihood covers every observed point, dropped ones too.
+        The posterior has ``mean``, ``effect``, ``sigma`` and the likelihood's own parameters; with
+        a design, also ``coefficient``, ``group_effect`` and ``group_sd``. The log likelihood covers
+        every observed point, dropped ones too, given its group's effect.
         """
         return {name: to_arviz(self._study, fit) for name, fit in self._fits.items()}
 
@@ -92,15 +96,20 @@ class LikelihoodComparison(Result):
 
     @cached_property
     def outlier_probability(self) -> pd.DataFrame:
-        """Each value's probability of being an outlier under ``mixture``; NaN where missing."""
+        """Each value's probability of being an outlier under ``mixture``; NaN if not measured."""
         columns, parameters = self._study.columns, self._fit_of("mixture").parameters
         mean, sigma, share = (
             np.concatenate(parameters[name]) for name in ("mean", "sigma", "contamination")
         )
-        rows = [
-            outlier_probability((x - mean[..., label]) / sigma, share).mean(axis=0)
-            for x, label in zip(columns.x, columns.y, strict=True)
+        design = [
+            (np.concatenate(parameters[name]), values)
+            for name, values in (("coefficient", columns.terms), ("group_effect", columns.pairs))
+            if values.size
         ]
+        rows = []
+        for i, x in enumerate(np.where(columns.measured, columns.x, np.nan)):
+            location = mean[..., columns.y[i]] + sum(draws @ values[i] for draws, values in design)
+            rows.append(outlier_probability((x - location) / sigma, share).mean(axis=0))
         return self._study.like_X(np.array(rows))
 
     def predictive_checks(self) -> checks.PredictiveChecks:
@@ -149,11 +158,13 @@ class LikelihoodComparison(Result):
         return "\n".join([title, *lines, CAVEAT])
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw how far each likelihood trails the best, with two standard errors."""
+        """Draw how far each likelihood trails the best, with its 95% interval."""
         from bayesgenes.plots import likelihoods
 
-        difference, error = self.table[["elpd_diff", "dse"]].to_numpy().T
-        return likelihoods.ranking(self.table.index, difference, error, ax)
+        difference, lower, upper = (
+            self.table[["elpd_diff", "diff_lower", "diff_upper"]].to_numpy().T
+        )
+        return likelihoods.ranking(self.table.index, difference, lower, upper, ax)
 
     def plot_effects(self, ax: Any = None) -> Any:
         """Draw each gene's effect, with its 95% interval, under every likelihood."""
@@ -193,6 +204,7 @@ def compare(
     batches: Any = None,
     covariates: Any = None,
     reference: Any = None,
+    limit: Any = None,
     likelihoods: Iterable[str] | None = None,
     extra: Mapping[str, Likelihood] | None = None,
     model: str | Gaussian = "gaussian",
@@ -206,9 +218,10 @@ def compare(
 ) -> LikelihoodComparison:
     """Fit several likelihoods to a few genes with PyMC, and rank them by held-out density.
 
-    A value in class c is μ + δ_c + σ·e, with the priors of ``Gaussian``. Only the errors e differ:
-    ``normal``; ``thompson``, normal once outliers are dropped; ``student``; ``laplace``; and
-    ``mixture``, normal with a small share of Cauchy outliers.
+    A value in class c is μ + δ_c + σ·e, with the priors of ``Gaussian``, plus the effects of its
+    batch, covariates and group. Only the errors e differ: ``normal``; ``thompson``, normal once
+    outliers are dropped; ``student``; ``laplace``; ``mixture``, normal with a small share of Cauchy
+    outliers; and ``shared_student``, with one ν for all the genes.
 
     Every likelihood is scored on every observed point, by ArviZ's PSIS-LOO. Where Pareto k is
     high, or the point is influential, the score is computed in closed form or by refitting. The
@@ -225,20 +238,23 @@ def compare(
     genes : list of ids
         The genes to fit.
     groups, batches, covariates, reference : optional
-        As in ``score_genes``. The likelihoods are fitted to values from which the design is
-        removed, as a user's model is, and a group is held out whole.
+        As in ``score_genes``. They are terms of every model, and a group is held out whole.
+    limit : number, or one for each gene, optional
+        A detection limit. Every likelihood is then left-censored: a value at or under the limit
+        says only that it lies there. NaN is still missing.
     likelihoods : list of str, optional
-        Which of the five to fit; all by default.
+        By default all but ``shared_student``, and with a limit also without ``thompson``.
     extra : dict, optional
         Your own likelihoods by name. Each is a function of ``location`` (sample, gene) and
         ``scale`` (gene,) that returns an unnamed PyMC distribution, and declares any parameter of
-        its own with ``dims="gene"``. It sees centred and scaled values.
+        its own with ``dims="gene"``, or without dims if the genes share it. It sees centred and
+        scaled values.
     model : "gaussian" or Gaussian
         The priors on the effect and the variance, which all likelihoods share.
     outliers : "thompson", Thompson or callable
         The rule of the ``thompson`` row.
     draws, tune, chains, target_accept
-        As in ``pm.sample``, but the chains advance together and share their ``sample_stats``.
+        As in ``pm.sample``, but chains may advance together, with one step size.
     random_state : int or Generator
     n_jobs : int, optional
         Processes among which to share the likelihoods. Each must load PyMC and compile, so by
@@ -256,8 +272,58 @@ def compare(
     >>> found.best, found.reliable
     ('student', True)
     """
-    functions = resolve(likelihoods, extra)
+    functions = resolve(likelihoods, extra, limit is not None)
     sampler = Sampler(draws, tune, chains, target_accept)
+    prior, rule = _prior_and_rule(model, outliers)
+    seed = as_seed(random_state)
+    data = check(X, y, groups, batches, covariates, reference)
+    study = prepare(data, genes, prior, rule_for(rule), sampler, seed, len(functions), limit)
+
+    fits = fit_all(study, functions, n_jobs)
+    table = tables.ranking(study, fits)
+    settings = f"model: {name_of(prior)}; outliers: {name_of(rule)}; {chains} × {draws:,} draws"
+    doubts = tuple(tables.doubts(study, table))
+    return LikelihoodComparison(table, tables.effects(study, fits), doubts, settings, study, fits)
+
+
+def pymc_model(
+    X: Any,
+    y: Any,
+    genes: Iterable[Hashable],
+    likelihood: str | Likelihood = "normal",
+    *,
+    groups: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
+    reference: Any = None,
+    limit: Any = None,
+    model: str | Gaussian = "gaussian",
+    outliers: Any = "thompson",
+) -> pm.Model:
+    """Return the model that ``compare`` fits, as a plain ``pm.Model`` to sample or change.
+
+    ``likelihood`` is a name or a function, and the other arguments are those of ``compare``.
+    ``mean``, ``effect``, ``sigma``, ``coefficient``, ``group_effect`` and ``group_sd`` are in the
+    units of X. The observed variable ``x`` holds each gene less its median, over its robust SD. If
+    any value is missing or dropped, ``x`` is a potential instead.
+
+    Examples
+    --------
+    >>> import bayesgenes as bg
+    >>> data = bg.simulate(n_samples=20, n_genes=50, n_informative=2)
+    >>> pymc_model(data.X, data.y, data.informative, "shared_student").free_RVs
+    [centre, variance, offset, nu]
+    """
+    names, extra = ([], {"yours": likelihood}) if callable(likelihood) else ([likelihood], None)
+    ((name, function),) = resolve(names, extra, limit is not None).items()
+    prior, rule = _prior_and_rule(model, outliers)
+    data = check(X, y, groups, batches, covariates, reference)
+    study = prepare(data, genes, prior, rule_for(rule), REFIT, 0, 0, limit)
+    dropped = study.masks()[0] if name == "thompson" else ~study.columns.fitted
+    return to_pymc(study, function, dropped)
+
+
+def _prior_and_rule(model: str | Gaussian, outliers: Any) -> tuple[Gaussian, Any]:
     prior = by_name("model", model, {"gaussian": Gaussian})
     rule = by_name("outliers", outliers, {"thompson": Thompson, "auto": Thompson})
     if not callable(rule):
@@ -265,12 +331,4 @@ def compare(
             f"outliers must be 'thompson', a Thompson or a function; got {outliers!r}. To drop "
             "nothing, leave 'thompson' out of likelihoods."
         )
-    seed = as_seed(random_state)
-    data = check(X, y, groups, batches, covariates, reference)
-    study = prepare(data, genes, prior, rule_for(rule), sampler, seed, len(functions))
-
-    fits = fit_all(study, functions, n_jobs)
-    table = tables.ranking(study, fits)
-    settings = f"model: {name_of(prior)}; outliers: {name_of(rule)}; {chains} × {draws:,} draws"
-    doubts = tuple(tables.doubts(study, table))
-    return LikelihoodComparison(table, tables.effects(study, fits), doubts, settings, study, fits)
+    return prior, rule

@@ -1,7 +1,8 @@
 """The built-in likelihoods. Each is the kind of short PyMC function that a user can write.
 
 A likelihood takes ``location``, shaped (sample, gene), and ``scale``, shaped (gene,), and returns
-an unnamed distribution (``.dist``). Parameters of its own are declared with ``dims="gene"``.
+an unnamed distribution (``.dist``). Parameters of its own are declared with ``dims="gene"``,
+or without dims if all genes share them.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
@@ -34,6 +36,12 @@ def student(location: Any, scale: Any) -> Any:
     return pm.StudentT.dist(nu, mu=location, sigma=scale * pm.math.sqrt(nu / (nu + 2)))
 
 
+def shared_student(location: Any, scale: Any) -> Any:
+    """The errors of ``student``, with one ν for all genes."""
+    nu = pm.Gamma("nu", alpha=2, beta=0.1)
+    return pm.StudentT.dist(nu, mu=location, sigma=scale * pm.math.sqrt(nu / (nu + 2)))
+
+
 def laplace(location: Any, scale: Any) -> Any:
     """Laplace errors whose SD is ``scale``, so that the prior on the variance keeps its meaning."""
     return pm.Laplace.dist(location, scale / np.sqrt(2))
@@ -46,7 +54,9 @@ def mixture(location: Any, scale: Any) -> Any:
     """
     share = pm.Beta("contamination", alpha=1, beta=19, dims="gene")
     # pm.Mixture gives the same density, but stacks its components and takes three times as long.
-    return pm.CustomDist.dist(share, location, scale, logp=_mixture_logp, random=_mixture_random)
+    return pm.CustomDist.dist(
+        share, location, scale, logp=_mixture_logp, logcdf=_mixture_logcdf, random=_mixture_random
+    )
 
 
 def outlier_probability(residual: Floats, share: Floats) -> Floats:
@@ -66,6 +76,12 @@ def _mixture_logp(value: Any, share: Any, location: Any, scale: Any) -> Any:
     return pm.math.log(narrow + wide) - pm.math.log(scale)
 
 
+def _mixture_logcdf(value: Any, share: Any, location: Any, scale: Any, **_: Any) -> Any:
+    z = (value - location) / scale
+    narrow, wide = pm.math.erfc(-z / np.sqrt(2)) / 2, pt.arctan2(CONTAMINATION_WIDTH, -z) / np.pi
+    return pm.math.log((1 - share) * narrow + share * wide)
+
+
 def _mixture_random(
     share: Floats, location: Floats, scale: Floats, rng: np.random.Generator, size: Any
 ) -> Floats:
@@ -80,20 +96,27 @@ BUILT_IN: dict[str, Likelihood] = {
     "student": student,
     "laplace": laplace,
     "mixture": mixture,
+    "shared_student": shared_student,
 }
+USUAL = ("normal", "thompson", "student", "laplace", "mixture")
 
 
 def resolve(
-    likelihoods: Iterable[str] | None, extra: Mapping[str, Likelihood] | None
+    likelihoods: Iterable[str] | None, extra: Mapping[str, Likelihood] | None, censored: bool
 ) -> dict[str, Likelihood]:
     """Return the functions to fit, by the name of their row."""
     if isinstance(likelihoods, str):
         likelihoods = [likelihoods]
-    names = list(BUILT_IN if likelihoods is None else likelihoods)
+    usual = [name for name in USUAL if not (censored and name == "thompson")]
+    names = list(usual if likelihoods is None else likelihoods)
+    if censored and "thompson" in names:
+        raise ValueError(
+            "likelihoods has 'thompson', whose test needs values that limit hides. Leave it out."
+        )
     if unknown := [name for name in names if not isinstance(name, str) or name not in BUILT_IN]:
         raise ValueError(
-            f"likelihoods must be among {name_some(BUILT_IN)}; got {name_some(unknown)}. "
-            "Pass one of your own as extra={'name': function}."
+            f"likelihoods must be among {name_some(BUILT_IN, len(BUILT_IN))}; got "
+            f"{name_some(unknown)}. Pass one of your own as extra={{'name': function}}."
         )
     extra = {} if extra is None else extra
     if not isinstance(extra, Mapping) or not all(
@@ -103,5 +126,7 @@ def resolve(
     if taken := [name for name in extra if name in BUILT_IN]:
         raise ValueError(f"extra uses the built-in name {name_some(taken)}; choose another.")
     if not names and not extra:
-        raise ValueError("likelihoods is empty; name at least one, or leave it out for all five.")
+        raise ValueError(
+            "likelihoods is empty; name at least one, or leave it out for the usual five."
+        )
     return {name: BUILT_IN[name] for name in names} | dict(extra)

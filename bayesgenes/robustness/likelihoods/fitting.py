@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
@@ -16,8 +16,8 @@ from bayesgenes._helpers.seeds import stream
 from bayesgenes.robustness.likelihoods import importance
 from bayesgenes.robustness.likelihoods.columns import Columns
 from bayesgenes.robustness.likelihoods.families import Likelihood
-from bayesgenes.robustness.likelihoods.graph import Graph, graph_of
-from bayesgenes.robustness.likelihoods.sampling import Draws, Sampler, sample
+from bayesgenes.robustness.likelihoods.graph import Draws, Graph, graph_of
+from bayesgenes.robustness.likelihoods.sampling import Sampler, sample, with_energy
 from bayesgenes.robustness.likelihoods.study import Study
 
 CONJUGATE = ("normal", "thompson")
@@ -31,6 +31,8 @@ REFITS_PER_RUN = 64
 MOST_INFLUENCE = 0.4
 # In nats: a held-out density whose Monte Carlo error is larger counts as unresolved.
 MOST_ERROR = 0.1
+# A refit is averaged over this many values of the parameters that genes share.
+SHARED_VALUES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,8 @@ class Fitted:
     Attributes
     ----------
     dropped : (samples, genes) cells that were scored but not fitted
-    parameters : each (chain, draw, gene, ...)
+    parameters : each (chain, draw, gene, ...); one that the genes share is repeated for each
+    shared : the names of those
     log_likelihood : (chain, draw, samples, genes) for all cells; 0 where missing
     r_hat, ess : (genes,) the worst of each gene's parameters
     elpd, pareto_k, high_k : (groups, genes); k is NaN where PSIS was not tried
@@ -51,6 +54,7 @@ class Fitted:
     dropped: Mask
     draws: Draws
     parameters: dict[str, Floats]
+    shared: tuple[str, ...]
     log_likelihood: Floats
     r_hat: Floats
     ess: Floats
@@ -90,7 +94,7 @@ def fit_all(
 def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
     name, likelihood = named
     everything, members = study.columns, study.members
-    graph, rng = graph_of(likelihood, everything.n_classes), rng_of(study, name)
+    graph, rng = graph_of(likelihood, everything.layout), rng_of(study, name)
 
     dropped = np.zeros(everything.x.shape, bool)
     by_fold = np.broadcast_to(dropped, (len(members), *dropped.shape))
@@ -101,11 +105,20 @@ def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
         exact = (by_fold != dropped).any(axis=1)
 
     draws = sample(graph, everything.without(dropped), study.sampler, rng)
-    parameters, log_likelihood = _evaluate(graph, everything, draws)
+    parameters = graph.at_draws(graph.parameters, everything, draws)
+    log_likelihood = _scores(graph, graph.pointwise, everything, draws)
+    draws = with_energy(graph, everything, draws, log_likelihood.sum((2, 3), where=~dropped))
     r_hat, ess = _worst_by_gene(parameters)
 
-    smoothed = (members @ everything.fitted) & ~exact
-    elpd, pareto_k, influence = _psis(log_likelihood, members, smoothed, ess)
+    observed, closed = members @ everything.fitted, is_closed_form(study, name)
+    if not everything.layout.paired:
+        by_group = np.tensordot(log_likelihood, members * 1.0, (2, 1)).swapaxes(-1, -2)
+    elif closed:
+        exact, by_group = observed.copy(), log_likelihood
+    else:  # a held-out group's own effect is unknown
+        by_group = _scores(graph, graph.by_group, everything, draws)
+    smoothed = observed & ~exact
+    elpd, pareto_k, influence = _psis(by_group, smoothed, ess)
     # The limit of Vehtari et al., "Pareto smoothed importance sampling", for this many draws.
     limit = min(0.7, 1 - 1 / np.log10(study.sampler.draws * study.sampler.chains))
     high_k = smoothed & ~(pareto_k <= limit)
@@ -117,49 +130,45 @@ def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
     both = everything.take(genes).without(by_fold[groups, :, genes].T)
     rest = both.without(members[groups].T)
     unresolved = np.zeros_like(high_k)
-    if len(genes) and name in CONJUGATE:
+    if len(genes) and closed:
         elpd[groups, genes] = both.normal_log_evidence() - rest.normal_log_evidence()
     elif len(genes):
         refitted, error = _refit(graph, everything, draws, genes, rest, rng)
         unresolved[groups, genes] = ~(error <= MOST_ERROR)
         elpd[groups, genes] = np.where(np.isfinite(refitted), refitted, elpd[groups, genes])
+    shared = tuple(rv.name for rv in graph.parts.shared)
     return Fitted(
-        likelihood, dropped, draws, parameters, log_likelihood, r_hat, ess,
+        likelihood, dropped, draws, parameters, shared, log_likelihood, r_hat, ess,
         elpd, pareto_k, high_k, exact, unresolved,
     )  # fmt: skip
 
 
-def _evaluate(graph: Graph, columns: Columns, draws: Draws) -> tuple[dict[str, Floats], Floats]:
-    chains, count = draws.theta.shape[:2]
-    log_likelihood = np.empty((chains * count, *columns.x.shape))
-    by_gene = []
-    for gene in range(columns.width):
-        copies = columns.take(np.full(chains * count, gene))
-        log_likelihood[:, :, gene] = graph.pointwise(copies, draws.of(gene)).T
-        by_gene.append(graph.parameters(copies, draws.of(gene)))
-    log_likelihood[:, ~columns.fitted] = 0.0
+def is_closed_form(study: Study, name: str) -> bool:
+    return name in CONJUGATE and study.columns.limit is None
 
-    def by_chain(values: Floats) -> Floats:
-        return values.reshape(chains, count, *values.shape[1:])
 
-    stacked = {name: np.stack([one[name] for one in by_gene], axis=1) for name in by_gene[0]}
-    return {name: by_chain(values) for name, values in stacked.items()}, by_chain(log_likelihood)
+def _scores(
+    graph: Graph, function: Callable[[Columns, Floats], Floats], columns: Columns, draws: Draws
+) -> Floats:
+    """Return (chain, draw, samples or groups, genes)."""
+    found = graph.at_draws(lambda *given: {"x": function(*given).T}, columns, draws)
+    return found["x"].swapaxes(-1, -2)
 
 
 def _worst_by_gene(parameters: dict[str, Floats]) -> tuple[Floats, Floats]:
-    r_hat, ess = (np.column_stack(list(each.values())) for each in convergence(parameters))
+    # No score or effect depends on which member of a pair is taken for the outlier.
+    judged = {name: each for name, each in parameters.items() if name != "group_effect"}
+    r_hat, ess = (np.column_stack(list(each.values())) for each in convergence(judged))
     return r_hat.max(axis=1), ess.min(axis=1)
 
 
-def _psis(
-    log_likelihood: Floats, members: Mask, wanted: Mask, ess: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _psis(log_likelihood: Floats, wanted: Mask, ess: Floats) -> tuple[Floats, Floats, Floats]:
     """Return elpd, Pareto k and the posterior variance of the log likelihood, by group and gene."""
     elpd, variance = np.zeros((2, *wanted.shape))
     pareto_k = np.full(wanted.shape, np.nan)
     for gene in np.flatnonzero(wanted.any(axis=0)):
         groups = wanted[:, gene]
-        joint = np.concatenate(log_likelihood[..., gene]) @ members[groups].T
+        joint = np.concatenate(log_likelihood[..., gene])[:, groups]
         efficiency = float(np.fmin(ess[gene] / len(joint), 1))
         log_weights, pareto_k[groups, gene] = leave_out_weights(joint, efficiency)
         elpd[groups, gene] = logsumexp(log_weights + joint, axis=0)
@@ -180,17 +189,26 @@ def _refit(
     The usual average of the held-out likelihood over a refit's draws fails for a gross error, whose
     density comes from a part of the posterior that no draw visits. A ratio of evidences does not.
     """
-    whole = {
-        gene: importance.log_evidence(graph, everything.take([gene]), draws.of(gene), rng)
-        for gene in np.unique(genes)
-    }
-    reduced = []
+    shared = np.concatenate(draws.shared)
+    values = shared[:1]
+    if graph.shared:  # evenly spaced quantiles, along the direction in which they vary most
+        centred = shared - shared.mean(axis=0)
+        order = np.argsort(centred @ np.linalg.svd(centred, full_matrices=False)[2][0])
+        values = shared[[part[len(part) // 2] for part in np.array_split(order, SHARED_VALUES)]]
+
+    def evidences(column: Columns, theta: Floats) -> list[tuple[float, float]]:
+        given = (replace(column, shared=value) for value in values)
+        return [importance.log_evidence(graph, each, theta, rng) for each in given]
+
+    whole = {gene: evidences(everything.take([gene]), draws.of(gene)) for gene in np.unique(genes)}
+    reduced, rest = [], replace(rest, shared=shared.mean(axis=0))
     for first in range(0, rest.width, REFITS_PER_RUN):
         batch = rest.take(slice(first, first + REFITS_PER_RUN))
         refits = sample(graph, batch, REFIT, rng)
-        reduced += [
-            importance.log_evidence(graph, batch.take([i]), refits.of(i), rng)
-            for i in range(batch.width)
-        ]
+        reduced += [evidences(batch.take([i]), refits.of(i)) for i in range(batch.width)]
     above, below = np.array([whole[gene] for gene in genes]), np.array(reduced)
-    return above[:, 0] - below[:, 0], np.hypot(above[:, 1], below[:, 1])
+    given, error = above[..., 0] - below[..., 0], np.hypot(above[..., 1], below[..., 1])
+    # The harmonic mean takes the held-out values back out of the shared parameters' posterior.
+    # A few quantiles miss about a quarter of that correction, which is half the variance.
+    elpd = np.log(len(values)) - logsumexp(-given, axis=1)
+    return elpd, np.hypot(error.mean(axis=1), given.var(axis=1) / 8)

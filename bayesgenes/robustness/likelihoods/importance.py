@@ -25,6 +25,7 @@ def log_evidence(
     match. The draws only place the proposal: the estimate is valid even if they are poor.
     """
     copies = column.take(np.zeros(PROPOSALS, np.intp))
+    theta = theta[:, : theta.shape[1] - column.pairs.shape[1]]  # groups are integrated out
     # Parameters can differ in scale by more than a covariance matrix can hold.
     origin, stride = theta.mean(axis=0), theta.std(axis=0)
     if not stride.all():
@@ -35,7 +36,7 @@ def log_evidence(
         shape = (points - mean).T * weights @ (points - mean) + 0.01 * np.eye(len(mean))
         proposal = stats.multivariate_t(mean, shape, df=PROPOSAL_DF)
         points = proposal.rvs(PROPOSALS, random_state=rng)
-        log_weights = graph.log_joint(copies, origin + stride * points) - proposal.logpdf(points)
+        log_weights = graph.log_marginal(copies, origin + stride * points) - proposal.logpdf(points)
         total = logsumexp(log_weights)
         weights = np.exp(log_weights - total)
         error = np.sqrt(max(weights @ weights - 1 / PROPOSALS, 0))

@@ -17,14 +17,9 @@ from bayesgenes._helpers.results import Result, name_some, result
 from bayesgenes.robustness.likelihoods import importance
 from bayesgenes.robustness.likelihoods.columns import Columns
 from bayesgenes.robustness.likelihoods.families import Likelihood
-from bayesgenes.robustness.likelihoods.fitting import CONJUGATE, Fitted, in_processes, rng_of
-from bayesgenes.robustness.likelihoods.graph import (
-    CENTRE_DF,
-    build,
-    graph_of,
-    load,
-    without_blas_warning,
-)
+from bayesgenes.robustness.likelihoods.fitting import Fitted, in_processes, is_closed_form, rng_of
+from bayesgenes.robustness.likelihoods.graph import graph_of, without_blas_warning
+from bayesgenes.robustness.likelihoods.model import CENTRE_DF, build
 from bayesgenes.robustness.likelihoods.study import Study
 
 # In nats for one gene. Sound runs of SMC differ from the exact value by about a tenth of this.
@@ -79,6 +74,11 @@ def marginal_likelihoods(
 ) -> MarginalLikelihoods:
     check_count("particles", particles, 100)
     check_count("chains", chains, 2)
+    if sharing := [name for name, fit in fits.items() if fit.shared]:
+        raise ValueError(
+            f"The evidence is found gene by gene, but {name_some(sharing)} shares a parameter "
+            "between genes. Compare without it, or run pm.sample_smc on its pymc_model."
+        )
     # A gene that loses no point is the same problem for both conjugate rows, and is run once.
     runs, keys, rows = {}, [], []
     for name, fit in fits.items():
@@ -87,18 +87,19 @@ def marginal_likelihoods(
             column, rng = columns.take([gene]), rng_of(study, name, 2, gene)
             keys.append((fit.likelihood, gene, fit.dropped[:, gene].any()))
             runs[keys[-1]] = fit.likelihood, column, int(rng.integers(2**31))
-            if name in CONJUGATE:
+            if is_closed_form(study, name):
                 check = column.normal_log_evidence()[0]
             else:
-                graph = graph_of(fit.likelihood, column.n_classes)
+                graph = graph_of(fit.likelihood, column.layout)
                 check = importance.log_evidence(graph, column, fit.draws.of(gene), rng)[0]
-            rows.append((check, column.fitted.sum(), study.unit[gene]))
+            rows.append((check, column.fitted.sum(), column.measured.sum(), study.unit[gene]))
     outcomes = in_processes(_smc, (particles, chains), list(runs.values()), n_jobs)
     by_run = dict(zip(runs, outcomes, strict=True))
     by_chain = np.array([by_run[key] for key in keys])
 
-    check, points, unit = map(np.array, zip(*rows, strict=True))
-    to_units = -(points - 1) * np.log(unit)  # the flat prior absorbs one point
+    check, points, measured, unit = map(np.array, zip(*rows, strict=True))
+    # Each flat prior absorbs one point.
+    to_units = -(measured - 1 - study.columns.terms.shape[1]) * np.log(unit)
     by_gene = pd.DataFrame(
         {
             "log_evidence": logsumexp(by_chain, axis=1) - np.log(chains) + to_units,
@@ -133,8 +134,7 @@ def _smc(size: tuple[int, int], run: tuple[Likelihood, Columns, int]) -> Floats:
     """
     (particles, chains), (likelihood, column, seed) = size, run
     scale = float(np.sqrt(np.nanmean(column.x**2)))
-    model = build(likelihood, column.n_classes, centre_scale=scale)
-    load(model, column)
+    model = build(likelihood, column, centre_scale=scale)[0]
     with model, _quietly():
         fit = pm.sample_smc(
             particles,

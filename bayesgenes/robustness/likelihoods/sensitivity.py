@@ -16,7 +16,7 @@ from bayesgenes.robustness.likelihoods.study import Study
 AS_FITTED = "as fitted"
 # From lenient to the strictest level in Bréhélin and Major's talk.
 ALPHAS = (0.2, 0.05, 1e-3, 1e-5, 1e-10, 1e-20)
-SHOWN = ["elpd", "elpd_diff", "dse", "behind", "dropped", "reliable"]
+SHOWN = ["elpd", "elpd_diff", "diff_lower", "diff_upper", "dse", "behind", "dropped", "reliable"]
 
 
 @result
@@ -65,8 +65,11 @@ class Sensitivity(Result):
         """Draw how far each likelihood trails the best, under each setting."""
         from bayesgenes.plots import likelihoods
 
-        wide, error = self._wide("elpd_diff"), self._wide("dse").to_numpy()
-        return likelihoods.sensitivity(wide.index, wide.columns, wide.to_numpy().T, error.T, ax)
+        wide = self._wide("elpd_diff")
+        lower, upper = (self._wide(end).to_numpy().T for end in ("diff_lower", "diff_upper"))
+        return likelihoods.sensitivity(
+            wide.index, wide.columns, wide.to_numpy().T, lower, upper, ax
+        )
 
     def _wide(self, column: str) -> pd.DataFrame:
         settings, names = (self.table.index.unique(level) for level in (0, 1))

@@ -1,15 +1,17 @@
 """What every likelihood is fitted to: the chosen genes on a common scale, and one prior."""
 
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.results import name_some
+from bayesgenes.design.design import Design
 from bayesgenes.design.outcomes import Classes
 from bayesgenes.design.study import Checked
 from bayesgenes.models.gaussian import Gaussian
@@ -17,7 +19,6 @@ from bayesgenes.outliers.protocol import OutlierRule
 from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.robustness.likelihoods.columns import Columns
 from bayesgenes.robustness.likelihoods.sampling import SD_PER_MAD, Sampler
-from bayesgenes.training.adjustment import for_evidence
 from bayesgenes.training.confounding import confounding
 from bayesgenes.training.view import Training
 
@@ -25,6 +26,8 @@ from bayesgenes.training.view import Training
 MOST_VALUES = 250_000_000
 # Bits kept of a standardised value: about 8 digits, more than any array measures.
 BITS = 26
+# The axis, after that of the genes, of each parameter that has one.
+AXES = {"mean": "label", "effect": "contrast", "coefficient": "term", "group_effect": "group"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,11 @@ class Study:
 
     Attributes
     ----------
-    data : the whole checked matrix
+    data : the whole checked matrix, with repeats merged
     positions : (genes,) the chosen columns of it
     values : (samples, genes) those columns, equal to ``centre + unit * columns.x``
     groups : (samples,) what is left out together; each sample alone, if the user gave no groups
+    to_coefficients : turns the weights of ``columns.terms`` into named batches' and covariates'
     """
 
     data: Checked
@@ -47,6 +51,8 @@ class Study:
     columns: Columns
     groups: Indices
     group_ids: pd.Index
+    to_coefficients: pd.DataFrame
+    limits: Floats | None
     outliers: OutlierRule
     sampler: Sampler
     seed: int
@@ -68,12 +74,24 @@ class Study:
     def contrasts(self) -> list[str]:
         return [f"{label} - {self.data.classes[0]}" for label in self.data.classes[1:]]
 
+    def in_units(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Return the parameters that have a unit in that of X. They may be draws or tensors."""
+        unit, found = self.unit[:, None], {}
+        for name, value in parameters.items():
+            if name == "coefficient" and self.columns.terms.size:
+                found[name] = unit * (value @ self.to_coefficients.to_numpy())
+            elif name in ("sigma", "effect", "mean") or (
+                name in ("group_sd", "group_effect") and self.columns.pairs.size
+            ):
+                found[name] = value * (unit if name in AXES else self.unit)
+        return found | {"mean": found["mean"] + self.centre[:, None]}
+
     def like_X(self, values: Floats) -> pd.DataFrame:
         return pd.DataFrame(values, index=self.data.samples, columns=self.genes)
 
     def with_model(self, model: Gaussian) -> "Study":
         """Return the same study under another prior."""
-        df, variance = _variance_prior(self.data, self.positions, self.unit, model)
+        df, variance = _variance_prior(self.data, self.positions, self.unit, model, self.limits)
         columns = replace(self.columns, effect_scale=model.effect_scale, df=df, variance=variance)
         return replace(self, columns=columns)
 
@@ -81,7 +99,7 @@ class Study:
         """Return the cells that the rule drops, and those it drops without each group in turn."""
         data, genes, observed = self.data, self.positions, self.columns.fitted
         if self.outliers.genewise:
-            data = replace(data, X=self.values, genes=self.genes)
+            data = replace(data, X=self.values, genes=self.genes, irregular=None)
             genes = np.arange(len(genes))
         training = Training.of(data, self.outliers)
         by_fold = np.zeros((len(self.members), *observed.shape), bool)
@@ -98,11 +116,15 @@ def prepare(
     sampler: Sampler,
     seed: int,
     n_fits: int,
+    limit: Any = None,
 ) -> Study:
     """Take out the chosen genes, refusing those that cannot be cross-validated."""
     names = pd.Index(data.given.get("groups", data.samples.to_flat_index()), tupleize_cols=False)
     names = names[np.argsort(data.design.ranks)]
-    data = _independent(data)
+    limits = None if limit is None else _limits(data, limit)
+    if limits is not None:
+        data = replace(data, X=np.maximum(Training.of(data).X, limits))
+    data = arranged(data)
     positions = data.positions(genes)
     if not len(positions):
         raise ValueError("genes is empty; name at least one gene.")
@@ -119,14 +141,14 @@ def prepare(
         raise ValueError("groups has only one value, so nothing is left when a group is held out.")
 
     values = Training.of(data).columns(positions)
-    _check_spread(values, codes, data.genes[positions])
-    centre = np.nanmedian(values, axis=0)
-    distance = np.abs(values - centre)
-    unit = SD_PER_MAD * np.nanmedian(distance, axis=0)
-    unit = np.where(unit > 0, unit, np.nanmedian(np.where(distance > 0, distance, np.nan), axis=0))
-    df, variance = _variance_prior(data, positions, unit, model)
-    x = _rounded((values - centre) / unit)
-    columns = Columns(x, data.y, len(data.classes), model.effect_scale, df, variance)
+    terms, to_coefficients = terms_of(data.design)
+    _check_spread(values, codes, data.genes[positions], terms.shape[1])
+    x, centre, unit = standardised(values)
+    df, variance = _variance_prior(data, positions, unit, model, limits)
+    floor = None if limits is None else _rounded((limits[positions] - centre) / unit)
+    pairs = np.empty((len(x), 0)) if data.design.pairs is None else np.eye(len(ids))[codes]
+    prior = model.effect_scale, df, variance
+    columns = Columns(x, data.y, len(data.classes), *prior, _rounded(terms), pairs, floor)
     return Study(
         data,
         positions,
@@ -136,44 +158,113 @@ def prepare(
         columns,
         codes,
         ids,
+        to_coefficients,
+        limits,
         outliers,
         sampler,
         seed,
     )
 
 
-def _independent(data: Checked) -> Checked:
-    """Return the samples with the design removed, and the reference as the first class."""
-    merged = Training.of(data).merged()
-    for note in confounding(merged.design):
+def standardised(values: Floats, centred: bool = True) -> tuple[Floats, Floats, Floats]:
+    """Return each column less its median and over its robust SD; and those two."""
+    table = pd.DataFrame(values)  # its medians are NaN for an empty column, without a warning
+    centre = table.median().to_numpy() * centred
+    distance = (table - centre).abs()
+    unit = SD_PER_MAD * distance.median().to_numpy()
+    unit = np.where(unit > 0, unit, distance.where(distance > 0).median())
+    return _rounded((values - centre) / unit), centre, unit
+
+
+def arranged(data: Checked) -> Checked:
+    """Return the samples with repeats merged, and the reference as the first class."""
+    data = Training.of(data).merged().data
+    for note in confounding(data.design):
         warnings.warn(note, stacklevel=4)
-    data = for_evidence(merged, counts=False).data
     classes = data.design.outcome
     order = [classes.reference, *classes.others]
     outcome = Classes(np.argsort(order)[classes.codes], classes.labels[order])
-    return replace(data, design=replace(data.design.removed(), outcome=outcome))
+    return replace(data, design=replace(data.design, outcome=outcome))
 
 
-def _check_spread(values: Floats, groups: Indices, genes: pd.Index) -> None:
-    flat = np.zeros(len(genes), bool)
+def terms_of(design: Design) -> tuple[Floats, pd.DataFrame]:
+    """Return orthogonal columns for batches and covariates, and the way back to their own names.
+
+    A category is measured from its first level, and a column that repeats others is left out.
+    """
+    terms, (n, width) = design.terms, design.sheet.shape
+    names = [f"batch[{batch}]" for batch in terms.batches]
+    for name, levels in zip(terms.names, terms.levels, strict=True):
+        names += [f"{name}[{level}]" for level in levels] or [name]
+    centred = design.nuisance[:, 1:] - design.nuisance[:, 1:].mean(axis=0)
+    kept: list[int] = []
+    for column in range(width):
+        is_first_level = (
+            not terms.is_number[column] and terms.term[column] not in terms.term[:column]
+        )
+        if not is_first_level and np.linalg.matrix_rank(centred[:, [*kept, column]], 1e-7) > len(
+            kept
+        ):
+            kept.append(column)
+    centred = centred[:, kept]
+    back = np.linalg.inv(np.linalg.cholesky(centred.T @ centred / n))
+    table = pd.DataFrame(back / design.scale[1][kept], columns=[names[column] for column in kept])
+    return centred @ back.T, table
+
+
+def _limits(data: Checked, limit: Any) -> Floats:
+    """Return every gene's detection limit; −inf for one that has none."""
+    limits, given = np.full(len(data.genes), -np.inf), limit
+    genes: Any = slice(None)
+    if isinstance(limit, Mapping | pd.Series):
+        genes, given = data.positions(list(limit.keys()), "limit"), pd.Series(limit)
+    given = np.asarray(given)
+    if (
+        given.dtype.kind not in "iuf"
+        or given.shape not in ((), limits[genes].shape)
+        or not (given < np.inf).all()
+    ):
+        raise ValueError(
+            f"limit must be a number, or one for each gene (by id, or in the order of X's "
+            f"columns), with none missing; got {limit!r}."
+        )
+    limits[genes] = given
+    return limits
+
+
+def _check_spread(values: Floats, groups: Indices, genes: pd.Index, n_terms: int) -> None:
+    flat, few = np.zeros((2, len(genes)), bool)
     for group in range(groups.max() + 1):
         rest = values[groups != group]
         flat |= ~(np.fmax.reduce(rest) > np.fmin.reduce(rest))
+        few |= (rest == rest).sum(axis=0) <= n_terms
     if flat.any():
         raise ValueError(
             f"genes has {name_some(genes[flat])}, whose values are all missing or all equal, at "
             "least once one sample or group is held out. No density can be fitted: leave them out."
         )
+    if few.any():
+        raise ValueError(
+            f"genes has {name_some(genes[few])}, with too few values for {n_terms} terms of "
+            "batches and covariates. Leave them out."
+        )
 
 
 def _variance_prior(
-    data: Checked, positions: Indices, unit: Floats, model: Gaussian
+    data: Checked, positions: Indices, unit: Floats, model: Gaussian, limits: Floats | None
 ) -> tuple[float, Floats]:
     if not isinstance(model, Gaussian):
         raise ValueError(
             f"model sets the prior and must be 'gaussian' or a Gaussian; got {model!r}. Other "
             "errors are chosen by likelihoods and extra."
         )
+    if limits is not None:
+        # A floor at a hides spread: make up for it by the variance of max(Z, a) for a normal Z.
+        X = Training.of(data).X
+        share = ((limits >= X).sum(axis=0) / np.maximum((X == X).sum(axis=0), 1)).clip(1e-12, 0.9)
+        a, density = stats.norm.ppf(share), stats.norm.pdf(stats.norm.ppf(share))
+        left = a * a * share + a * density + 1 - share - (a * share + density) ** 2
+        data = replace(data, X=X / np.sqrt(left))
     # Learnt without gross errors, which would otherwise reach the robust fits through their prior.
     prior = model.fit(Training.of(data, Thompson())).prior
     return float(_rounded(np.array(prior.df))), _rounded(prior.ss(positions) / prior.df / unit**2)

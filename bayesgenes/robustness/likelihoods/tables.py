@@ -2,19 +2,19 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
-from bayesgenes.robustness.likelihoods.fitting import CONJUGATE, Fitted
+from bayesgenes.robustness.likelihoods.fitting import Fitted, is_closed_form
 from bayesgenes.robustness.likelihoods.study import Study
 
 # The usual 1.01 is for one quantity. The worst of dozens passes it by chance in short, sound runs.
 MOST_R_HAT = 1.02
 LEAST_ESS = 400
-# A likelihood is behind when it is this sure to be worse (two standard errors, were differences
-# normal), and by this many nats: the uncertainty of a smaller difference is poorly estimated.
-CLEAR_PROBABILITY = 0.977
+# A likelihood is behind when the interval of its difference is below zero, and the difference is
+# this many nats: the uncertainty of a smaller one is poorly estimated.
 CLEAR_NATS = 4
 BOOTSTRAPS = 4000
 # A standard error from fewer samples or groups than this is little more than a guess.
@@ -26,7 +26,7 @@ INTERVAL = (0.025, 0.975)
 
 def held_out(study: Study, fitted: Fitted) -> Floats:
     """Return elpd by group and gene, as a density of X."""
-    count = study.members.astype(float) @ study.columns.fitted
+    count = study.members.astype(float) @ study.columns.measured
     return fitted.elpd - count * np.log(study.unit)
 
 
@@ -36,7 +36,7 @@ def pointwise(study: Study, fits: dict[str, Fitted]) -> pd.DataFrame:
     observed = (study.members @ study.columns.fitted).ravel()
     tables = {}
     for name, fit in fits.items():
-        method = np.where(fit.exact, "exact" if name in CONJUGATE else "refit", "psis")
+        method = np.where(fit.exact, "exact" if is_closed_form(study, name) else "refit", "psis")
         columns = {"elpd": held_out(study, fit), "pareto_k": fit.pareto_k, "method": method}
         tables[name] = pd.DataFrame({k: v.ravel() for k, v in columns.items()}, index)[observed]
     return pd.concat(tables, names=["likelihood", study.left_out, "gene"])
@@ -54,13 +54,16 @@ def ranking(study: Study, fits: dict[str, Fitted]) -> pd.DataFrame:
             "elpd": scores.sum(),
             "se": root_n * scores.std(),
             "elpd_diff": behind.sum(),
-            "dse": root_n * behind.std(),
         }
     )
-    # By the Bayesian bootstrap. One huge loss is only one standard error from zero, however huge.
-    weights = stream(study.seed).standard_exponential((BOOTSTRAPS, len(scores)))
-    table["p_worse"] = (weights @ np.sort(behind, axis=0) < 0).mean(axis=0)
-    table["behind"] = (table["p_worse"] > CLEAR_PROBABILITY) & (table["elpd_diff"] < -CLEAR_NATS)
+    # By the Bayesian bootstrap, because differences are skewed: one huge loss is only one standard
+    # deviation from zero, however huge. All that is said of a difference comes from these draws.
+    weights = stream(study.seed).dirichlet(np.ones(len(scores)), BOOTSTRAPS)
+    totals = len(scores) * weights @ np.sort(behind, axis=0)
+    table["diff_lower"], table["diff_upper"] = np.quantile(totals, INTERVAL, axis=0)
+    table["dse"] = (table["diff_upper"] - table["elpd_diff"]) / ndtri(INTERVAL[1])
+    table["p_worse"] = (totals < 0).mean(axis=0)
+    table["behind"] = (table["diff_upper"] < 0) & (table["elpd_diff"] < -CLEAR_NATS)
     diagnostics = pd.DataFrame([_diagnostics(study, fit) for fit in fits.values()], list(fits))
     table = table.join(diagnostics)
     table["reliable"] = [not _faults(row) for _, row in table.iterrows()]
@@ -89,14 +92,14 @@ def doubts(study: Study, table: pd.DataFrame) -> list[str]:
     found = [f"{name}: {fault}" for name, row in table.iterrows() for fault in _faults(row)]
     if (count := len(study.members)) < FEWEST_GROUPS:
         found.append(f"standard errors rest on only {count} {study.left_out}s")
-    values = pd.DataFrame(study.columns.x)
+    values = pd.DataFrame(study.columns.x).where(study.columns.measured)
     tied = values.apply(lambda gene: gene.value_counts().max()) > np.maximum(
         MOST_TIED * values.count(), 2
     )
     if tied.any():
         found.append(
             f"over {MOST_TIED:.0%} of the values of {name_some(study.genes[tied])} are equal, "
-            "which rewards a spike whatever its tails (leave such genes out)"
+            "which rewards a spike whatever its tails (give limit, or leave such genes out)"
         )
     return found
 
@@ -106,7 +109,8 @@ def verdict(table: pd.DataFrame, reasons: list[str]) -> str:
     best, others = table.index[0], table.iloc[1:]
     lines = [f"Best density fit: {best}." if len(others) else f"Only {best} was fitted."]
     for words, rows in (
-        ("Not distinguishable from it", ~others["behind"]),
+        ("Not distinguishable from it", ~(others["diff_upper"] < 0)),
+        (f"Behind by under {CLEAR_NATS} nats", (others["diff_upper"] < 0) & ~others["behind"]),
         ("Clearly behind", others["behind"]),
     ):
         if rows.any():
