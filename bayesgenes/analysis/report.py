@@ -43,7 +43,7 @@ def render(found: Parts) -> str:
 
 
 def render_evaluation(run: Evaluation, notes: list[str]) -> str:
-    lines = [*notes, *run.summary().splitlines()[1:]]
+    lines = [*notes, *run.summary().splitlines()[2:]]  # the notes give the error
     shown = evaluation_images(run)
     return _template("evaluation").render(run=run, lines=lines, images=shown, version=__version__)
 
