@@ -39,9 +39,10 @@ def classify(
     """Predict, after adapting if that is needed, and score the samples whose class is known."""
     classifier, (X, is_logged) = classifier_of(model), _values(model, data)
     lines, is_raw = [], _looks_raw(classifier, X)
+    n_units = len(X) if data.groups is None else len(set(data.groups))  # a patient is no cohort
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # diagnose gives them
         needs = classifier.needs_adapting(X) and not is_logged and not is_raw
-        if adapt or (adapt is None and (priors or (needs and len(X) >= FEWEST_SAMPLES))):
+        if adapt or (adapt is None and (priors or (needs and n_units >= FEWEST_SAMPLES))):
             classifier = classifier.adapt(X, _by_class(priors, classifier.classes_))
             steps = getattr(model, "steps", None)
             model = Pipeline([*steps[:-1], (steps[-1][0], classifier)]) if steps else classifier

@@ -116,7 +116,8 @@ def test_predict_adapts_when_it_must_and_can():
     assert "A 30%, B 70%" in run("predict logged.json other.csv --share A=.3 --share B=.7").stderr
 
     other[:4].to_csv("few.csv", index_label="id")
-    for line in ("few.csv", "other.csv --no-adapt"):
+    other.assign(who=["p", "q"] * 24).to_csv("two.csv", index_label="id")
+    for line in ("few.csv", "other.csv --no-adapt", "two.csv --group who"):
         result = run(f"predict logged.json {line}")
         assert "can be adapted to 10 or more" in result.stderr
         assert (table(io.StringIO(result.stdout))["p_A"] == 0.5).all()
