@@ -112,8 +112,10 @@ def _stand_ins(problem: Problem, genes: Indices) -> pd.DataFrame:
     for place in range(len(problem.forced), len(genes) if len(others) else 0):
         gains = problem.gains(np.delete(genes, place), np.append(genes[place], others))
         gains += COST
+        if gains[0] <= 0:  # nothing is lost without it
+            continue
         shares = np.full(problem.n_genes, -np.inf)
-        shares[others] = gains[1:] / max(gains[0], 1e-300)
+        shares[others] = gains[1:] / gains[0]
         top = problem.best(np.where(shares >= LEAST_RECOVERED, shares, -np.inf), 100)
         columns = directions(problem.training.columns(np.append(genes[place], top)))
         correlations = columns[:, 0] @ columns[:, 1:]

@@ -9,6 +9,8 @@ from scipy.special import rel_entr, softmax
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.names import name_of
+from bayesgenes.models import model_for
+from bayesgenes.models.protocol import fitted, seen_by
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.average.members import winsorise
 from bayesgenes.predictors.base import Classifier, Predictor
@@ -77,7 +79,14 @@ class Projection(Scoring):
         source = self._source or training
         teacher = self.teacher(source)
         X = read(teacher.adjustment, source.new(source.rows))[0]
-        return Imitation(training, teacher.log_likelihood(X))
+        objective = Imitation(training, teacher.log_likelihood(X))
+        # The regression sees no pairs, nor what adjusting cost. The evidence does, so under a
+        # design a gene also pays −log of the chance, at even odds, that it differs at all.
+        if source.has_effects:
+            model = model_for(self._model)
+            log_bf = fitted(model, seen_by(model, source)).log_bf
+            objective.cost += 0.0 if log_bf is None else np.logaddexp(0, -np.fmax(log_bf, -30))
+        return objective
 
     def teacher(self, training: Training) -> Predictor:
         """Return the reference, fitted to these samples once."""
@@ -112,10 +121,11 @@ class Imitation(Objective):
         F -= self.centre
         self.cross, self.total = self.Z @ F, float(np.sum(F * F))
         self.squares = np.einsum("gi,gi->g", self.Z, self.Z) + RIDGE
+        self.cost = np.full(training.n_genes, COST)
         self.worth = rel_entr(chances, priors[present]).sum() / (self.total or 1.0)
 
     def __call__(self, genes: Indices) -> float:
-        return float(self.worth * np.sum(self._whitened(genes)[1] ** 2) - COST * len(genes))
+        return float(self.worth * np.sum(self._whitened(genes)[1] ** 2) - self.cost[genes].sum())
 
     def gains(self, genes: Indices, candidates: Indices) -> Floats:
         basis, explained = self._whitened(genes)
@@ -123,7 +133,8 @@ class Imitation(Objective):
         shared = (self.Z @ basis.T)[candidates] if many else self.Z[candidates] @ basis.T
         left = self.cross[candidates] - shared @ explained
         new = self.squares[candidates] - np.einsum("gk,gk->g", shared, shared)
-        return self.worth * np.einsum("gc,gc->g", left, left) / np.maximum(new, RIDGE) - COST
+        explains = np.einsum("gc,gc->g", left, left) / np.maximum(new, RIDGE)
+        return self.worth * explains - self.cost[candidates]
 
     def predictive(self, genes: Indices) -> Projected:
         Z = self.Z[genes]
