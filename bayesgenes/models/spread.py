@@ -16,6 +16,7 @@ from bayesgenes._helpers.moments import Moments
 from bayesgenes.models.gaussian import log_sum
 from bayesgenes.models.mixtures import mixture_weights
 from bayesgenes.models.normal_evidence import NormalEvidence
+from bayesgenes.outliers.esd import ONE_IN
 from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.expected import at_floor
 from bayesgenes.training.states import split_evidence
@@ -125,7 +126,11 @@ def overstated(training: Training, log_bf: Floats, family: NormalEvidence) -> Fl
         return np.zeros(len(log_bf))
     if spread := spread_of(training):
         fair = spread.log_bf(log_bf, family, sizes)
-    for genes in training.chunks(np.flatnonzero(log_bf > 0)):
+    suspects = log_bf > 0
+    # The outlier test has sorted the genes, and so knows which have too few ties for a floor.
+    if training.outliers and not training.has_effects and (ordered := training.sorted_genes()):
+        suspects &= ordered.repeats >= np.maximum(training.moments.count.sum(axis=0) // ONE_IN, 1)
+    for genes in training.chunks(np.flatnonzero(suspects)):
         X = training.columns(genes)
         tied = at_floor(X)
         floored = tied.any(axis=0)
