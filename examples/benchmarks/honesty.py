@@ -1,17 +1,26 @@
 """Do the intervals cover, and is noise called noise? Simulations with known answers.
 
-python examples/benchmarks/honesty.py [--draws 200]
+python examples/benchmarks/honesty.py [--draws 200] [--classifier forest]
 """
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.svm import SVC
 
 import bayesgenes as bg
 
 NEW_SAMPLES = 1500
+CLASSIFIERS = {
+    "naive-bayes": bg.NaiveBayes(k=20),
+    "average": bg.ModelAverage(),
+    "svm": SVC(kernel="linear"),
+    "forest": RandomForestClassifier(50),
+}
 DESIGNS = {
     "noise, 20 + 20": {"sizes": (20, 20), "effect": 0.0},
     "noise, 20 + 20, leave-one-out": {"sizes": (20, 20), "effect": 0.0, "cv": "loo"},
@@ -31,11 +40,11 @@ def draw(rng, sizes, effect, arrays=1):
     return X + effect * (np.arange(300) // 10 + 1 == y[:, None]), y, patient
 
 
-def coverage(rng, sizes, effect, arrays=1, cv=10):
+def coverage(rng, sizes, effect, arrays=1, cv=10, classifier="naive-bayes"):
     """Whether each interval holds the performance, on new samples, of the classifier as fitted."""
     X, y, patient = draw(rng, sizes, effect, arrays)
     groups = patient if arrays > 1 else None
-    rivals = {"20": bg.NaiveBayes(k=20), "5": bg.NaiveBayes(k=5)}
+    rivals = {"tested": CLASSIFIERS[classifier], "5": bg.NaiveBayes(k=5)}
     found = bg.compare(rivals, X, y, cv=cv, groups=groups, n_jobs=1)
 
     X_new, y_new, _ = draw(rng, [NEW_SAMPLES * n // sum(sizes) for n in sizes], effect)
@@ -45,16 +54,16 @@ def coverage(rng, sizes, effect, arrays=1, cv=10):
     truth = bg.compare(rivals, *both, cv=split, groups=everyone if arrays > 1 else None).runs
 
     def holds(low, value, high):
-        return low <= value <= high
+        return np.nan if np.isnan(value) else float(low <= value <= high)
 
-    intervals = found.runs["20"].metrics
-    covered = {m: holds(r.low, getattr(truth["20"], m), r.high) for m, r in intervals.iterrows()}
+    intervals = found.runs["tested"].metrics.iterrows()
+    covered = {m: holds(r.low, getattr(truth["tested"], m), r.high) for m, r in intervals}
     (worse, better), pair = next(found.differences.iterrows())
-    difference = truth[worse].log_loss - truth[better].log_loss
+    difference = getattr(truth[worse], found.metric) - getattr(truth[better], found.metric)
     _, low, high = found.corrected
     return covered | {
         "difference": holds(pair.low, difference, pair.high),
-        "corrected": holds(low, truth[found.winner].log_loss, high),
+        "corrected": holds(low, getattr(truth[found.winner], found.metric), high),
     }
 
 
@@ -84,9 +93,13 @@ def table(study, designs, draws):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=200)
-    draws = parser.parse_args().draws
+    parser.add_argument("--classifier", choices=CLASSIFIERS, default="naive-bayes")
+    arguments = parser.parse_args()
+    draws, study = arguments.draws, partial(coverage, classifier=arguments.classifier)
     warnings.filterwarnings("ignore", "Over a quarter")
-    print(f"Coverage of 95% intervals, {draws} draws\n{table(coverage, DESIGNS, draws)}\n")
+    print(f"Coverage of 95% intervals, {draws} draws\n{table(study, DESIGNS, draws)}\n")
+    if arguments.classifier != "naive-bayes":
+        return
     shapes = {"13 + 13": (13, 13), "20 + 20": (20, 20), "20 + 59": (20, 59)}
     noise = {name: {"sizes": sizes, "n_genes": 1987} for name, sizes in shapes.items()}
     print(f"Pure noise, 1,987 genes, mean of {draws} draws\n{table(on_noise, noise, draws)}")
