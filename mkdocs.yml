@@ -41,6 +41,7 @@ nav:
       - model-average.md
       - short-lists.md
       - validation.md
+      - studies.md
   - Robustness:
       - estimators.md
       - likelihoods.md

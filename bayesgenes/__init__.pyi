@@ -70,6 +70,7 @@ from .search.greedy import Greedy as Greedy
 from .search.protocol import Found as Found
 from .search.protocol import Search as Search
 from .training.view import Training as Training
+from .validation.across import compare_across as compare_across
 from .validation.added_value import added_value as added_value
 from .validation.comparison import compare as compare
 from .validation.confidence import rsn as rsn
@@ -78,6 +79,7 @@ from .validation.curves import error_curve as error_curve
 from .validation.curves import leaky_error_curve as leaky_error_curve
 from .validation.evaluation import evaluate as evaluate
 from .validation.permutations import permutation_test as permutation_test
+from .validation.planning import sample_size as sample_size
 from .validation.short_lists import short_list as short_list
 
 __version__: str

@@ -230,3 +230,45 @@ def test_a_model_that_promises_evidence_must_give_it():
     model.has_evidence = True
     with pytest.raises(ContractError, match="has_evidence"):
         check_model(model)
+
+
+class LogitNormal:
+    """A model of shares, such as methylation, which is undefined outside (0, 1)."""
+
+    def __init__(self, sign=1):
+        self.sign = sign
+
+    def fit(self, training):
+        def logit(X):
+            if ((X <= 0) | (X >= 1)).any():
+                raise ValueError("shares only")
+            return np.log(X / (1 - X))
+
+        fit = bg.Gaussian().fit(bg.Training(logit(training.X), training.y))
+        return SimpleNamespace(
+            log_bf=self.sign * fit.log_bf,
+            log_density=lambda X, genes: fit.log_density(logit(X), genes),
+        )
+
+
+@pytest.mark.parametrize("shape", [(24, 40), (13, 3)])
+def test_the_checks_run_on_the_users_own_range(shape):
+    X, y = np.random.default_rng(0).beta(2, 5, shape), np.arange(shape[0]) % 2
+    before = X.copy()
+    with pytest.raises(ContractError, match="shares only"):
+        check_model(LogitNormal())
+    check_model(LogitNormal(), X, y)
+    check_scoring("evidence", LogitNormal(), X=X, y=y)
+    check_outliers(lambda X, y: X > 0.7, X, y)
+    check_search("greedy", X, y)
+    with pytest.raises(ContractError, match=r"your values.*sign"):
+        check_model(LogitNormal(-1), X, y)
+    assert np.array_equal(X, before)
+
+
+@pytest.mark.parametrize("model", ["counts", "student", "discrete", "median-mad"])
+def test_built_in_models_pass_on_sparse_and_gapped_data(model):
+    rng = np.random.default_rng(0)
+    X = rng.negative_binomial(3, 3 / (3 + np.geomspace(0.02, 500, 80)), (20, 80)).astype(float)
+    X[:, 1], X[1:, 2] = 0, np.nan
+    assert check_model(model, X if model == "counts" else np.log1p(X), ["a", "b"] * 10) is None

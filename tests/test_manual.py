@@ -33,6 +33,7 @@ def test_snippets_run_from_top_to_bottom(page, tmp_path, monkeypatch):
         ["new_search.py"],
         ["methods_paper.py"],
         ["benchmarks/honesty.py", "--draws", "1"],
+        ["benchmarks/planning.py", "--draws", "1"],
         ["benchmarks/search.py", "real", "--runs", "1"],
         ["benchmarks/likelihoods.py", "ranking", "--repeats", "1"],
     ],

@@ -11,10 +11,11 @@ from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.results import result
 from bayesgenes._helpers.seeds import RandomState, as_seed, stream
+from bayesgenes.data.background import Background
 from bayesgenes.data.dataset import Dataset
 
 # Each ingredient has a random stream of its own, so adding one leaves the others as they were.
-LABELS, SIGNAL, NOISE, BLOCKS, TAILS, ERRORS, BAD_ARRAYS, MISSING = range(8)
+LABELS, SIGNAL, NOISE, BLOCKS, TAILS, ERRORS, BAD_ARRAYS, MISSING, SUBSET = range(9)
 
 
 @result
@@ -27,7 +28,8 @@ class Simulation(Dataset):
         Ids of the genes that depend on the class.
     effects : Series
         By gene, the shift of its marked class from the others; 0 for a gene that is not
-        informative. With two classes it is the second class's mean minus the first's.
+        informative. With two classes it is the second class's mean minus the first's, or for
+        counts the log₂ of their ratio.
     means : DataFrame of shape (n_classes, n_genes)
         The true mean of each gene in each class.
     errors : DataFrame of bool, like ``X``
@@ -54,12 +56,13 @@ class Simulation(Dataset):
 
 
 def simulate(
-    n_samples: int = 100,
-    n_genes: int = 1000,
+    n_samples: int | None = None,
+    n_genes: int | None = None,
     n_informative: int | None = None,
     effect: float = 0.8,
     random_state: RandomState = 0,
     *,
+    background: Any = None,
     n_classes: int | None = None,
     class_shares: Sequence[float] | None = None,
     correlation: float = 0.0,
@@ -78,19 +81,24 @@ def simulate(
     values underneath are the same whichever errors, bad arrays and gaps are added, so a method
     can be compared with itself on clean and on spoilt data.
 
-    Real genes differ in level and variance, and real arrays share technical factors. Expect any
-    method to do worse on real data than here.
+    Real genes differ in level and variance, and real arrays share technical factors. To compare
+    methods under those, give a real matrix as the ``background``.
 
     Parameters
     ----------
-    n_samples, n_genes : int
-        The shape of ``X``.
+    n_samples, n_genes : int, optional
+        The shape of ``X``: by default 100 × 1,000, or that of the background, from which fewer rows
+        and columns are drawn at random.
     n_informative : int, optional
         How many genes depend on the class: 30 by default, or all of them if there are fewer.
     effect : float
-        Their shift, in units of the noise's scale.
+        Their shift, in units of the noise's scale, or of the gene's SD in a background. In counts
+        it is a log₂ fold change.
     random_state : int or Generator
         The seed.
+    background : (samples, genes) matrix, optional
+        Values to use in place of the noise, with their ids: on a log scale, or counts. Classes are
+        dealt at random, so only the planted genes differ. Counts are thinned, and stay counts.
     n_classes : int, optional
         Two by default, or as many as there are ``class_shares``. They are named A, B, C, ...
     class_shares : sequence of float, optional
@@ -105,7 +113,7 @@ def simulate(
     gross_errors : float
         The chance that a cell has N(0, ``error_scale``²) added to it.
     error_scale : float
-        Standard deviation of a gross error.
+        Standard deviation of a gross error, in the units of ``effect``. Counts take none.
     bad_arrays : int
         Number of samples in which a cell has a gross error with chance ``bad_share``.
     bad_share : float
@@ -125,9 +133,24 @@ def simulate(
     >>> data.X.shape, len(data.informative)
     ((40, 200), 5)
     """
+    seed, real = as_seed(random_state), None
+    if background is not None:
+        real = Background.of(background, n_samples, n_genes, stream(seed, SUBSET))
+        n_samples, n_genes = real.X.shape
+        if correlation or tail_df is not None or (real.counts and (gross_errors or bad_arrays)):
+            raise ValueError(
+                "A background has its own correlation and tail_df, and counts take no gross_errors "
+                "or bad_arrays. Leave those out."
+            )
+    n_samples, n_genes = (
+        100 if n_samples is None else n_samples,
+        1000 if n_genes is None else n_genes,
+    )
     check_count("n_genes", n_genes, 1)
-    n_informative = min(30, n_genes) if n_informative is None else n_informative
-    check_count("n_informative", n_informative, 0, n_genes)
+    unit = np.ones(n_genes) if real is None else real.unit
+    varying = np.flatnonzero(unit)
+    n_informative = min(30, len(varying)) if n_informative is None else n_informative
+    check_count("n_informative", n_informative, 0, len(varying))
     check_count("block_size", block_size, 1)
     sizes = _class_sizes(n_samples, n_classes, class_shares)
     check_count("bad_arrays", bad_arrays, 0, n_samples)
@@ -139,20 +162,28 @@ def simulate(
     if tail_df is not None and not 0 < tail_df < np.inf:
         raise ValueError(f"tail_df must be positive, or None for Gaussian noise; got {tail_df!r}.")
 
-    seed, shape = as_seed(random_state), (n_samples, n_genes)
+    shape, scale = (n_samples, n_genes), error_scale * unit
     codes = stream(seed, LABELS).permutation(np.repeat(np.arange(len(sizes)), sizes))
-    informative, means = _signal(len(sizes), n_genes, n_informative, effect, seed)
-    clean = means[codes] + _noise(shape, correlation, block_size, tail_df, seed)
+    informative, means = _signal(len(sizes), n_genes, varying, n_informative, effect, seed)
+    if real is None:
+        clean = means[codes] + _noise(shape, correlation, block_size, tail_df, seed)
+        effects, samples, genes = (
+            means.sum(axis=0),
+            _ids("sample", n_samples),
+            _ids("gene", n_genes),
+        )
+    else:
+        clean, effects, means = real.planted(means, codes, stream(seed, NOISE))
+        samples, genes = real.samples, real.genes
 
-    X, errors = add_gross_errors(clean, gross_errors, scale=error_scale, random_state=seed)
+    X, errors = add_gross_errors(clean, gross_errors, scale=scale, random_state=seed)
     rng = stream(seed, BAD_ARRAYS)
     bad = np.sort(rng.permutation(n_samples)[:bad_arrays])
-    X[bad], spoilt = add_gross_errors(X[bad], bad_share, scale=error_scale, random_state=rng)
+    X[bad], spoilt = add_gross_errors(X[bad], bad_share, scale=scale, random_state=rng)
     errors[bad] |= spoilt
     gaps = stream(seed, MISSING).random(shape) < missing
     X[gaps], errors[gaps] = np.nan, False
 
-    samples, genes = _ids("sample", n_samples), _ids("gene", n_genes)
     classes = pd.Index([_class_name(code) for code in range(len(sizes))], name="class")
     y = pd.Series(classes[codes], index=samples)
     return Simulation(
@@ -160,7 +191,7 @@ def simulate(
         y,
         samples=y.to_frame(),
         informative=genes[informative],
-        effects=pd.Series(means.sum(axis=0), genes, name="effect"),
+        effects=pd.Series(effects, genes, name="effect"),
         means=pd.DataFrame(means, classes, genes),
         errors=pd.DataFrame(errors, samples, genes),
         bad_samples=samples[bad],
@@ -212,11 +243,11 @@ def add_gross_errors(
 
 
 def _signal(
-    n_classes: int, n_genes: int, n_informative: int, effect: float, seed: int
+    n_classes: int, n_genes: int, varying: Indices, n_informative: int, effect: float, seed: int
 ) -> tuple[Indices, Floats]:
     """Return the positions of the informative genes and every gene's class means."""
     rng = stream(seed, SIGNAL)
-    chosen = rng.permutation(n_genes)[:n_informative]
+    chosen = rng.permutation(varying)[:n_informative]
     marked = 1 if n_classes == 2 else np.arange(n_informative) % n_classes
     means = np.zeros((n_classes, n_genes))
     means[marked, chosen] = effect * rng.choice([-1.0, 1.0], n_informative)

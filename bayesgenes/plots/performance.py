@@ -127,6 +127,35 @@ def draw_short_lists(k: Indices, loss: Floats, reference: float, ax: Axes | None
     return ax
 
 
+def draw_across(
+    names: Iterable[Any],
+    by_set: Floats,
+    overall: Floats,
+    negligible: float,
+    metric: str,
+    ax: Axes | None,
+) -> Axes:
+    """Draw (sets, classifiers) differences, beside each classifier's mean with its interval."""
+    ax = draw_differences(names, overall[0], overall[1], overall[2], metric, ax)
+    ax.axvspan(-negligible, negligible, color=GREY, alpha=0.2, linewidth=0, label="negligible")
+    places = np.broadcast_to(np.arange(by_set.shape[1]) + 0.2, by_set.shape)
+    ax.plot(by_set.ravel(), places.ravel(), "|", color="0.3", label="one data set")
+    ax.set_xlabel(f"{literal(metric.replace('_', ' '))} behind the best (mean, 95% interval)")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def draw_forecast(sizes: Any, forecast: Floats, what: str, ax: Axes | None) -> Axes:
+    ax = axes(ax)
+    shade, (middle, low, high) = colour(len(ax.lines)), forecast
+    ax.plot(sizes, middle, "o-", color=shade)
+    ax.fill_between(sizes, low, high, color=shade, alpha=0.15, linewidth=0)
+    ax.set(xlabel="number of samples", ylabel=f"{what} (median, 95% interval)", ylim=(0, None))
+    if what == "error":
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
 def _unit_square(ax: Axes | None) -> Axes:
     ax = axes(ax, (4.4, 4.4))
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":")

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.data.matrix import dense
+from bayesgenes.design.study import Checked, check
 from bayesgenes.training.view import Training
 
 N_SAMPLES, N_GENES = 30, 12
 MARKER, NOISE, CONSTANT = 3, 5, 8
-HELD_OUT = np.array([0, 4, 11])
 
 
 class ContractError(AssertionError):
@@ -32,24 +34,57 @@ class Case:
         return Training(self.X, self.y, outliers=outliers)
 
 
-def cases(counts: bool, several_classes: bool = True, missing: bool = True) -> Iterator[Case]:
-    """Yield plain data, and then each complication on its own."""
-    yield _case("two classes", 2, counts, 0.0)
+def cases(
+    counts: bool, several_classes: bool = True, missing: bool = True, X: Any = None, y: Any = None
+) -> Iterator[Case]:
+    """Yield plain data, and then each complication on its own. Values are those of X, if given."""
+    if (X is None) != (y is None):
+        raise ValueError("Give both X and y, or neither.")
+    make = partial(_simulated, counts) if X is None else partial(_from, check(X, y))
+    yield _case("two classes" if X is None else "your values and classes", *make(None), 0.0)
     if several_classes:
-        yield _case("three classes (several_classes=False skips this)", 3, counts, 0.0)
+        yield _case("three classes (several_classes=False skips this)", *make(3), 0.0)
     if missing:
-        yield _case("missing values (missing=False skips this)", 2, counts, 0.1)
+        yield _case("missing values (missing=False skips this)", *make(None), 0.1)
 
 
-def _case(description: str, n_classes: int, counts: bool, missing: float) -> Case:
-    rng, y = np.random.default_rng(0), np.arange(N_SAMPLES) % n_classes
+def _case(description: str, X: pd.DataFrame, y: Indices, missing: float) -> Case:
+    samples = [f"s{i:02}" for i in range(len(y))]
+    gaps = np.random.default_rng(3).random(X.shape) < missing
+    return Case(description, X.mask(gaps).set_axis(samples), y)
+
+
+def _simulated(counts: bool, n_classes: int | None) -> tuple[pd.DataFrame, Indices]:
+    rng, y = np.random.default_rng(0), np.arange(N_SAMPLES) % (n_classes or 2)
     X = rng.normal(size=(N_SAMPLES, N_GENES))
     X[:, MARKER] += 10 * y
     X = rng.poisson(50 * np.exp(X / 4)).astype(float) if counts else X
     X[:, CONSTANT] = 0.0
-    X[rng.random(X.shape) < missing] = np.nan
-    samples, genes = [f"s{i:02}" for i in range(N_SAMPLES)], [f"g{g:02}" for g in range(N_GENES)]
-    return Case(description, pd.DataFrame(X, samples, genes), y)
+    return pd.DataFrame(X).rename(columns="g{:02}".format), y
+
+
+def _from(data: Checked, n_classes: int | None) -> tuple[pd.DataFrame, Indices]:
+    """Make a marker, noise and a constant by moving values, so that all stay in their range."""
+    X, rng = pd.DataFrame(dense(data.X).astype(float)), np.random.default_rng(0)
+    y = data.y if n_classes is None else np.arange(len(X)) % n_classes
+    variety = X.nunique().to_numpy()
+    if len(X) < N_GENES or variety.max() < 2:
+        raise ValueError(
+            f"The checks need {N_GENES} samples, and a gene that varies; X is {X.shape}."
+        )
+    # The first genes are the ones that are scored, so they are those with most distinct values.
+    order, genes = np.argsort(-variety, kind="stable"), [*data.genes]
+    values, genes = X.to_numpy()[:, order], [genes[place] for place in order]
+    seen = np.sort(values[~np.isnan(values[:, 0]), 0])
+    richest = seen[np.linspace(0, len(seen) - 1, len(y)).round().astype(np.intp)]
+    n_more = max(N_GENES - int(np.sum(variety > 1)), 0)
+    values = np.column_stack([*(rng.permutation(richest) for _ in range(n_more)), values])
+    genes = [*(f"shuffled {place}" for place in range(n_more)), *genes]
+    values[np.argsort(y, kind="stable"), MARKER] = richest
+    within = (pd.Series(y).groupby(y).cumcount().to_numpy() + 0.5) / np.bincount(y)[y]
+    values[np.argsort(within, kind="stable"), NOISE] = richest
+    values[:, CONSTANT] = richest[len(y) // 2]
+    return pd.DataFrame(values, columns=genes), y
 
 
 @contextmanager
@@ -89,24 +124,25 @@ def expect_invariant(
 
     ``measure(training, columns)`` gets the column of each of the case's genes.
     """
-    genes, X, y = np.arange(N_GENES), case.X, case.y
+    genes, X, y = np.arange(case.X.shape[1]), case.X, case.y
 
     def on(X: pd.DataFrame, y: Indices, columns: Indices = genes) -> Floats:
         return measure(Training(X, y, outliers=outliers), columns)
 
     result = on(X, y)
     expect_same(on(X, y), result, "two runs differ. Seed any randomness, and keep no state.")
-    rows = np.random.default_rng(1).permutation(N_SAMPLES)
+    rows = np.random.default_rng(1).permutation(len(y))
     expect_same(on(X.iloc[rows], y[rows]), result, "the result depends on the order of the rows.")
-    order = np.random.default_rng(2).permutation(N_GENES)
+    order = np.random.default_rng(2).permutation(genes)
     expect_same(
         on(X.iloc[:, order], y, np.argsort(order)),
         result,
         "the result depends on the order of the columns.",
     )
-    kept = np.delete(np.arange(N_SAMPLES), HELD_OUT)
+    held_out = np.array([0, 4, 11])
+    kept = np.delete(np.arange(len(y)), held_out)
     expect_same(
-        measure(case.training(outliers).without(HELD_OUT), genes),
+        measure(case.training(outliers).without(held_out), genes),
         on(X.iloc[kept], y[kept]),
         "a fold differs from the same samples given alone, so held-out samples leak into it. "
         "Learn from training.X, .y and .moments, never from training.data.",

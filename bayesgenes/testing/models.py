@@ -12,7 +12,6 @@ from bayesgenes.models.protocol import Fit
 from bayesgenes.testing.cases import (
     CONSTANT,
     MARKER,
-    N_GENES,
     NOISE,
     Case,
     cases,
@@ -24,7 +23,9 @@ from bayesgenes.testing.cases import (
 from bayesgenes.training.view import Training
 
 
-def check_model(model: Any, *, several_classes: bool = True, missing: bool = True) -> None:
+def check_model(
+    model: Any, X: Any = None, y: Any = None, *, several_classes: bool = True, missing: bool = True
+) -> None:
     """Check a ``model``, or an estimator wrapped in ``plug_in``.
 
     Bayes factors and densities must have the right shape, be finite, favour a clear marker, and
@@ -34,6 +35,9 @@ def check_model(model: Any, *, several_classes: bool = True, missing: bool = Tru
     Parameters
     ----------
     model : name or object
+    X, y : optional
+        Data to check on in place of normal values, for an extension that needs another range. All
+        of X is used, and three of its genes are rearranged into a marker, noise and a constant.
     several_classes, missing : bool
         Whether to try three classes, and missing values.
 
@@ -42,17 +46,20 @@ def check_model(model: Any, *, several_classes: bool = True, missing: bool = Tru
     >>> check_model("gaussian")
     """
     model = resolve(model=model).model
-    for case in cases(model.expects_counts, several_classes, missing):
+    for case in cases(model.expects_counts, several_classes, missing, X, y):
         with trying(f"The model {name_of(model)}", case.description):
             _check_model(model, case)
 
 
 def _check_model(model: Any, case: Case) -> None:
-    fit, X, genes = model.fit(case.training()), case.X.to_numpy(), np.arange(N_GENES)
+    fit, X, genes = model.fit(case.training()), case.X.to_numpy(), np.arange(case.X.shape[1])
     for needed in ("log_bf", "log_density"):
         expect(hasattr(fit, needed), f"fit(training) must return an object with {needed}.")
+    varying = np.flatnonzero(case.training().comparable())
     declared = model.has_evidence
-    _check_evidence(fit.log_bf, fit.log_bf is not None if declared is None else declared)
+    _check_evidence(
+        fit.log_bf, fit.log_bf is not None if declared is None else declared, varying, len(genes)
+    )
 
     shape, found = (len(X), case.y.max() + 1, 2), np.shape(fit.log_density(X, genes[:2]))
     expect(
@@ -60,7 +67,6 @@ def _check_model(model: Any, case: Case) -> None:
         f"log_density(X_new, genes) must have shape (samples, classes, len(genes)), here {shape}; "
         f"got {found}. X_new has all the columns.",
     )
-    varying = np.delete(genes, CONSTANT)
 
     def densities(fit: Any, genes: Indices, X: Floats = X) -> Floats:
         return completed(fit, Fit).predictive(genes).log_density(X)
@@ -94,7 +100,7 @@ def _check_model(model: Any, case: Case) -> None:
     expect_invariant(measure, case)
 
 
-def _check_evidence(log_bf: Any, has_evidence: bool) -> None:
+def _check_evidence(log_bf: Any, has_evidence: bool, varying: Indices, n_genes: int) -> None:
     expect(
         (log_bf is not None) == has_evidence,
         "log_bf must be None exactly when the model has has_evidence = False.",
@@ -102,10 +108,10 @@ def _check_evidence(log_bf: Any, has_evidence: bool) -> None:
     if log_bf is None:
         return
     expect(
-        isinstance(log_bf, np.ndarray) and log_bf.shape == (N_GENES,),
-        f"log_bf must be an array of shape (genes,), here ({N_GENES},); got {np.shape(log_bf)}.",
+        isinstance(log_bf, np.ndarray) and log_bf.shape == (n_genes,),
+        f"log_bf must be an array of shape (genes,), here ({n_genes},); got {np.shape(log_bf)}.",
     )
-    expect(np.isfinite(np.delete(log_bf, CONSTANT)).all(), "log_bf is not finite for some gene.")
+    expect(np.isfinite(log_bf[varying]).all(), "log_bf is not finite for some gene.")
     expect(
         abs(log_bf[CONSTANT]) < 1e-9,
         f"log_bf must be 0 for a constant gene; got {log_bf[CONSTANT]:.4g}. Use "
@@ -117,7 +123,14 @@ def _check_evidence(log_bf: Any, has_evidence: bool) -> None:
     )
 
 
-def check_outliers(outliers: Any, *, several_classes: bool = True, missing: bool = True) -> None:
+def check_outliers(
+    outliers: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    several_classes: bool = True,
+    missing: bool = True,
+) -> None:
     """Check an ``outliers`` rule: a function ``outliers(X, y)`` that returns a mask.
 
     The mask must be boolean and shaped like X, keep most values, and depend on neither held-out
@@ -127,6 +140,9 @@ def check_outliers(outliers: Any, *, several_classes: bool = True, missing: bool
     Parameters
     ----------
     outliers : name or callable
+    X, y : optional
+        Data to check on in place of normal values, for an extension that needs another range. All
+        of X is used, and three of its genes are rearranged into a marker, noise and a constant.
     several_classes, missing : bool
         Whether to try three classes, and missing values.
 
@@ -140,9 +156,10 @@ def check_outliers(outliers: Any, *, several_classes: bool = True, missing: bool
         gaps = np.isnan(training.X) & ~np.isnan(training.with_outliers(None).X)
         return gaps[np.ix_(np.argsort(training.sample_ranks), columns)]
 
-    for case in cases(False, several_classes, missing):
-        case.X.iloc[[2, 7], [NOISE, NOISE + 1]] += np.diag([1e3, -30])
+    for case in cases(False, several_classes, missing, X, y):
+        if X is None:
+            case.X.iloc[[2, 7], [NOISE, NOISE + 1]] += np.diag([1e3, -30])
         with trying(f"The outlier rule {name_of(rule)}", case.description):
-            share = dropped(case.training(rule), np.arange(N_GENES)).mean()
+            share = dropped(case.training(rule), np.arange(case.X.shape[1])).mean()
             expect(share < 0.5, f"it drops {share:.0%} of the values. True must mean drop.")
             expect_invariant(dropped, case, rule)

@@ -1,5 +1,6 @@
 """The contracts of a score of gene sets and of a search."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,13 @@ _CANDIDATES = np.array([9, 4, 6])
 
 
 def check_scoring(
-    scoring: Any, model: Any = "gaussian", *, several_classes: bool = True, missing: bool = True
+    scoring: Any,
+    model: Any = "gaussian",
+    *,
+    X: Any = None,
+    y: Any = None,
+    several_classes: bool = True,
+    missing: bool = True,
 ) -> None:
     """Check a ``scoring``, or a function wrapped in ``gene_score`` or ``set_score``.
 
@@ -41,6 +48,8 @@ def check_scoring(
     scoring : name or object
     model : name or object
         The model to score under.
+    X, y : optional
+        As in ``check_model``.
     several_classes, missing : bool
         Whether to try three classes, and missing values.
 
@@ -54,7 +63,7 @@ def check_scoring(
         problem = settings.problem(training)
         return np.array([problem(columns[genes]) for genes in _SETS])
 
-    for case in cases(settings.model.expects_counts, several_classes, missing):
+    for case in cases(settings.model.expects_counts, several_classes, missing, X, y):
         with trying(f"The score {name_of(settings.scoring)}", case.description):
             problem = settings.problem(case.training())
             _check_objective(problem, settings.scoring.additive)
@@ -109,19 +118,23 @@ def _check_predictive(objective: Any, case: Case) -> None:
     )
 
 
-def check_search(search: Any) -> None:
+def check_search(search: Any, X: Any = None, y: Any = None) -> None:
     """Check a ``search``: a function ``search(objective, sizes, rng)`` that returns ``Found``.
 
     It must return distinct candidates, of an allowed size and with their true score, and find a
     clear marker among a dozen genes. The seed and the gene ids must decide its answer, and any
-    claim to be ``nested`` must hold.
+    claim to be ``nested`` must hold. Given ``X`` and ``y``, the dozen are taken from them.
 
     Examples
     --------
     >>> check_search("floating")
     """
-    search, case = resolve(search=search).search, next(cases(counts=False))
-    scorings = ["evidence", WithPrior("evidence", include=["g00"], exclude=["g01"])]
+    search, case = resolve(search=search).search, next(cases(False, X=X, y=y))
+    case = replace(case, X=case.X.iloc[:, :N_GENES])
+    scorings = [
+        "evidence",
+        WithPrior("evidence", include=case.X.columns[:1], exclude=case.X.columns[1:2]),
+    ]
     for scoring in scorings + ([] if search.needs_additive else ["correlated"]):
         settings = resolve("gaussian", None, scoring, search)
         with trying(f"The search {name_of(search)}", f"the score {name_of(settings.scoring)}"):

@@ -16,7 +16,7 @@ from bayesgenes.design.splits import Splits
 from bayesgenes.design.study import check
 from bayesgenes.training.view import Training
 from bayesgenes.validation.cross_validation import CrossValidation, validate
-from bayesgenes.validation.intervals import Estimate, paired_difference
+from bayesgenes.validation.intervals import Estimate, interval, paired_difference
 from bayesgenes.validation.metrics import metric_for
 from bayesgenes.validation.optimism import corrected_minimum
 from bayesgenes.validation.predictions import LOSSES, Losses
@@ -154,6 +154,11 @@ class Comparison(Result):
         """The classifiers that are not clearly behind the winner (``p_adjusted`` ≥ 0.05)."""
         p_adjusted = self.differences["p_adjusted"]
         return [name for name in self._ranking[1:] if p_adjusted[name, self.winner] >= 0.05]
+
+    def estimate(self, name: str) -> Estimate:
+        """Return one classifier's ``metric`` with its 95% interval, as if it were the only one."""
+        losses = self._losses(name)
+        return interval(losses._replace(values=self._sign * losses.values), self.metric)
 
     def summary(self) -> str:
         own, close = self._value(self.winner), self.indistinguishable

@@ -14,7 +14,7 @@ from bayesgenes.design.splits import Fold, Splits
 from bayesgenes.design.study import check
 from bayesgenes.training.view import Training
 from bayesgenes.validation import roc
-from bayesgenes.validation.intervals import Estimate, interval, rate_interval
+from bayesgenes.validation.intervals import Estimate, interval, rate_interval, to_the_ends
 from bayesgenes.validation.pairing import with_pairs
 from bayesgenes.validation.predictions import LOSSES, Losses, OutOfFold
 from bayesgenes.validation.procedures import Procedure, procedure_of
@@ -298,9 +298,11 @@ class CrossValidation(Result):
 
     def _rate(self, metric: str, c: int) -> Estimate:
         called = self.out_of_fold.predictions.predicted == c
-        if metric == "sensitivity":
-            return self._rate_interval(self.out_of_fold.rate(called).where(self._labels == c))
-        return self._rate_interval(self.out_of_fold.rate(~called).where(self._labels != c))
+        right, whom = (
+            (called, self._labels == c) if metric == "sensitivity" else (~called, self._labels != c)
+        )
+        losses = self.out_of_fold.rate(right).where(whom)
+        return to_the_ends(self._rate_interval(losses), losses)
 
     def _detection(self, metric: str) -> Estimate:
         if self.positive is not None:

@@ -14,7 +14,9 @@ from scipy.special import betaincinv, gammaincinv, ndtri, stdtr, stdtrit
 
 from bayesgenes.validation.predictions import LOSSES, Losses
 
-RATE_INFLATION, INFLATION = 2.0, 3.0
+RATE_INFLATION, INFLATION, DIFFERENCE_INFLATION = 2.0, 3.0, 4.0
+# The classifier of all the samples may never make a mistake that its folds make this seldom.
+FEW = 2.5
 TAIL = 0.025
 Z = float(-ndtri(TAIL))
 
@@ -50,6 +52,18 @@ def rate_interval(losses: Losses) -> Estimate:
     half = Z * np.sqrt(max(rate * (1 - rate), 0) / n + Z**2 / (4 * n * n))
     low, high = (rate + Z**2 / (2 * n) + np.array([-half, half])) / (1 + Z**2 / n)
     return Estimate(rate, float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1)))
+
+
+def to_the_ends(found: Estimate, losses: Losses) -> Estimate:
+    """Widen a class's rate that is near 0 or 1: a classifier may always, or never, name a class."""
+    if not losses.dependence or not len(losses.weights):
+        return found
+    (rate, low, high), n = found, _effective_size(losses)
+    return Estimate(
+        rate,
+        0.0 if rate * n <= min(FEW, n / 2) else low,
+        1.0 if (1 - rate) * n <= min(FEW, n / 2) else high,
+    )
 
 
 def exact_interval(losses: Losses) -> Estimate:
@@ -104,7 +118,7 @@ def mean_interval(losses: Losses) -> tuple[Estimate, float]:
     mean, df = float(losses.mean()), losses.units.max()
     if not df:
         return Estimate(mean, -np.inf, np.inf), 1.0
-    error = np.sqrt(losses.inflation(INFLATION) * (df + 1) / df) * standard_error(losses)
+    error = np.sqrt(losses.inflation(DIFFERENCE_INFLATION) * (df + 1) / df) * standard_error(losses)
     half = float(-stdtrit(df, TAIL) * error)
     p_value = 2 * stdtr(df, -abs(mean) / error) if error else float(mean == 0)
     return Estimate(mean, mean - half, mean + half), float(p_value)

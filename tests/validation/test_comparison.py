@@ -30,7 +30,7 @@ def test_each_row_is_a_cross_validation_on_the_same_folds(data):
 
     errors = bg.compare(rivals, data.X, data.y, cv=5, metric="error")
     missed = [errors.runs[name].predictions["missed"] for name in ("guess", "ours")]
-    t = stats.ttest_rel(*missed).statistic / np.sqrt(3)
+    t = stats.ttest_rel(*missed).statistic / np.sqrt(4)
     assert errors.differences.loc[("guess", "ours"), "p_value"] == pytest.approx(
         2 * stats.t.sf(t, 79)
     )

@@ -9,6 +9,7 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
@@ -242,3 +243,12 @@ def test_several_classes_print_and_plot_as_text(messy):
 def test_a_class_named_with_an_underscore_keeps_its_legend(data):
     run = bg.cross_validate(TALK, data.X, "_" + data.y, cv=3)
     assert len(run.plot().get_legend().get_texts()) == 1
+
+
+def test_a_class_that_is_hardly_ever_missed_may_never_be():
+    y = np.repeat([0, 1], [20, 59])
+    X = np.random.default_rng(0).normal(size=(79, 1)) + 10 * y[:, None]
+    X[[0, 1, 2, 3, 4, 5, 6, 7, -1]] = 10 - X[[0, 1, 2, 3, 4, 5, 6, 7, -1]]
+    rates = bg.cross_validate(KNeighborsClassifier(9), X, y).metrics
+    assert rates.loc["sensitivity", "estimate"] < rates.loc["sensitivity", "high"] == 1
+    assert 0 < rates.loc["specificity", "low"] < rates.loc["specificity", "high"] < 1

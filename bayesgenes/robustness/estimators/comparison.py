@@ -1,6 +1,6 @@
 """Which estimator of location and scale predicts best on these data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -20,12 +20,13 @@ from bayesgenes.robustness.estimators.classifiers import (
 from bayesgenes.robustness.estimators.contamination import RATES, Injected, Simulated, Study
 from bayesgenes.robustness.estimators.contamination_results import ContaminationStudy
 from bayesgenes.training.view import Training
+from bayesgenes.validation.across import AcrossSets, compare_across
 from bayesgenes.validation.comparison import Comparison, compare
 
 
 def compare_estimators(
     X: Any,
-    y: Any,
+    y: Any = None,
     estimators: Any = ESTIMATORS,
     *,
     k: Any = "auto",
@@ -38,9 +39,10 @@ def compare_estimators(
     covariates: Any = None,
     study: str = "injected",
     rates: Sequence[float] = RATES,
+    checkpoint: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
-) -> "EstimatorComparison":
+) -> "EstimatorComparison | AcrossSets":
     """Say which way of coping with outliers to use, or that these data cannot tell.
 
     Each estimator drives a calibrated ``NaiveBayes``, and chooses its own genes inside the same
@@ -54,6 +56,7 @@ def compare_estimators(
     Parameters
     ----------
     X : (samples, genes) DataFrame, array or sparse matrix, on a log scale
+        Or several data sets by name, as in ``compare_across``, with no ``y`` or design.
     y : class labels
     estimators : sequence, or mapping from a name
         By default ``ESTIMATORS``: ``"mean-sd"``, ``"thompson"`` (the same after Thompson removal),
@@ -70,12 +73,14 @@ def compare_estimators(
     study : "injected" or "simulated"
         Whether ``.study`` puts errors into X, or into simulated data with its shape and class
         sizes. It runs when it is first read. ``contamination_study`` has more options.
+    checkpoint : path, optional
+        For several data sets, as in ``compare_across``.
     rates : sequence of float
         The shares of cells that ``.study`` spoils.
 
     Returns
     -------
-    EstimatorComparison
+    EstimatorComparison, or for several data sets what ``compare_across`` returns
 
     Examples
     --------
@@ -86,10 +91,22 @@ def compare_estimators(
     """
     if study not in ("injected", "simulated"):
         raise ValueError(f'study must be "injected" or "simulated"; got {study!r}.')
-    data, seed = check(X, y, groups, batches, covariates), as_seed(random_state)
+    seed = as_seed(random_state)
     classifiers = classifiers_for(estimators, pooled, k=k, random_state=seed)
     if len(classifiers) < 2:
         raise ValueError(f"estimators must hold at least two; got {name_some(classifiers)}.")
+    options = {"metric": metric, "cv": cv, "repeats": repeats, "n_jobs": n_jobs}
+    design = {"groups": groups, "batches": batches, "covariates": covariates}
+    if isinstance(X, Mapping):
+        if any(part is not None for part in (y, *design.values())):
+            raise ValueError(
+                "Several data sets each bring their own y and design. Name the other arguments, "
+                "as in estimators=[...]."
+            )
+        return compare_across(classifiers, X, checkpoint=checkpoint, random_state=seed, **options)
+    if checkpoint is not None:
+        raise ValueError('checkpoint is for several data sets: pass {"name": (X, y), ...} as X.')
+    data = check(X, y, **design)
     check_classifiers(classifiers, data)
 
     source: Injected | Simulated
@@ -101,8 +118,6 @@ def compare_estimators(
     size = int(k) if isinstance(k, int | np.integer) else None
     plan = Study(source, classifiers, rates, size, seed, n_jobs)
 
-    options = {"metric": metric, "cv": cv, "repeats": repeats, "n_jobs": n_jobs}
-    design = {"groups": groups, "batches": batches, "covariates": covariates}
     found = compare(classifiers, X, y, random_state=seed, **options, **design)
     parts = {field.name: getattr(found, field.name) for field in fields(found)}
     return EstimatorComparison(**parts, _study=Deferred(plan.run))
