@@ -9,8 +9,8 @@
 ``speed`` fits five likelihoods to 10 genes × 80 samples, and then does the same with one
 ``pm.sample`` call for each gene and likelihood: the same priors, draws and tuning, on one core.
 The plain calls only sample, while ``compare`` also cross-validates and refits.
-``recovery`` plants pairs, a shared ν and a detection limit. ``screen`` and ``agreement`` measure
-``screen_likelihoods`` against the planted law, and against PyMC.
+``recovery`` plants pairs and a shared ν, and ``censoring`` a detection limit. ``screen`` and
+``agreement`` measure ``screen_likelihoods`` against the planted law, and against PyMC.
 """
 
 import argparse
@@ -153,18 +153,17 @@ def recovery():
         draws = found.fits["shared_student"].posterior["nu"]
         print(f"ν = {nu}:", np.quantile(draws, [0.025, 0.5, 0.975]).round(1), found.reliable)
 
-    X = rng.normal(size=(80, 150)) + y[:, None]
+
+def censoring():
+    rng, y = np.random.default_rng(0), np.arange(80) % 2
+    X = rng.normal(size=(80, 60)) + y[:, None]
     limit = np.quantile(X, 0.3)
-    options = {"likelihoods": "normal", "model": bg.Gaussian(10.0), "draws": 200, "tune": 150}
-    for label, values, given in (
-        ("all values", X, None),
-        ("30% at the limit, taken as measured", np.maximum(X, limit), None),
-        ("30% under the limit, censored", X, limit),
-    ):
-        effects = compare(values, y, range(150), limit=given, **options).effects
-        covered = ((effects["lower"] < 1) & (effects["upper"] > 1)).mean()
-        mean, error = effects["effect"].mean(), effects["effect"].sem()
-        print(f"Effect of 1, {label}: {mean:.3f} ± {error:.3f}, covered {covered:.0%}")
+    options = {"likelihoods": "normal", "draws": 200, "tune": 100, "chains": 2}
+    found = bg.robustness.compare(X, y, range(60), limit=limit, model=bg.Gaussian(10.0), **options)
+    effect = found.effects["effect"]
+    print(f"An effect of 1, with 30% under the limit: {effect.mean():.2f} ± {effect.sem():.2f}")
+    for label, values in (("all values", X), ("values raised to the limit", np.maximum(X, limit))):
+        print(f"Difference of means, {label}: {values[1::2].mean() - values[::2].mean():.2f}")
 
 
 def array(law, n_samples, n_genes, seed, paired=False):
@@ -199,7 +198,7 @@ def agreement(repeats):
 
 
 if __name__ == "__main__":
-    once = {"speed": speed, "recovery": recovery}
+    once = {"speed": speed, "recovery": recovery, "censoring": censoring}
     repeated = {"ranking": ranking, "screen": screen, "agreement": agreement}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=[*once, *repeated], nargs="?", default="speed")
