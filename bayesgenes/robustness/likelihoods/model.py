@@ -43,7 +43,9 @@ def data_of(columns: Columns) -> dict[str, Floats]:
         "membership": np.eye(columns.n_classes)[columns.y],
         "prior_variance": columns.variance,
         "prior_df": columns.df,
-        "effect_scale": columns.effect_scale,
+        # Multiplied here, because PyTensor's NumPy mode loops in Python over a product of three.
+        "prior_rate": columns.df * columns.variance / 2,
+        "offset_scale": columns.effect_scale / np.sqrt(2),
         "tail_power": columns.tail_power,
     }
     optional = {"terms": columns.terms, "pairs": columns.pairs, "limit": columns.limit}
@@ -85,9 +87,9 @@ def declare(
         centre = pm.Flat("centre", dims="gene")
     else:
         centre = pm.StudentT("centre", nu=CENTRE_DF, sigma=centre_scale, dims="gene")
-    variance = pm.InverseGamma("variance", df / 2, df * data["prior_variance"] / 2, dims="gene")
+    variance = pm.InverseGamma("variance", df / 2, data["prior_rate"], dims="gene")
     sigma = pt.sqrt(variance)
-    spread = sigma[:, None] * data["effect_scale"] / np.sqrt(2)
+    spread = sigma[:, None] * data["offset_scale"]
     mean = centre[:, None] + pm.ZeroSumNormal("offset", spread, shape=(width, n_classes))
     reported = {"mean": mean, "effect": mean[:, 1:] - mean[:, :1], "sigma": sigma}
     location, levels = pt.dot(data["membership"], mean.T), []
