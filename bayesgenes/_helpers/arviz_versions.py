@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
 from bayesgenes._helpers.arrays import Floats
 
@@ -63,7 +64,13 @@ def leave_out_weights(log_likelihood: Floats, efficiency: float) -> tuple[Floats
             log_weights, k = az.psislw(-log_likelihood.T, reff=efficiency)
             return log_weights.T, k
         data = inference({"log_likelihood": {"x": log_likelihood[None]}}, dims={"x": ["unit"]})
-        loo = az.loo(data, pointwise=True, reff=efficiency)
+        try:
+            loo = az.loo(data, pointwise=True, reff=efficiency)
+        except ValueError as error:
+            # A stuck chain leaves no tail to fit. ArviZ 0.23 gives an infinite k for that.
+            if "tail" not in str(error):
+                raise
+            return log_softmax(-log_likelihood, axis=0), np.full(log_likelihood.shape[1], np.inf)
     return loo.log_weights.transpose(..., "unit").to_numpy()[0], loo.pareto_k.to_numpy()
 
 
