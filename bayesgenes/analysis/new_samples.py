@@ -41,9 +41,10 @@ def classify(
     lines, is_raw = [], _looks_raw(classifier, X)
     n_units = len(X) if data.groups is None else len(set(data.groups))  # a patient is no cohort
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # diagnose gives them
-        needs = classifier.needs_adapting(X) and not is_logged and not is_raw
-        if adapt or (adapt is None and (priors or (needs and n_units >= FEWEST_SAMPLES))):
-            classifier = classifier.adapt(X, _by_class(priors, classifier.classes_))
+        needs = classifier.needs_adapting(X, **data.design) and not is_logged and not is_raw
+        may = needs and n_units >= FEWEST_SAMPLES and not _is_mixed(classifier, X, data)
+        if adapt or (adapt is None and (priors or may)):
+            classifier = classifier.adapt(X, _by_class(priors, classifier.classes_), **data.design)
             steps = getattr(model, "steps", None)
             model = Pipeline([*steps[:-1], (steps[-1][0], classifier)]) if steps else classifier
             shares = zip(classifier.classes_, classifier.class_prior_, strict=True)
@@ -52,6 +53,8 @@ def classify(
                 * needs
                 + "The model was adapted to them, without their labels, taking the classes' "
                 f"shares to be {', '.join(f'{name} {share:.0%}' for name, share in shares)}."
+                + " That assumes one laboratory, and every class among them. If a class is rare or "
+                "absent, give --share." * (not priors)
             )
             needs = False
         probabilities = classifier.predict_proba(X, **data.design)
@@ -94,6 +97,15 @@ def _values(model: Any, data: Dataset) -> tuple[pd.DataFrame, bool]:
         is_logged |= transform.seems_logged(check_matrix(X)[0])
         X = transform.transform(X)
     return X, is_logged
+
+
+def _is_mixed(classifier: Any, X: pd.DataFrame, data: Dataset) -> bool:
+    """Tell whether a good part of the file is from the training laboratory, and needs nothing."""
+    home = ~classifier.diagnose(X, **data.design)["off_scale"].to_numpy()
+    if home.sum() < max(FEWEST_SAMPLES, len(X) / 5):
+        return False
+    design = {name: part[home] for name, part in data.design.items() if part is not None}
+    return not classifier.needs_adapting(X[home], **design)
 
 
 def _looks_raw(classifier: Any, X: pd.DataFrame) -> bool:

@@ -7,6 +7,7 @@ or a fold, into a frozen ``Predictor``. So ``fit`` and cross-validation run the 
 import warnings
 from abc import ABC, abstractmethod
 from copy import copy
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -66,15 +67,15 @@ class Classifier(GeneClassifier, ABC):
         learner = self.learner(data)
         training = learner.settings.training(data)
         self.predictor_ = learner.learn(training)
-        view = for_prediction(training, learner.settings.model.expects_counts)[0]
+        view, adjustment = for_prediction(training, learner.settings.model.expects_counts)
         self.novelty_ = Novelty.learn(view, self.predictor_.genes[:NOVELTY_GENES])
         self.scale_, self.profile_, self.cohort_ = learner.scale(training), None, None
         if self.scale_:
-            adjustment = self.predictor_.adjustment
-            reads = adjustment.genes if adjustment else self.predictor_.genes
-            self.profile_ = Profile.learn(
-                training.ungrouped(), np.union1d(self.scale_.genes, reads)
-            )
+            predictor: Any = self.predictor_
+            reads = np.union1d(self.scale_.genes, (predictor.adjustment or predictor).genes)
+            self.profile_ = Profile.learn(training.ungrouped(), reads)
+            if adjustment and predictor.adjustment:  # witnesses are judged with the design removed
+                self.predictor_ = replace(predictor, adjustment=adjustment.of_genes(reads))
         self.classes_, self.settings_ = data.classes, learner.settings.names()
         self._remember(data.genes, has_named_columns(X))
         return self
@@ -99,9 +100,9 @@ class Classifier(GeneClassifier, ABC):
         """Return each sample's most probable class. Refuse ten or more if most are off scale."""
         log_proba = self.predict_log_proba(X, **given(batches=batches, covariates=covariates))
         unanswered = (log_proba == np.log(self.class_prior_)).all(axis=1)
-        if len(log_proba) >= FEWEST_SAMPLES and unanswered.mean() > 0.5:
-            off = self._reader.survey(self._match(X, self._chosen))[0]
-            if off.mean() > 0.5:
+        if len(log_proba) >= FEWEST_SAMPLES and unanswered.mean() > 0.1:
+            off, drifted = self._reader.survey(self._new(X, None, batches, covariates))
+            if off.mean() > (0.1 if drifted else 0.5):
                 raise ValueError(
                     f"{off.sum():,} of the {len(off):,} samples of X are off the scale of the "
                     f"training data, so their classes would be guesses. {_ADAPT}"
@@ -146,12 +147,22 @@ class Classifier(GeneClassifier, ABC):
                 warnings.warn(f"{text} See .diagnose(X).", stacklevel=3)
         return log_proba
 
-    def needs_adapting(self, X: Any) -> bool:
+    def needs_adapting(
+        self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> bool:
         """Tell whether a cohort is mostly off the scale, or has drifted far from it as a whole."""
-        off, drifted = self._reader.survey(self._match(X, self._chosen))
+        off, drifted = self._reader.survey(self._new(X, groups, batches, covariates))
         return bool(off.mean() > 0.5 or drifted)
 
-    def adapt(self, X: Any, priors: Any = None) -> Self:
+    def adapt(
+        self,
+        X: Any,
+        priors: Any = None,
+        *,
+        groups: Any = None,
+        batches: Any = None,
+        covariates: Any = None,
+    ) -> Self:
         """Return a fitted classifier for a cohort from another laboratory or platform.
 
         It needs no labels. Each gene is given the mean and SD that it would have had in training,
@@ -162,9 +173,12 @@ class Classifier(GeneClassifier, ABC):
         Parameters
         ----------
         X : at least 10 samples of one laboratory, on a log scale
-            They should hold every class. If one may be rare or absent, give ``priors``.
+            They should hold every class. If one may be rare or absent, give it a small prior.
         priors : None, "equal", mapping or sequence
-            The share of each class in the cohort. None estimates them.
+            The share of each class in the cohort. None takes the classifier's own ``priors`` or,
+            if it has none, estimates them.
+        groups, batches, covariates : as in ``predict_proba``
+            What they explain is not taken for the laboratory's effect.
 
         Examples
         --------
@@ -175,7 +189,8 @@ class Classifier(GeneClassifier, ABC):
         >>> fitted.adapt(elsewhere).score(elsewhere, data.y[1::2]) > 0.9
         True
         """
-        new, adapted = self._match(X, self._chosen), copy(self)
+        new, adapted = self._new(X, groups, batches, covariates), copy(self)
+        priors = self.get_params().get("priors") if priors is None else priors
         reader = self._reader.adapted(new, check_priors(priors, self.classes_))
         adapted.predictor_, adapted.scale_ = reader.predictor, reader.scale
         adapted.cohort_ = reader.cohort

@@ -11,6 +11,7 @@ from bayesgenes.predictors.calibration import log_posterior
 from bayesgenes.predictors.cohort import (
     FEWEST_SAMPLES,
     MUCH_DRIFT,
+    SOME_DRIFT,
     Cohort,
     Profile,
     common_shift,
@@ -56,14 +57,16 @@ class Reader:
             if self.scale is None:
                 yield rows, Placed(np.zeros(len(rows.X)), np.zeros(len(rows.X), bool))
                 continue
+            rows = self._moved(rows, -1)
             placed = self.scale.place(rows.X)
             rows = placed.unshifted(rows)
             rows = self.cohort.read(rows) if self.cohort else rows
-            if new.present is not None and self._lacks_witnesses(new.present, self.scale):
+            if (alone := self._lack_witnesses(rows, self.scale)).any():
                 # A file of just the classifier's genes leaves only those to judge by.
                 seen = np.sum(~np.isnan(rows.X[:, self.predictor.genes]), axis=1)
                 aside = self.predictor.set_aside(rows.X)
-                placed.off[:] |= aside.sum(axis=1) > np.maximum(seen / 2, 1)
+                placed.off[:] |= alone & (aside.sum(axis=1) > np.maximum(seen / 2, 1))
+            rows = self._moved(rows, +1)
             yield rows, placed
 
     def log_proba(self, rows: New, placed: Placed) -> Floats:
@@ -83,7 +86,7 @@ class Reader:
         return Predicted(log_proba, shift, off, share, self._has_drifted(witnessed[~off]))
 
     def survey(self, new: NewData) -> tuple[Mask, bool]:
-        """Return the ``off`` and ``drifted`` of ``predict``, which need no covariates."""
+        """Return the ``off`` and ``drifted`` of ``predict``."""
         parts = [(placed.off, self._witnessed(rows)) for rows, placed in self.rows(new)]
         off, witnessed = map(np.concatenate, zip(*parts, strict=True))
         return off, self._has_drifted(witnessed[~off])
@@ -96,7 +99,9 @@ class Reader:
                 "This classifier cannot be adapted, as it models counts or was saved in version 1 "
                 "of the format. Fit it again, with bg.LibrarySize in front of it for counts."
             )
-        values = np.vstack([rows.X[:, profile.genes] for rows in new.chunks()], dtype=np.float64)
+        values = np.vstack(
+            [self._moved(rows, -1).X[:, profile.genes] for rows in new.chunks()], dtype=np.float64
+        )
         valued = ~np.isnan(values).all(axis=1)
         if valued.sum() < FEWEST_SAMPLES:
             raise ValueError(
@@ -105,7 +110,7 @@ class Reader:
             )
 
         def log_likelihood(cohort: Cohort) -> Floats:
-            parts = (cohort.read(rows).X for rows in new.chunks(self._width))
+            parts = (cohort.read(self._moved(rows, -1)).X for rows in new.chunks(self._width))
             return np.concatenate([predictor.log_likelihood(part) for part in parts])[valued]
 
         moments, at = moments_of(values), profile.genes.searchsorted(scale.genes)
@@ -113,6 +118,9 @@ class Reader:
         if cohort is None:
             cohort, shares = match_cohort(profile, moments, log_likelihood, shares)
         count, mean, ss = (part[at] for part in moments)
+        ss = ss * ~np.isnan(scale.sd)
+        if shares is None and self.cohort:  # those of an earlier cohort say nothing of this one
+            shares = profile.class_counts / profile.class_counts.sum()
         scale = Scale.of(scale.genes, count, mean, ss, values[:, at], np.flatnonzero(valued))
         moved: Any = predictor
         return Reader(
@@ -123,17 +131,36 @@ class Reader:
     def _width(self) -> int:
         return len(self.predictor.priors) * len(self.predictor.genes)
 
+    def _moved(self, rows: New, sign: int) -> New:
+        """Samples are judged, and mapped, without the effects that their design explains."""
+        adjustment = self.predictor.adjustment
+        return rows if adjustment is None else adjustment.moved(rows, sign)
+
     @staticmethod
-    def _lacks_witnesses(present: np.ndarray, scale: Scale) -> bool:
-        return np.isin(scale.genes, present).sum() < min(FEWEST_WITNESSES, len(scale.genes) / 2)
+    def _lack_witnesses(rows: New, scale: Scale) -> Mask:
+        heard = np.sum(~np.isnan(rows.X[:, scale.genes] + scale.sd), axis=1)
+        return heard < min(FEWEST_WITNESSES, np.sum(scale.sd > 0) / 2)
 
     def _witnessed(self, rows: New) -> Floats:
-        return rows.X[:, self.scale.genes if self.scale else slice(0)].astype(np.float64)
+        """Return the values of the witnesses, and then of the chosen genes."""
+        if self.scale is None:
+            return np.empty((len(rows.X), 0))
+        genes = np.append(self.scale.genes, self.predictor.genes[: self.predictor.n_chosen])
+        return self._moved(rows, -1).X[:, genes].astype(np.float64)
 
     def _has_drifted(self, witnessed: Floats) -> bool:
         if self.scale is None or self.profile is None or len(witnessed) < FEWEST_SAMPLES:
             return False
-        profile, (count, mean, _) = self.profile.take(self.scale.genes), moments_of(witnessed)
+        genes, (count, mean, _) = self.scale.genes, moments_of(witnessed)
+        count, mean, chosen = (
+            count[: len(genes)],
+            mean[: len(genes)],
+            (count[len(genes) :], mean[len(genes) :]),
+        )
+        if np.count_nonzero(count) < min(FEWEST_WITNESSES, len(genes) / 2):  # a panel
+            genes = self.predictor.genes[: self.predictor.n_chosen]
+            return self.profile.take(genes).drift(*chosen) > SOME_DRIFT
+        profile = self.profile.take(genes)
         # A shift that is ordinary in one sample is not so in all of them.
         shifted = abs(profile.shift(count, mean)) > self.scale.reach / 3 and not self.cohort
         return shifted or profile.drift(count, mean) > MUCH_DRIFT

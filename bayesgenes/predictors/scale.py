@@ -1,7 +1,7 @@
 """Is a new sample on the scale of the training data?
 
 The genes of a classifier cannot say, since they are meant to differ between samples. So the
-question is put to witnesses: genes that are spread evenly over the ids, whatever their values.
+question is put to witnesses: genes at even steps through the ids, which do not follow the class.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import fdtri, stdtrit
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, compiled_sums
 from bayesgenes.data.rows import Rows
@@ -28,6 +28,8 @@ FALSE_SHIFTS = 1e-4
 ORDINARY = 3.5
 # Fewer genes than this cannot show a shift to be common to all.
 FEWEST_WITNESSES = 16
+# A gene whose classes differ at this level is no witness: a severe case would pass for a shift.
+MARKER_LEVEL = 0.01
 
 
 class Placed(NamedTuple):
@@ -64,7 +66,7 @@ class Witnesses(NamedTuple):
 
     def are_ordinary(self, training: Training, rows: Indices) -> bool:
         """Tell whether the moments alone clear some rows. It spares most folds a ``Scale``."""
-        count, mean, ss = training.moments.take(self.genes).blind()
+        count, mean, ss = _testimony(training, self.genes)
         return _all_ordinary(self.values, rows, mean, _sd(count, ss))
 
 
@@ -76,7 +78,7 @@ class Scale:
 
     Attributes
     ----------
-    genes, mean, sd : (witnesses,) positions, and their moments; ``sd`` is NaN if one is constant
+    genes, mean, sd : (witnesses,) positions, and their moments; ``sd`` is NaN if one is not heard
     weights : (witnesses,) in the level: equal, or 1/``sd`` if that makes it steadier
     centre, reach : a level further than ``reach`` from ``centre`` is a shift
     usual_far : a share of far values that more than one ordinary sample has
@@ -93,7 +95,7 @@ class Scale:
     @classmethod
     def learn(cls, training: Training, witnesses: Witnesses | None = None) -> "Scale":
         genes, values = witnesses or Witnesses.of(training)
-        count, mean, ss = training.moments.take(genes).blind()
+        count, mean, ss = _testimony(training, genes)
         return cls.of(genes, count, mean, ss, values, training.rows[_some_rows(training)])
 
     @classmethod
@@ -110,6 +112,15 @@ class Scale:
         values = np.ascontiguousarray(X_new[:, self.genes], np.float64)
         limits = float(self.centre), float(self.reach), float(self.usual_far)
         return Placed(*_place(values, self.mean, self.sd, self.weights, *limits))
+
+
+def _testimony(training: Training, genes: Indices) -> tuple[Floats, Floats, Floats]:
+    """Return the genes' moments, blind to class. A marker is made to seem constant."""
+    moments, contrasts = training.moments.take(genes), training.n_classes - 1
+    count, mean, ss = moments.blind()
+    df = max(len(training.y) - training.n_classes, 1)
+    most = 1 + contrasts * fdtri(contrasts, df, 1 - MARKER_LEVEL) / df
+    return count, mean, ss * (ss <= most * moments.ss.sum(axis=0))
 
 
 def _some_rows(training: Training) -> Indices | slice:

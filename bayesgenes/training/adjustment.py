@@ -84,6 +84,12 @@ class Adjustment:
         X[:, self.genes] = _unlogged(x, self.counts)
         return X, self.propensity.log_odds(offsets)
 
+    def moved(self, new: New, sign: int) -> New:
+        """Add (+1) or take away (−1) the effects of the batch and covariates that are known."""
+        X = np.array(new.X, np.float64)
+        X[:, self.genes] += sign * self.offsets(new)[0] @ self.effects
+        return new._replace(X=X)
+
     def _without_batch(self, x: Floats) -> Floats:
         """Average over the batch that a sample may be from: a known one or, as likely, a new one.
 

@@ -24,6 +24,7 @@ class Predictions(NamedTuple):
     predicted: Indices  # (..., samples)
     score: Floats  # (..., samples, classes): log probabilities, or else decision values
     has_probabilities: bool
+    n_off: int = 0  # how many samples were off the scale, and got only the class priors
 
     @classmethod
     def of(cls, log_proba: Floats) -> "Predictions":
@@ -67,9 +68,12 @@ class OutOfFold:
     def join(
         cls, tests: Sequence[Indices], by_fold: Sequence[Predictions], data: Checked
     ) -> "OutOfFold":
-        predicted, score, has_probabilities = zip(*by_fold, strict=True)
+        predicted, score, has_probabilities, n_off = zip(*by_fold, strict=True)
         predictions = Predictions(
-            np.concatenate(predicted, axis=-1), np.concatenate(score, axis=-2), has_probabilities[0]
+            np.concatenate(predicted, axis=-1),
+            np.concatenate(score, axis=-2),
+            has_probabilities[0],
+            sum(n_off),
         )
         fold = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
         return cls(np.concatenate(tests), fold, predictions, data.y, data.groups, data.samples)
@@ -102,7 +106,15 @@ class OutOfFold:
         return np.exp(score) if self.predictions.has_probabilities else np.full(score.shape, np.nan)
 
     def doubts(self) -> list[str]:
-        """Return what any summary should add about the independence of the samples."""
+        """Return what any summary should add about the samples' scale and independence."""
+        n_off = self.predictions.n_off
+        off = (
+            f"{n_off:,} held-out predictions were off the scale of their training folds, and got "
+            "only the class priors. For samples of another laboratory, use adapt and evaluate."
+        )
+        return [off] * bool(n_off) + self._dependence()
+
+    def _dependence(self) -> list[str]:
         if self.groups is not None:
             n = len(np.unique(self.groups[self.rows]))
             return [f"Only {n} group(s) were tested: distrust the intervals."] * (n < FEW_GROUPS)

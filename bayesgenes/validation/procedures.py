@@ -20,6 +20,7 @@ from bayesgenes.design.splits import Fold
 from bayesgenes.design.study import Checked
 from bayesgenes.predictors.base import Classifier, Learner
 from bayesgenes.predictors.scale import Witnesses
+from bayesgenes.training.adjustment import for_prediction
 from bayesgenes.training.view import New, Training
 from bayesgenes.training.views import Views
 from bayesgenes.validation.foreign import Foreign
@@ -120,12 +121,15 @@ def _own(
     for transform in transforms:  # which treats each sample alone, so all can go through at once
         values = clone(transform).learnt_from(fold.data.X, fold.data.genes, fold.rows, fold.y)
         fold = fold.with_values(check_matrix(values)[0])
-    new, clear = fold.new(test), witnesses and witnesses.are_ordinary(fold.ungrouped(), test)
+    new, adjusts = fold.new(test), fold.data.design.sheet.size
+    clear = witnesses and not adjusts and witnesses.are_ordinary(fold.ungrouped(), test)
     if clear or (scale := learner.scale(fold, witnesses)) is None:
         return Predictions.of(log_proba(fold, new))
-    placed = scale.place(new.X)
+    adjustment = for_prediction(fold, counts=False)[1]
+    placed = scale.place((adjustment.moved(new, -1) if adjustment else new).X)
     found = log_proba(fold, placed.unshifted(new))
-    return Predictions.of(placed.silenced(found, partial(learner.class_priors, fold)))
+    found = placed.silenced(found, partial(learner.class_priors, fold))
+    return Predictions.of(found)._replace(n_off=int(placed.off.sum()))
 
 
 def _foreign(foreign: Foreign, named: bool, fold: Training, test: Indices) -> Predictions:

@@ -145,3 +145,43 @@ def test_a_fold_judges_its_samples_as_a_refit_does():
     refit = classifier.fit(X.iloc[train], y[train])
     assert refit.diagnose(X.iloc[test])[["shift", "off_scale"]].any().all()
     np.testing.assert_allclose(run.probabilities, refit.predict_proba(X.iloc[test]), atol=1e-9)
+
+
+def markers(rng, n, n_genes=300):
+    y = np.arange(n) % 2
+    return 8 + 0.5 * rng.normal(size=(n, n_genes)) + 0.75 * np.outer(y, np.arange(n_genes) < 10), y
+
+
+def test_what_the_design_explains_is_not_another_laboratory():
+    rng = np.random.default_rng(0)
+    (X, y), (new, truth) = markers(rng, 80), markers(rng, 60)
+    slopes = np.where(np.arange(300) < 10, 0.05, rng.normal(0, 0.05, 300))
+    age, older = rng.normal(0, 8, 80), rng.normal(20, 5, 60)
+    fitted = bg.NaiveBayes(5).fit(X + np.outer(age, slopes), y, covariates=age)
+    new += np.outer(older, slopes)
+    assert not fitted.needs_adapting(new, covariates=older)
+    for values in (new, new + rng.normal(size=300)):
+        assert fitted.adapt(values, covariates=older).score(values, truth, covariates=older) > 0.85
+
+
+def test_a_severe_case_on_a_panel_of_markers_is_not_a_shift():
+    def panel(rng, n, share):
+        y = np.arange(n) < n * share
+        return 8 + 0.5 * rng.normal(size=(n, 20)) + (y * rng.gamma(4, 0.4, n))[:, None], y
+
+    rng = np.random.default_rng(0)
+    fitted, (new, _) = bg.NaiveBayes(5).fit(*panel(rng, 100, 0.1)), panel(rng, 1000, 0.5)
+    found = fitted.diagnose(new[new.mean(axis=1) > 10.5])
+    assert not found["shift"].any()
+    assert found["predicted"].mean() > 0.95
+
+
+def test_cross_validation_says_when_it_gave_only_the_priors():
+    rng, site = np.random.default_rng(0), np.arange(80) // 40
+    X, y = markers(rng, 80)
+    X += np.outer(site, rng.normal(0, 2, 300))
+    folds = [(np.flatnonzero(site != s), np.flatnonzero(site == s)) for s in (0, 1)]
+    assert (
+        "80 held-out predictions were off"
+        in bg.cross_validate(bg.NaiveBayes(5), X, y, cv=folds).summary()
+    )
