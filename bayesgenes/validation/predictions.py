@@ -80,7 +80,7 @@ class OutOfFold:
 
     def variant(self, place: int) -> "OutOfFold":
         """Return the run of one variant, such as one set size."""
-        predicted, score, known = self.predictions
+        predicted, score, known, _ = self.predictions
         return replace(self, predictions=Predictions(predicted[place], score[place], known))
 
     @property
