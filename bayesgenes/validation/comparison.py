@@ -52,9 +52,10 @@ def compare(
     metric : "auto", "log_loss", "brier", "error", "balanced_error", "auc" or a function
         What ranks them. ``"auto"`` is the log loss, which sees the smallest differences, unless a
         classifier has no probabilities; then it is the error. A function, such as one of
-        ``sklearn.metrics``, is called on each fold with class codes 0, 1, ... and the first of
-        these that it can use: all probabilities, those of the second class, or predicted codes.
-        Higher or lower may be better.
+        ``sklearn.metrics``, gets class codes 0, 1, ... and the first of these that it can use: all
+        probabilities, those of class 1, or predicted codes. Of two classes, 1 is the one that is
+        not the ``reference``. Probabilities are scored within each fold, and predicted codes are
+        pooled over each repeat. Higher or lower may be better.
 
     The other parameters are those of ``cross_validate``.
 

@@ -1,7 +1,8 @@
 """Any metric as a loss for each sample, so that all are ranked and paired in one way.
 
 A metric that is not a mean over samples gets pseudo-values: their mean is the metric, and their
-spread gives its variance. Like the AUC, it is found within each fold and never across folds.
+spread gives its variance. Like the AUC, a function of probabilities is found within each fold, as
+folds need not share a scale. Predicted classes do, so a function of them pools each repeat.
 """
 
 import warnings
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.names import name_of
@@ -78,17 +80,51 @@ def _of_function(function: Any, n_classes: int) -> Metric:
         held_out = run.out_of_fold
         if form is not _FORMS[-1] and not held_out.predictions.has_probabilities:
             raise ValueError(f"metric={name} needs classifiers with predict_proba.")
-        given = form(held_out.probabilities, held_out.predictions.predicted)
-        return held_out.rate(sign * _jackknife(function, held_out, given))
+        truth, chances = held_out.truth, held_out.probabilities
+        predicted = held_out.predictions.predicted
+        if n_classes == 2 and run.positive == run.classes[0]:
+            truth, chances, predicted = 1 - truth, chances[:, ::-1], 1 - predicted
+        if form is _FORMS[-1]:
+            return held_out.rate(sign * _pooled(function, held_out, truth, predicted))
+        given = form(chances, predicted)
+        return held_out.rate(sign * _by_fold(function, held_out, truth, given))
 
     return Metric(name, sign, losses)
 
 
-def _jackknife(function: Any, run: OutOfFold, given: Any) -> Floats:
-    truth, values = run.truth, np.empty(len(run.rows))
+def _pooled(function: Any, run: OutOfFold, truth: Indices, predicted: Indices) -> Floats:
+    """Jackknife each repeat. Folds that do not make up whole repeats are all pooled together."""
+    tested, values = run.tested, np.empty(len(truth))
+    repeats = np.array_split(np.arange(len(truth)), len(truth) // len(tested))
+    if not all(np.array_equal(np.sort(run.rows[rows]), tested) for rows in repeats):
+        repeats = [np.arange(len(truth))]
+    for rows in repeats:
+        y, given = truth[rows], predicted[rows]
+        if not np.isfinite(whole := _value(function, y, given)):
+            raise ValueError(
+                f"metric={name_of(function)} has no value for the {len(rows)} held-out "
+                "prediction(s). It may need every class to be both tested and predicted."
+            )
+        # Leaving out any sample of one cell of the confusion table has the same effect.
+        _, first, cell = np.unique([y, given], axis=1, return_index=True, return_inverse=True)
+        rest = np.array([_value(function, np.delete(y, i), np.delete(given, i)) for i in first])
+        values[rows] = _around(whole, (len(rows) - 1) * (whole - rest[cell.ravel()]))
+    # Samples count equally from here on, however often each was tested.
+    return values + (values.mean() - run.by_sample(values).mean())
+
+
+def _by_fold(function: Any, run: OutOfFold, truth: Indices, given: Floats) -> Floats:
+    values, n_classes = np.empty(len(truth)), run.predictions.score.shape[-1]
+
+    def value(rows: Indices) -> float:
+        # Where a class is absent, some metrics give a stand-in with only a plain warning.
+        lacking = len(np.unique(truth[rows])) < n_classes
+        undefined = UserWarning if lacking else UndefinedMetricWarning
+        return _value(function, truth[rows], given[rows], undefined)
+
     for fold in np.unique(run.fold):
         rows = np.flatnonzero(run.fold == fold)
-        if not np.isfinite(whole := _value(function, truth[rows], given[rows])):
+        if not np.isfinite(whole := value(rows)):
             raise ValueError(
                 f"metric={name_of(function)} has no value for a fold of {len(rows)} sample(s). It "
                 "may need every class in each fold: use fewer folds."
@@ -97,17 +133,23 @@ def _jackknife(function: Any, run: OutOfFold, given: Any) -> Floats:
         part = np.arange(len(rows)) % n_parts
         for index in range(n_parts if n_parts > 1 else 0):
             rest = rows[part != index]
-            change = whole - _value(function, truth[rest], given[rest])
-            away[part == index] = len(rest) * change / np.sqrt(len(rows) - len(rest))
-        away[~np.isfinite(away)] = 0.0
-        values[rows] = whole + away - away.mean()
+            away[part == index] = len(rest) * (whole - value(rest)) / np.sqrt(len(rows) - len(rest))
+        values[rows] = _around(whole, away)
     return values
 
 
-def _value(function: Any, y: Indices, given: Any) -> float:
-    """Return the function's value, or NaN where it has none."""
+def _around(whole: float, away: Floats) -> Floats:
+    """Return pseudo-values whose mean is ``whole``."""
+    away = np.where(np.isfinite(away), away, 0.0)
+    return whole + away - away.mean()
+
+
+def _value(function: Any, y: Indices, given: Any, undefined: type[Warning] | None = None) -> float:
+    """Return the function's value, or NaN where it has none or gives the ``undefined`` warning."""
     try:
         with warnings.catch_warnings(action="ignore"):
+            if undefined:
+                warnings.simplefilter("error", undefined)
             return np.nan if given is None else float(np.mean(function(y, given)))
-    except (ValueError, IndexError):
+    except (ValueError, IndexError, UserWarning):
         return np.nan

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import LeavePOut
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
@@ -146,7 +147,34 @@ def test_a_function_that_is_a_mean_gives_the_built_in_answer(function, word):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(theirs)).differences, ours.differences)
 
 
-def test_a_function_is_never_pooled_across_folds():
+@pytest.mark.parametrize("reference", [0, 1])
+def test_a_function_gets_the_positive_class_as_code_1(reference):
+    X, y = draw(30)
+    settings = {"cv": 3, "reference": reference}
+    found = bg.compare(RIVALS, X, y, metric=metrics.recall_score, **settings)
+    assert any(run.sensitivity != run.specificity for run in found.runs.values())
+    for name, run in found.runs.items():
+        assert found.estimate(name).estimate == pytest.approx(run.sensitivity)
+    found = bg.compare(RIVALS, X, y, metric=lambda y, p: y * p, **settings)
+    held_out, positive = found.runs[found.winner].out_of_fold, 1 - reference
+    expected = np.mean((held_out.truth == positive) * held_out.probabilities[:, positive])
+    assert found.estimate(found.winner).estimate == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("function", [metrics.f1_score, metrics.matthews_corrcoef])
+@pytest.mark.parametrize(("cv", "repeats"), [("loo", 1), (6, 2), (LeavePOut(2), 1)])
+def test_a_function_of_predicted_codes_pools_each_repeat(function, cv, repeats):
+    X, y = draw(8 if isinstance(cv, LeavePOut) else 20)
+    rivals = {"plain": LogisticRegression()}
+    found = bg.compare(rivals, X, y, metric=function, cv=cv, repeats=repeats, n_jobs=1)
+    run = found.runs["plain"].out_of_fold
+    each = map(function, np.split(run.truth, repeats), np.split(run.predictions.predicted, repeats))
+    assert found.estimate("plain").estimate == pytest.approx(np.mean(list(each)))
+
+
+def test_a_function_of_probabilities_is_never_pooled_across_folds():
+    with pytest.raises(ValueError, match="use fewer folds"):
+        bg.compare(RIVALS, *draw(12), metric=metrics.average_precision_score, cv="loo")
     found = bg.compare(RIVALS, *draw(40), metric=metrics.roc_auc_score, cv=4)
     np.testing.assert_allclose(found.table["roc_auc_score"], found.table["auc"])
     with pytest.raises(ValueError, match="use fewer folds"):
