@@ -79,6 +79,35 @@ def test_stored_and_rebuilt(kind, X):
     np.testing.assert_array_equal(rebuilt.transform(X), fitted.transform(X))
 
 
+@pytest.mark.parametrize(("kind", "X"), [(LogIntensity, INTENSITIES), (LibrarySize, COUNTS)])
+def test_a_sample_of_a_panel_needs_half_of_the_stable_genes(kind, X):
+    fitted = kind().fit(X)
+    stable = fitted.stable_genes_
+    markers = X.mean().drop(stable).nlargest(3).index
+    panel = X[markers.union(stable[7:])].astype(float)
+    expected = fitted.transform(panel)
+    assert (expected - fitted.transform(X)[panel.columns]).abs().median(axis=None) < 0.2
+    padded = fitted.transform(panel.reindex(columns=X.columns))
+    np.testing.assert_allclose(padded[panel.columns], expected)
+    panel.loc[X.index[0], stable[7:]] = panel.loc[X.index[1], stable[7:9]] = np.nan
+    for given in (panel, panel.reindex(columns=X.columns)):
+        with pytest.warns(UserWarning, match=f"normalise.*{X.index[0]}.*{X.index[1]}', so"):
+            found = fitted.transform(given)[panel.columns]
+        assert found[:2].isna().all(axis=None)
+        np.testing.assert_allclose(found[2:], expected[2:])
+    with pytest.raises(ValueError, match="or add the genes"):
+        fitted.transform(panel.drop(columns=stable[7:9]))
+
+
+def test_version_1_leaves_an_array_without_bright_genes_as_it_is():
+    stored = to_dict(LogIntensity(noise=20).fit(INTENSITIES))
+    del stored["stable"]
+    dim = INTENSITIES.copy()
+    dim.loc[:, np.array(stored["learnt"]["reference_"]) > 0] = np.nan
+    expected = np.log2((dim + np.hypot(dim, 20)) / 2)
+    np.testing.assert_allclose(from_dict(stored).transform(dim), expected)
+
+
 def test_what_cannot_be_stored_or_rebuilt():
     with pytest.raises(ValueError, match="Cannot store the transformer StandardScaler"):
         to_dict(StandardScaler())

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,7 +32,8 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
     A frame comes back as a frame with the same ids, and NaN stays NaN. The columns of new
     data are matched by id and returned in the order of training. Genes that were not in training
     are dropped; genes that the new data lacks stay absent, and up to half may. More may
-    if it has the ``stable_genes_``, which then size each sample alone.
+    if it has at least half of the ``stable_genes_``, which then size each sample alone. A sample
+    with too few values to be sized comes back as NaN, with a warning.
     """
 
     # The attributes that ``_learn`` sets, which are all that is stored with a model.
@@ -76,11 +78,21 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
             self.stable_ = genes[best(-logs.var(axis=0), STABLE_GENES, lambda: ranks[genes])]
         return self
 
-    def _may_size(self, genes: Indices) -> Any:
-        """Return which of these genes may size a sample. On a panel, the others are markers."""
-        return 2 * len(genes) >= self.n_features_in_ or np.isin(genes, self.stable_)
+    def _sized(self, X: Matrix, genes: Indices, by: Callable[[Matrix, Indices], Floats]) -> Floats:
+        """Size each sample by all its genes, or else by the stable ones, or else give NaN."""
+        # On a panel, the other genes are markers.
+        sizes = (
+            by(X, genes) if 2 * len(genes) >= self.n_features_in_ else np.full(X.shape[0], np.nan)
+        )
+        if len(self.stable_) and len(rows := np.flatnonzero(np.isnan(sizes))):
+            stable = np.flatnonzero(np.isin(genes, self.stable_))
+            values = dense(X[:, stable])[rows]
+            enough = 2 * (values > 0).sum(axis=1) >= len(self.stable_)
+            sizes[rows[enough]] = by(values[enough], genes[stable])
+        return sizes
 
     def _fit(self, X: Matrix, classes: Indices | None) -> Self:
+        self.stable_ = np.arange(0)
         self._learn(X.astype(np.float64, copy=False))
         return self
 
@@ -105,7 +117,15 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
                 "not logged, and takes logarithms itself. Give it the raw values.",
                 stacklevel=3,
             )
-        values = self._apply(values.astype(np.float64, copy=False), known)
+        raw, values = values, self._apply(values.astype(np.float64, copy=False), known)
+        gaps = np.flatnonzero(np.isnan(values.sum(axis=1)))
+        if len(gaps) and len(lost := gaps[_has_values(raw[gaps]) & ~_has_values(values[gaps])]):
+            warnings.warn(
+                f"{type(self).__name__} cannot normalise the samples {name_some(samples[lost])}, "
+                "so they come back as NaN: too few of the genes that size a sample have values. "
+                "Give values for most genes, or for at least half of its stable_genes_.",
+                stacklevel=3,
+            )
         if self._container() != "default" and present is not None:
             # ``set_output`` promises the columns of training.
             frame = as_frame(values, samples, pd.Index(known))
@@ -135,7 +155,7 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
 
     def _require(self, X: pd.DataFrame, has: np.ndarray, required: Indices) -> None:
         # A sample is normalised by its bulk of unchanged genes, which a set of markers lacks.
-        if has.mean() < 0.5 and not (len(self.stable_) and has[self.stable_].all()):
+        if has.mean() < 0.5 and not (len(self.stable_) and has[self.stable_].mean() >= 0.5):
             stable = f", or add the genes {name_some(self.stable_genes_, STABLE_GENES)}"
             raise ValueError(
                 f"{type(self).__name__} normalises each sample by all its genes, but X has only "
@@ -143,3 +163,8 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
                 f"{name_some(self.genes_[~has])}. Pass the whole matrix, with the same ids"
                 f"{stable * bool(len(self.stable_))}."
             )
+
+
+def _has_values(X: Matrix) -> np.ndarray:
+    """Tell which rows hold anything but zeros and NaN."""
+    return np.asarray((abs(X) > 0).sum(axis=1)).ravel() > 0

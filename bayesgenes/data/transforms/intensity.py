@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.data.library_sizes import FEWEST_GENES
 from bayesgenes.data.matrix import Matrix, dense
 from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.data.transforms.base import Transform
@@ -75,12 +76,22 @@ class LogIntensity(Transform):
     def _sizing(self) -> Floats:
         return self.reference_
 
-    def _apply(self, X: Matrix, genes: Indices) -> Floats:
-        X, reference = self._measured(X), self.reference_[genes] * self._may_size(genes)
-        brightness = np.ones(len(X))
+    def _brightness(self, X: Matrix, genes: Indices) -> Floats:
+        reference, brightness = self.reference_[genes], np.full(X.shape[0], np.nan)
         if (bright := reference > 0).any():
-            brightness = _row_medians(X[:, bright] / reference[bright])
-            brightness[~(brightness > 0)] = 1  # a blank array has none to correct
+            ratios = X[:, bright] / reference[bright]
+            brightness = _row_medians(ratios)
+            if len(self.stable_):  # models saved in version 1 make do with any number
+                fewest = min(FEWEST_GENES, bright.sum() / 2)
+                brightness[np.count_nonzero(ratios == ratios, axis=1) < fewest] = np.nan
+        return brightness
+
+    def _apply(self, X: Matrix, genes: Indices) -> Floats:
+        X = self._measured(X)
+        brightness = self._sized(X, genes, self._brightness)
+        brightness[brightness <= 0] = 1  # a blank array has none to correct
+        if not len(self.stable_):  # nothing is normalised, or the model is of version 1
+            brightness[np.isnan(brightness)] = 1
         logs = np.arcsinh(X / (brightness[:, None] * self.noise_))
         logs /= np.log(2)
         logs += np.log2(self.noise_ / 2)

@@ -143,7 +143,18 @@ class LibrarySize(Transform):
             shares, totals = self.shares_[genes], _sums(counts, 1)
             covered = shares.sum() - (0 if gaps is None else gaps @ shares)
             return np.where(totals > 0, totals, 1) / np.where(covered > 0, covered, 1)
-        profile = self.profile_[genes] * (self.reference_genes is not None or self._may_size(genes))
+        if self.reference_genes is None:
+            return self._sized(X, genes, self._depths)
+        if np.isnan(sizes := self._depths(X, genes)).any():
+            raise ValueError(
+                f"The samples at rows {name_some(np.flatnonzero(np.isnan(sizes)))} have no library "
+                f"size, because they lack the reference genes {name_some(self.reference_genes)}. "
+                "Give values for those genes."
+            )
+        return sizes
+
+    def _depths(self, X: Matrix, genes: Indices) -> Floats:
+        profile = self.profile_[genes]
         sizes = np.full(X.shape[0], np.nan)
         used = np.flatnonzero(profile)
         used = used[best(profile[used], len(used), lambda: ids.ranks(self.genes_[genes[used]]))]
@@ -155,12 +166,6 @@ class LibrarySize(Transform):
             unit = np.where(self.counted_, 1, np.nansum(counts, axis=1) / 1e6)
             unit[unit == 0] = 1
             sizes[rows] = unit * library_sizes(counts / unit[:, None], profile[used], self.pool_)
-        if self.reference_genes is not None and np.isnan(sizes).any():
-            raise ValueError(
-                f"The samples at rows {name_some(np.flatnonzero(np.isnan(sizes)))} have no library "
-                f"size, because they lack the reference genes {name_some(self.reference_genes)}. "
-                "Give values for those genes."
-            )
         return sizes
 
     def _apply(self, X: Matrix, genes: Indices) -> Matrix:
