@@ -115,7 +115,7 @@ def leaky_error_curve(
 
 
 def _each(variants: list[Procedure], fold: Training, test: Indices) -> Predictions:
-    predicted, score, known = zip(*(each.predict(fold, test) for each in variants), strict=True)
+    predicted, score, known, _ = zip(*(each.predict(fold, test) for each in variants), strict=True)
     return Predictions(np.stack(predicted), np.stack(score), known[0])
 
 
