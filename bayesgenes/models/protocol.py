@@ -6,6 +6,7 @@ A model is any object with ``fit(training) -> Fit``, and a fit is any object wit
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -165,4 +166,20 @@ class UsersPredictive(Predictive):
                 f"len(genes)), here ({len(X_new)}, classes, {len(self.genes)}); got "
                 f"{density.shape}. Do not sum over the genes."
             )
-        return np.where(np.isnan(X_new[:, None, self.genes]) & np.isnan(density), 0.0, density)
+        gaps = np.isnan(X_new[:, None, self.genes])
+        unmeant = np.isnan(density)
+        if not self.fit.explains_gaps and np.any(gaps & ~unmeant & (density != 0)):
+            unmeant |= self._taken_for_a_value(X_new.shape[1])
+        return np.where(gaps & unmeant, 0.0, density)
+
+    def _taken_for_a_value(self, n_columns: int) -> Mask:
+        """Tell, by gene, whether NaN merely falls through a comparison, or is replaced by 0."""
+
+        def at(value: float) -> Floats:
+            return np.asarray(self.fit.log_density(np.full((1, n_columns), value), self.genes))[0]
+
+        gap, same = at(np.nan), np.zeros(len(self.genes), bool)
+        for value in (-np.inf, 0.0, np.inf):
+            with suppress(ValueError, IndexError), np.errstate(all="ignore"):  # outside its range
+                same |= (at(value) == gap).all(axis=0)
+        return same

@@ -264,6 +264,16 @@ class Classifier(GeneClassifier, ABC):
         check_is_fitted(self)
         return self.predictor_.genes[: self.predictor_.n_chosen]
 
+    def _without(self, genes: Indices) -> str:
+        said = self.predictor_.contributions(np.full((1, self.n_features_in_), np.nan))[0]
+        read_as_gaps = self.predictor_.genes[: said.shape[1]][np.ptp(said, axis=0) > 1e-9]
+        if not len(undetected := self.all_genes_[np.intersect1d(genes, read_as_gaps)]):
+            return super()._without(genes)
+        return (
+            f"Fit again without them: for {name_some(undetected)}, a column of NaN would be read "
+            "as undetected, which is evidence of a class."
+        )
+
     def _new(self, X: Any, *design: Any) -> NewData:
         return self._match(X, self._chosen, self.predictor_.adjustment, design)
 

@@ -73,10 +73,6 @@ def _check_model(model: Any, case: Case) -> None:
 
     density, marker = densities(fit, varying), densities(fit, genes[[MARKER]])
     expect(np.isfinite(density).all(), "log_density is not finite for a training value.")
-    expect(
-        completed(fit, Fit).explains_gaps or not np.any(density * np.isnan(X[:, None, varying])),
-        "log_density must be 0 for NaN, unless the fit has explains_gaps = True.",
-    )
     expect_same(
         densities(fit, varying[::-1])[..., ::-1],
         density,

@@ -102,6 +102,14 @@ def fit_and_evaluate(classifier, X, y):
     return bg.evaluate(clone(classifier).fit(X, y), X, y).metrics
 
 
+def across_halves(classifiers, X, y):
+    half = X.shape[1] // 2
+    X = np.asarray(X)
+    return bg.compare_across(
+        classifiers, {"a": (X[:, :half], y), "b": (X[:, half:], y)}
+    ).probabilities
+
+
 def added_to_age(classifier, X, y):
     return bg.added_value(classifier, X, y, covariates=np.cos(np.arange(len(y))))
 
@@ -161,6 +169,8 @@ def selection_rows():
     yield "score_genes no outliers", Row(call(bg.score_genes, outliers=None), rankers)
     for model in MODELS:
         yield f"score_genes {model}", Row(call(bg.score_genes, model=model))
+    yield "hidden_factors", Row(call(bg.hidden_factors))
+    yield "prior_sensitivity", Row(call(bg.prior_sensitivity))
     yield "log_evidence", Row(call(bg.log_evidence, genes=range(K)))
     sets = {f"from {start}": range(start, start + K) for start in range(20)}
     yield "compare_gene_sets", Row(call(bg.compare_gene_sets, gene_sets=sets))
@@ -235,6 +245,8 @@ def validation_rows():
     yield "permutation_test, 19", Row(call(bg.permutation_test, ours, n_permutations=19))
     yield "compare", Row(call(bg.compare, {"ours": ours, "theirs": PIPELINE}))
     yield "evaluate, with its fit", Row(call(fit_and_evaluate, ours))
+    yield "compare_across", Row(call(across_halves, {"ours": ours, "theirs": PIPELINE}))
+    yield "sample_size", Row(call(bg.sample_size))
     yield "added_value", Row(call(added_to_age, ours))
     yield "short_list", Row(call(bg.short_list, bg.NaiveBayes(5, scoring="projection")))
     yield "analyze", Row(lambda given: bg.analyze(given.data).save(given.folder / "analysis"))

@@ -47,7 +47,8 @@ def test_a_dominant_gene_is_found_alone(n_genes, level, sd):
 @pytest.mark.parametrize("labelled", [False, True])
 def test_depth_that_follows_the_class_makes_no_genes(sizes, labelled):
     X, y = counts(sizes, depth=0.2)
-    assert len(found(np.log2(1 + 1e6 * X.div(X.sum(axis=1), axis=0)), y)) > 5
+    log_cpm = np.log2(1 + 1e6 * X.div(X.sum(axis=1), axis=0))
+    assert (bg.score_genes(log_cpm, y)["log_bf_values"] > 5).sum() > 5
     draws = (counts(sizes, depth=0.2, seed=seed)[0] for seed in range(6))
     # At a level of 5%, chance gives a discovery in two runs of six only 3 times in 100.
     assert sum(len(found(by_default(X, y if labelled else None), y)) for X in draws) <= 1

@@ -1,5 +1,7 @@
 """Gaps and outliers are evidence when they follow the class, and only then."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,3 +136,33 @@ def test_a_users_density_for_nan_is_used():
     fitted = bg.NaiveBayes(1, model=Detection(), calibrate=False).fit(X, y)
     assert fitted.predict_proba(X)[0] == pytest.approx([0.95, 0.05])
     assert bg.score_genes(X, y, model=Detection())["log_bf"].iloc[0] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("meant", [False, True])
+def test_nan_that_only_falls_through_a_comparison_is_ignored(meant):
+    class Above(bg.Model):
+        def fit(self, training):
+            def log_density(X_new, genes):
+                values = X_new[:, None, genes]
+                density = np.log(np.where(values > 0, [[0.2], [0.8]], [[0.8], [0.2]]))
+                return np.where(np.isnan(values) & meant, np.log([[0.1], [0.3]]), density)
+
+            return SimpleNamespace(log_bf=np.ones(training.n_genes), log_density=log_density)
+
+    X, y = np.random.default_rng(0).normal(size=(20, 1)), np.arange(20) % 2
+    fitted = bg.NaiveBayes(1, model=Above(), calibrate=False).fit(X, y)
+    assert fitted.predict_proba([[np.nan]])[0] == pytest.approx(
+        [0.25, 0.75] if meant else [0.5, 0.5]
+    )
+
+
+@pytest.mark.parametrize("classifier", [bg.NaiveBayes(5), bg.ModelAverage()])
+def test_nan_is_not_advised_for_a_gene_whose_gaps_are_evidence(classifier):
+    y = np.arange(40) % 2
+    X = pd.DataFrame(np.random.default_rng(0).normal(8, 1, (40, 50))).add_prefix("g")
+    X.loc[y == 0, "g0"] = np.nan
+    X.loc[y == 1, "g1"] += 4
+    classifier.fit(X, y)
+    for gene, advice in (("g0", "Fit again without"), ("g1", "add it as a column of NaN")):
+        with pytest.raises(ValueError, match=advice):
+            classifier.predict(X.drop(columns=gene))
