@@ -68,7 +68,11 @@ def check_variance_prior(prior: str | VariancePrior) -> None:
 
 
 def learn_variance_prior(
-    prior: str | VariancePrior, variance: Floats, n: int, regression: Regression | None = None
+    prior: str | VariancePrior,
+    variance: Floats,
+    n: int,
+    regression: Regression | None = None,
+    own_df: Indices | None = None,
 ) -> VariancePrior:
     """Return the prior that was asked for, given each gene's class-blind variance from n samples.
 
@@ -78,6 +82,7 @@ def learn_variance_prior(
     imagined point at its own variance. Neither reads the labels, so a Bayes factor still averages
     1 under the null. But given the ``regression``, the prior also rises for a gene that is far
     louder than the rest within its classes. Blind to class, a strong marker would look as loud.
+    A variance from few values is often tiny by chance, so is judged by ``own_df``, from 1 to n − 1.
     """
     if isinstance(prior, VariancePrior):
         if np.shape(prior.variance) not in ((), variance.shape):
@@ -94,7 +99,10 @@ def learn_variance_prior(
     df = float(np.interp(spread - sampling_spread, _LOG_VARIANCE, _DF))
     prior_centre = float(digamma(df / 2)) - math.log(df / 2)
     typical = math.exp(centre - sampling_centre + prior_centre)
-    is_far = _lower_for_quiet(variance, typical, typical * fdtri(n - 1, df, _FAR), logs)
+    least, judged = fdtri(n - 1, df, _FAR), variance
+    if own_df is not None:
+        judged = variance * (least / fdtri(np.arange(1, n), df, _FAR))[own_df - 1]
+    is_far = _lower_for_quiet(judged, typical, typical * least, logs)
     if regression is not None:
         most = typical * fdtri(max(n - 2, 1), df, 1 - _FAR)
         sums = regression.total[0], regression.residual[0], regression.occam[0]

@@ -76,6 +76,8 @@ class Whitening(NamedTuple):
         r[:, gappy], offsets[:, gappy] = self.residuals @ linked, self.offsets @ linked
         residual, df = _squares(r), np.maximum(len(r) - gaps.sum(axis=0), 0)
         explained[gappy] = np.maximum(_squares(both @ null) - residual[gappy], 0)
+        # If the values that are left fit exactly, the residual is rounding error and no variance.
+        residual[gappy] *= residual[gappy] > 1e-12 * _squares(both @ X[:, gappy])
 
         prior, d = _prior(residual, df, variance_prior), len(self.contrasts)
         ss, degrees, shams = prior.ss() + residual, prior.df + df, self.residuals @ labels
@@ -119,7 +121,11 @@ def whitened(training: Training, variance_prior: str) -> Whitened | None:
         if found is not None and gaps.mean() > _MANY_GAPS:
             found = _learn(to_u, to_r, classes, _filled(X[:, some], gaps[:, some], found.both))
         if found is not None:
-            parts.append((genes, *found.fit(X, gaps, labels, variance_prior)))
+            part = Whitened(genes, *found.fit(X, gaps, labels, variance_prior))
+            # A scale-free prior has no variance to lend to a gene whose gaps leave it none.
+            lacks = gaps.any(axis=0) & (part.variance * part.df == 0)
+            if (kept := ~lacks | (variance_prior != "scale-free")).any():
+                parts.append([field[..., kept] for field in part])
     return Whitened(*(np.concatenate(p, -1) for p in zip(*parts, strict=True))) if parts else None
 
 
@@ -152,8 +158,9 @@ def _deviance(odds: Floats, df: Floats, d: int, distinct: Indices) -> Floats:
     return (df + d / 2 - 1).clip(0) * np.log1p(odds * (d * fdtri(d, np.median(df), _BULK) / bulk))
 
 
-def _prior(residual: Floats, df: Floats | int, prior: str = "learnt") -> VariancePrior:
-    return learn_variance_prior(prior, residual / np.maximum(df, 1), max(int(np.max(df)), 1) + 1)
+def _prior(residual: Floats, df: Indices | int, prior: str = "learnt") -> VariancePrior:
+    own = np.maximum(df, 1)
+    return learn_variance_prior(prior, residual * (df > 0) / own, int(own.max()) + 1, own_df=own)
 
 
 def _learn(to_u: Floats, to_r: Floats, classes: Floats, X: Floats) -> Whitening | None:

@@ -89,3 +89,12 @@ def test_the_factors_are_shown_against_the_sheet():
     assert survey.plot().patches
     noise = np.random.default_rng(0).normal(size=(24, 500))
     assert bg.hidden_factors(noise, Y).summary().startswith("No hidden factor")
+
+
+@pytest.mark.parametrize("prior", ["learnt", "scale-free"])
+@pytest.mark.parametrize("design", [{}, {"groups": np.arange(24) // 2}])
+def test_null_genes_with_few_values_are_not_found(prior, design):
+    X = draw().to_numpy()[:, 60:].copy()
+    X[:, :300][np.random.default_rng(0).random((24, 300)) < 0.8] = np.nan
+    X[:, 0] = [1, 3, 1] + [np.nan] * 21  # a tie leaves a degree of freedom, but no residual
+    assert not len(found(X, model=bg.models.Factors(variance_prior=prior), **design))
