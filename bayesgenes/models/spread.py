@@ -2,7 +2,8 @@
 
 The mean of a small class is most of a contrast's error, but the large classes set the pooled
 variance. So null genes look different if the small class varies more, or if values are so skewed
-that its mean is far from normal. Classes of one size are safe from the first, and two from both.
+that its mean is far from normal. Only two classes of one size are safe: of three or more, a
+loud one does as a small one does.
 """
 
 from dataclasses import dataclass, replace
@@ -34,7 +35,10 @@ _LIMIT = 3.5
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """The prior of λ, with (2, genes) sums of squares and df of the small and the large classes."""
+    """The prior of λ, with (2, genes) sums of squares and df of the small and the large classes.
+
+    Of three or more classes, ``small`` marks the loud ones if that parts the variances further.
+    """
 
     small: Mask
     log_prior: Floats
@@ -43,11 +47,25 @@ class Spread:
 
     @classmethod
     def learn(cls, training: Training) -> "Spread | None":
-        """Return None if the classes are of one size, or show no sign of unequal spread."""
+        """Return None for two classes of one size, or if there is no sign of unequal spread."""
         sizes = training.class_counts
-        if sizes.max() < _UNEQUAL * sizes[sizes > 0].min():
+        present = sizes[sizes > 0]
+        unequal = present.max() >= _UNEQUAL * present.min()
+        if not unequal and len(present) < 3:
             return None
-        small, moments = (sizes > 0) & (sizes < sizes[sizes > 0].mean()), _residuals(training)
+        moments = _residuals(training)
+        splits = [(sizes > 0) & (sizes < present.mean())] if unequal else []
+        if len(present) > 2:
+            loud = _loud(moments)
+            splits += [] if splits and (loud == splits[0]).all() else [loud]
+        found = [each for small in splits if (each := cls._between(small, training, moments))]
+        return max(found, key=lambda each: each[0])[1] if found else None
+
+    @classmethod
+    def _between(
+        cls, small: Mask, training: Training, moments: Moments
+    ) -> "tuple[float, Spread] | None":
+        """Return how far apart two sets of classes are in spread, whatever their sizes; and λ."""
         pools = np.array([small, ~small], float)
         ss, df = pools @ moments.ss, pools @ np.maximum(moments.count - 1, 0)
         # A dropped value still shows that its class is wide, as much as one at the limit would.
@@ -66,7 +84,9 @@ class Spread:
         imagined = np.where(_RATIOS[:, 0] == 1, 10.0, 0.01)
         log_prior = np.log(mixture_weights(likelihood, np.diff(ends), imagined))[:, None]
         gain = log_sum(likelihood + log_prior) - likelihood[imagined.argmax()]
-        return replace(spread, log_prior=log_prior) if gain @ np.diff(ends) > _LEAST_GAIN else None
+        if (total := gain @ np.diff(ends)) <= _LEAST_GAIN:
+            return None
+        return total * (1 / df[:, genes]).mean(), replace(spread, log_prior=log_prior)
 
     @cached_property
     def ratio(self) -> Floats:
@@ -80,15 +100,17 @@ class Spread:
         ratio[genes] = np.interp(observed, knots, _RATIOS[:, 0] @ posterior)
         return ratio
 
-    def log_bf(self, log_bf: Floats, family: NormalEvidence, sizes: Floats) -> Floats:
+    def log_bf(self, log_bf: Floats, family: NormalEvidence, training: Training) -> Floats:
         """Return the evidence against a null whose λ is drawn from each gene's posterior."""
-        # The share of the error that is the small classes', in the contrast where that is greatest.
-        share = 1 - sizes[self.small].sum() / sizes.sum() * (self.small.sum() == 1)
+        # The share of the error that is the small classes', in their contrast with the large ones.
+        sizes, (in_small, in_large) = training.class_counts, self._within(training)
+        share, between = 1 - sizes[self.small].sum() / sizes.sum(), 1 - in_small - in_large
         odds, genes = family.odds(log_bf), np.flatnonzero(log_bf > 0)
 
         def given(ratio: Floats, genes: Indices | slice) -> Floats:
-            error = (1 + share * (ratio - 1)) * self._large_variance(ratio, genes)
-            return family.log_bf(odds[genes] / error)
+            wald = between[genes] / (1 + share * (ratio - 1))
+            wald += in_small[genes] / ratio + in_large[genes]
+            return family.log_bf(odds[genes] * wald / self._large_variance(ratio, genes))
 
         # Only where there is evidence does the tail of λ matter.
         fair, posterior = given(self.ratio, slice(None)), self._log_posterior(genes)
@@ -103,6 +125,20 @@ class Spread:
             return replace(estimates, covariance=estimates.covariance * factor)
         extra = np.eye(len(factor))[..., None] * (factor - 1).clip(0) / count.clip(1)
         return replace(estimates, covariance=estimates.covariance + extra)
+
+    def _within(self, training: Training) -> Floats:
+        """Return the shares of what the classes explain that lie among the small, and the large."""
+        if len(self.small) == 2:
+            return np.zeros((2, training.n_genes))
+        means = training.estimates().means if training.has_effects else training.moments.mean
+        count, means = training.moments.count * ~np.isnan(means), np.nan_to_num(means)
+
+        def explained(classes: Mask | slice) -> Floats:
+            n, mean = count[classes], means[classes]
+            return (n * (mean - (n * mean).sum(axis=0) / n.sum(axis=0).clip(1)) ** 2).sum(axis=0)
+
+        parts = np.array([explained(self.small), explained(~self.small)])
+        return parts / np.maximum(explained(slice(None)), parts.sum(axis=0) + 1e-300)
 
     def _log_ratio(self, genes: Indices) -> Floats:
         small, large = self.ss[:, genes] / self.df[:, genes]
@@ -125,7 +161,7 @@ def overstated(training: Training, log_bf: Floats, family: NormalEvidence) -> Fl
     if sizes[sizes > 0].min() * (1 + _UNEQUAL) > sizes.sum():
         return np.zeros(len(log_bf))
     if spread := spread_of(training):
-        fair = spread.log_bf(log_bf, family, sizes)
+        fair = spread.log_bf(log_bf, family, training)
     suspects = log_bf > 0
     # The outlier test has sorted the genes, and so knows which have too few ties for a floor.
     if training.outliers and not training.has_effects and (ordered := training.sorted_genes()):
@@ -145,6 +181,13 @@ def overstated(training: Training, log_bf: Floats, family: NormalEvidence) -> Fl
 
 def spread_of(training: Training) -> Spread | None:
     return training.remembered("spread", lambda: Spread.learn(training))
+
+
+def _loud(moments: Moments) -> Mask:
+    """Return the classes that hold more of the genes' sums of squares than of their df."""
+    df, total = np.maximum(moments.count - 1, 0), moments.ss.sum(axis=0)
+    weights = np.divide(df.sum(axis=0), total, out=np.zeros(len(total)), where=total > 0)
+    return moments.ss @ weights > (1 + 1e-9) * (df @ (total > 0))
 
 
 def _residuals(training: Training) -> Moments:

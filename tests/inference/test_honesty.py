@@ -118,3 +118,18 @@ def test_the_list_under_other_priors():
     assert lists.plot().get_lines()
     with pytest.raises(ValueError, match="shares must be above 0 and below 1"):
         bg.prior_sensitivity(data.X, data.y, shares=[5.0])
+
+
+@pytest.mark.parametrize(
+    ("loud", "given"),
+    [([1], {}), ([1], {"batches": np.arange(40) % 2}), ([0, 1], {"contrast": {0: 1, 1: -1}})],
+)
+def test_loud_classes_of_the_usual_size_give_no_discoveries_but_markers_do(loud, given):
+    y, false = np.arange(40) // 10, 0
+    for seed in range(6):
+        X = np.random.default_rng(seed).normal(size=(40, 1000))
+        X[np.isin(y, loud)] *= 2.5
+        false += len(found(bg.score_genes(X, y, **given)))
+    assert false <= 1
+    X[y == 0, :20] += 5
+    assert (bg.score_genes(X, y, **given)["q_value"][range(20)] <= 0.1).sum() >= 17
