@@ -112,17 +112,14 @@ def _tally(
     dropped: Indices,
     values: Floats,
 ) -> tuple[Indices, Indices]:
-    """Count the states of the genes that vary and lack several ordinary values."""
+    """Count the states of the genes that lack several ordinary values, but not all."""
     genes, n, most = np.empty(count.shape[1], np.intp), 0, float(sizes.sum() - FEWEST_CELLS)
     for g in range(count.shape[1]):
         ordinary = 0.0
         for c in range(len(classes)):
             ordinary += count[c, g]
-        if ordinary <= most:
-            varies = False
-            for c in range(len(classes)):
-                varies |= ss[c, g] > 0
-            genes[n], n = g, n + varies
+        if 0 < ordinary <= most:
+            genes[n], n = g, n + 1
     counts, place = np.zeros((3, len(sizes), n), np.intp), 0
     for c in range(len(sizes)):
         for j in range(n):
@@ -131,10 +128,12 @@ def _tally(
         while place < n and genes[place] < g:
             place += 1
         if place < n and genes[place] == g:
-            above = 0.0
+            above, varies = 0.0, False
             for c in range(len(sizes)):
                 above += count[c, g] * (values[i] - mean[c, g])
-            counts[HIGH if above > 0 else LOW, y[i], place] += 1
+                varies |= ss[c, g] > 0
+            # Beside values that are all alike, any other would pass for an outlier.
+            counts[HIGH if above > 0 else LOW, y[i], place] += varies
             counts[UNDETECTED, y[i], place] -= 1
     return genes[:n], counts
 

@@ -166,3 +166,13 @@ def test_nan_is_not_advised_for_a_gene_whose_gaps_are_evidence(classifier):
     for gene, advice in (("g0", "Fit again without"), ("g1", "add it as a column of NaN")):
         with pytest.raises(ValueError, match=advice):
             classifier.predict(X.drop(columns=gene))
+
+
+def test_an_on_off_gene_needs_only_one_detected_value():
+    X, y = on_off(np.random.default_rng(0))
+    varying = bg.score_genes(X, y).loc["p0", "log_bf_undetected"]
+    X.iloc[20:, :20] = 7.0
+    scores = bg.score_genes(X, y)
+    assert scores.loc["p0", "log_bf"] == pytest.approx(varying)
+    assert scores.loc["p0", "q_value"] < 1e-6
+    assert bg.NaiveBayes(k=5).fit(X, y).score(X, y) == 1
