@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.matrix import check_matrix, dense
 from bayesgenes.data.scale import Kind, kind_of
 
@@ -24,7 +25,7 @@ class Background(NamedTuple):
     def of(
         cls, X: Any, n_samples: int | None, n_genes: int | None, rng: np.random.Generator
     ) -> "Background":
-        values, genes, samples = check_matrix(X)
+        values, genes, samples = check_matrix(X.X if isinstance(X, Dataset) else X)
         counts = (kind := kind_of(values, genes)) in (Kind.COUNTS, Kind.ESTIMATED_COUNTS)
         if not counts and kind not in (Kind.LOGS, Kind.OTHER):
             raise ValueError(

@@ -96,7 +96,7 @@ def simulate(
         it is a log₂ fold change.
     random_state : int or Generator
         The seed.
-    background : (samples, genes) matrix, optional
+    background : (samples, genes) matrix or Dataset, optional
         Values to use in place of the noise, with their ids: on a log scale, or counts. Classes are
         dealt at random, so only the planted genes differ. Counts are thinned, and stay counts.
     n_classes : int, optional

@@ -86,12 +86,13 @@ def compare_across(
     try:
         with progress(len(studies), "data sets") as bar:
             for name, study in studies.items():
-                key = fingerprint(study, (dict(classifiers), options)) if saved else ""
-                records[name] = (saved and saved.get(key)) or _record(
-                    compare(classifiers, **study, **options, n_jobs=n_jobs)
-                )
-                if saved:
-                    saved.add(key, {"dataset": str(name)} | records[name])
+                key = fingerprint(study, (classifiers, options)) if saved else ""
+                if saved and (earlier := saved.get(key)):
+                    records[name] = earlier | {"resumed": True}
+                else:
+                    records[name] = _record(compare(classifiers, **study, **options, n_jobs=n_jobs))
+                    if saved:
+                        saved.add(key, {"dataset": str(name)} | records[name])
                 bar.update()
     except BaseException as error:
         finished = AcrossSets(negligible, [*classifiers], records) if records else None
@@ -210,6 +211,8 @@ class AcrossSets(Result):
                     f"Against {other!r}, {verdict}: better {pair['better']:.0%}, equal "
                     f"{pair['equal']:.0%}, worse {pair['worse']:.0%}."
                 )
+        if resumed := [name for name, record in self._records.items() if "resumed" in record]:
+            lines.append(f"Read from the checkpoint: {name_some(resumed)}.")
         return "\n".join(lines)
 
     def to_frame(self) -> pd.DataFrame:

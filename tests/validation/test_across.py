@@ -1,27 +1,18 @@
 import json
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import matthews_corrcoef
-from sklearn.naive_bayes import GaussianNB
 
 import bayesgenes as bg
 from bayesgenes.validation.across import pooled
+from bayesgenes.validation.checkpoint import fingerprint
 
 SETS = {f"set {seed}": bg.simulate(30, 60, 20, 1.0, seed) for seed in range(5)}
 RIVALS = {"one": bg.NaiveBayes(1), "many": bg.NaiveBayes(20), "twin": bg.NaiveBayes(20)}
-
-
-class Counted(GaussianNB):
-    fits, stops_at = [], []
-
-    def fit(self, X, y):
-        self.fits.append(X.shape[1])
-        if X.shape[1] in self.stops_at:
-            raise KeyboardInterrupt
-        return super().fit(X, y)
 
 
 def test_each_set_is_that_of_compare_and_the_pairs_are_told_apart():
@@ -68,19 +59,42 @@ def test_a_design_and_a_pair_of_arrays_are_taken():
         bg.compare_across(RIVALS, sets | {"short": (data.X, [0, 1])})
 
 
-def test_an_interrupted_run_keeps_what_it_finished(tmp_path):
-    sets = {width: bg.simulate(20, width) for width in (5, 6, 7)}
-    options = {"cv": 2, "n_jobs": 1, "checkpoint": tmp_path / "run.json"}
-    Counted.stops_at.append(7)
+def test_an_interrupted_run_keeps_what_it_finished(tmp_path, monkeypatch):
+    sets, widths = {width: bg.simulate(20, width) for width in (5, 6, 7)}, []
+    options, one = {"cv": 2, "checkpoint": tmp_path / "run.json"}, {"nb": RIVALS["one"]}
+
+    def stopped_once(classifiers, X, **others):
+        widths.append(X.shape[1])
+        if len(widths) == 3:
+            raise KeyboardInterrupt
+        return bg.compare(classifiers, X, **others)
+
+    monkeypatch.setattr("bayesgenes.validation.across.compare", stopped_once)
     with pytest.raises(KeyboardInterrupt) as stopped:
-        bg.compare_across({"nb": Counted()}, sets, **options)
+        bg.compare_across(one, sets, **options)
     assert list(stopped.value.finished.scores.index) == [5, 6]
-    Counted.stops_at.clear()
-    Counted.fits.clear()
-    resumed = bg.compare_across({"nb": Counted()}, sets, **options)
-    assert set(Counted.fits) == {7}
-    fresh = bg.compare_across({"nb": Counted()}, sets, cv=2)
-    pd.testing.assert_frame_equal(resumed.table, fresh.table)
+    resumed = bg.compare_across(one, sets, **options)
+    assert widths == [5, 6, 7, 7]
+    assert "Read from the checkpoint: 5, 6" in resumed.summary()
+    pd.testing.assert_frame_equal(resumed.table, bg.compare_across(one, sets, cv=2).table)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "class Own:\n @staticmethod\n def k(): return EDIT",
+        "class Own:\n sizes = [EDIT]",
+        "PARAMS = {'k': EDIT}\nclass Own:\n def fit(self): return PARAMS['k'] in {'a', 'b'}",
+        "@cache\ndef h(): return EDIT\nclass Own:\n def fit(self): return [h() for _ in 'a']",
+    ],
+)
+def test_an_edit_anywhere_in_a_users_class_changes_its_key(code):
+    def key(value):
+        space = {"__name__": "notebook", "cache": cache}
+        exec(code.replace("EDIT", value), space)
+        return fingerprint(None, space["Own"]())
+
+    assert key("1") == key("1") != key("2")
 
 
 def test_edited_code_or_data_is_run_again(tmp_path):

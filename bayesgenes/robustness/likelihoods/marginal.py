@@ -77,7 +77,7 @@ def marginal_likelihoods(
     if sharing := [name for name, fit in fits.items() if fit.shared]:
         raise ValueError(
             f"The evidence is found gene by gene, but {name_some(sharing)} shares a parameter "
-            "between genes. Compare without it, or run pm.sample_smc on its pymc_model."
+            "between genes. Compare without it."
         )
     # A gene that loses no point is the same problem for both conjugate rows, and is run once.
     runs, keys, rows = {}, [], []

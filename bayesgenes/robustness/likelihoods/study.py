@@ -122,10 +122,8 @@ def prepare(
     names = pd.Index(data.given.get("groups", data.samples.to_flat_index()), tupleize_cols=False)
     names = names[np.argsort(data.design.ranks)]
     limits = None if limit is None else _limits(data, limit)
-    if limits is not None:
-        data = replace(data, X=np.maximum(Training.of(data).X, limits))
-    data = arranged(data)
     positions = data.positions(genes)
+    data = arranged(data if limits is None else _floored(data, limits, positions))
     if not len(positions):
         raise ValueError("genes is empty; name at least one gene.")
     size = len(positions) * len(data.y) * sampler.draws * sampler.chains * n_fits
@@ -210,6 +208,20 @@ def terms_of(design: Design) -> tuple[Floats, pd.DataFrame]:
     back = np.linalg.inv(np.linalg.cholesky(centred.T @ centred / n))
     table = pd.DataFrame(back / design.scale[1][kept], columns=[names[column] for column in kept])
     return centred @ back.T, table
+
+
+def _floored(data: Checked, limits: Floats, positions: Indices) -> Checked:
+    """Put at its limit each value that is under it, or was the limit before it became a float32."""
+    X = Training.of(data).X
+    under = X <= limits + 2e-7 * np.abs(np.nan_to_num(limits, neginf=0))
+    shares = pd.DataFrame(np.where(np.isnan(X), np.nan, under)[:, positions])
+    if (mixed := shares.groupby(data.design.units).mean().mod(1).gt(0).any().to_numpy()).any():
+        raise ValueError(
+            f"Some repeats of a group are under the limit, and some over it, in "
+            f"{name_some(data.genes[positions[mixed]])}. Their mean is neither censored nor "
+            "measured: keep one sample of each group and class."
+        )
+    return replace(data, X=np.where(under, limits, X))
 
 
 def _limits(data: Checked, limit: Any) -> Floats:
