@@ -213,7 +213,7 @@ def terms_of(design: Design) -> tuple[Floats, pd.DataFrame]:
 def _floored(data: Checked, limits: Floats, positions: Indices) -> Checked:
     """Put at its limit each value that is under it, or was the limit before it became a float32."""
     X = Training.of(data).X
-    under = X <= limits + 2e-7 * np.abs(np.nan_to_num(limits, neginf=0))
+    under = limits + 2e-7 * np.abs(np.nan_to_num(limits, neginf=0)) >= X
     shares = pd.DataFrame(np.where(np.isnan(X), np.nan, under)[:, positions])
     if (mixed := shares.groupby(data.design.units).mean().mod(1).gt(0).any().to_numpy()).any():
         raise ValueError(
