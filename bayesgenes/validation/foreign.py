@@ -144,11 +144,14 @@ def _with_requests(part: Any, names: Collection[str]) -> Any:
         requests, is_changed = get_routing_for_object(part), False
     except NotImplementedError:  # AdaBoost
         requests, is_changed = MetadataRequest(type(part).__name__), True
-    for method in _METHODS if isinstance(requests, MetadataRequest) else ():
+    own = requests
+    if isinstance(requests, MetadataRouter):  # which may take metadata itself, too
+        own = next((pair.router for name, pair in requests if name == "$self_request"), None)
+    for method in _METHODS if own is not None else ():
         taken = signature(getattr(part, method)).parameters if hasattr(part, method) else {}
         for name in taken.keys() & names:
-            if getattr(requests, method).requests.get(name) is None:
-                getattr(requests, method).add_request(param=name, alias=True)
+            if getattr(own, method).requests.get(name) is None:
+                getattr(own, method).add_request(param=name, alias=True)
                 is_changed = True
     if is_changed:
         _override(part, get_metadata_routing=lambda _: requests)
