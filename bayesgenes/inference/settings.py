@@ -23,8 +23,9 @@ from bayesgenes.scores.problem import Problem
 from bayesgenes.scores.protocol import Scoring
 from bayesgenes.search import search_for
 from bayesgenes.search.protocol import Found, Search, run_checked
-from bayesgenes.training.adjustment import for_evidence, for_prediction
+from bayesgenes.training.adjustment import for_prediction
 from bayesgenes.training.confounding import confounding
+from bayesgenes.training.evidence import for_evidence
 from bayesgenes.training.view import Training
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.protocols import completed
 from bayesgenes.models.normal_evidence import NormalEvidence
-from bayesgenes.training.adjustment import for_evidence
 from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.evidence import for_evidence
 from bayesgenes.training.states import States, states_of
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views

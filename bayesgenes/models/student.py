@@ -15,8 +15,8 @@ from bayesgenes.models.sorted_view import gather, sorted_blocks
 from bayesgenes.models.student_design import QUARTILE_EFFICIENCY, fit_design
 from bayesgenes.models.student_integral import EFFECT_DF, integrate_genes
 from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
-from bayesgenes.training.adjustment import for_evidence
 from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.evidence import for_evidence
 from bayesgenes.training.view import Training
 
 

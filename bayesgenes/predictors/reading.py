@@ -151,15 +151,12 @@ class Reader:
     def _has_drifted(self, witnessed: Floats) -> bool:
         if self.scale is None or self.profile is None or len(witnessed) < FEWEST_SAMPLES:
             return False
-        genes, (count, mean, _) = self.scale.genes, moments_of(witnessed)
-        count, mean, chosen = (
-            count[: len(genes)],
-            mean[: len(genes)],
-            (count[len(genes) :], mean[len(genes) :]),
-        )
-        if np.count_nonzero(count) < min(FEWEST_WITNESSES, len(genes) / 2):  # a panel
-            genes = self.predictor.genes[: self.predictor.n_chosen]
-            return self.profile.take(genes).drift(*chosen) > SOME_DRIFT
+        genes, n = self.scale.genes, len(self.scale.genes)
+        count, mean, _ = moments_of(witnessed)
+        if np.count_nonzero(count[:n]) < min(FEWEST_WITNESSES, n / 2):  # a panel
+            chosen = self.predictor.genes[: self.predictor.n_chosen]
+            return self.profile.take(chosen).drift(count[n:], mean[n:]) > SOME_DRIFT
+        count, mean = count[:n], mean[:n]
         profile = self.profile.take(genes)
         # A shift that is ordinary in one sample is not so in all of them.
         shifted = abs(profile.shift(count, mean)) > self.scale.reach / 3 and not self.cohort

@@ -1,26 +1,21 @@
-"""Values from which the design's effects are removed: the route to a design for any model.
+"""Values with the design removed, for predicting.
 
-Evidence and prediction need different things. Evidence must not forget what the removal cost, so
-its residuals are widened. A new sample has no partner to be compared with, so prediction keeps
-the differences between patients, and removes only batches and covariates.
+A new sample has no partner to be compared with, so the differences between patients stay, and only
+batches and covariates are removed.
 """
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, softmax, stdtrit
+from scipy.special import softmax
 from scipy.stats import t
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
-from bayesgenes._helpers.moments import Cells
+from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import best
 from bayesgenes.design.covariates import Terms
 from bayesgenes.design.propensity import Propensity
-from bayesgenes.design.study import Checked
-from bayesgenes.outliers.protocol import Block, OutlierRule
-from bayesgenes.outliers.thompson import Thompson
-from bayesgenes.training.expected import at_floor
+from bayesgenes.training.removal import clean_view, logged, plain_view, unlogged
 from bayesgenes.training.shrinkage import believed_effects
 from bayesgenes.training.view import New, Training
 
@@ -30,8 +25,6 @@ _SLOPE_SD = 1.0
 _LEAST_TRUST = 0.2
 # How many of the genes that batches move most are read to tell which batch a sample is from.
 _WITNESSES = 100
-# Residuals say nothing of a gene's shape if they have under this many degrees of freedom each.
-_SCARCE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +71,10 @@ class Adjustment:
         """Return the values at the average batch and covariates, and the covariates' log odds."""
         offsets, no_batch = self.offsets(new)
         X = np.array(new.X, np.float64)
-        x = _logged(X[:, self.genes], self.counts) - offsets @ self.effects
+        x = logged(X[:, self.genes], self.counts) - offsets @ self.effects
         if no_batch.any():
             x[no_batch] = self.centre + self._without_batch(x[no_batch] - self.centre)
-        X[:, self.genes] = _unlogged(x, self.counts)
+        X[:, self.genes] = unlogged(x, self.counts)
         return X, self.propensity.log_odds(offsets)
 
     def moved(self, new: New, sign: int) -> New:
@@ -130,14 +123,14 @@ def for_prediction(training: Training, counts: bool) -> tuple[Training, Adjustme
 
 
 def _adjusted(training: Training, counts: bool) -> tuple[Training, Adjustment]:
-    design, clean = training.design, _clean(training, counts)
+    design, clean = training.design, clean_view(training, counts)
     terms, average, unit = design.terms, design.sheet.mean(axis=0), design.scale[1]
     offsets, is_batch = design.sheet - average, terms.term < 0
     effects = believed_effects(clean) / unit[:, None]
-    X = _logged(training.with_outliers(None).columns(slice(None)), counts)
+    X = logged(training.with_outliers(None).columns(slice(None)), counts)
     X -= offsets @ effects
-    view = _plain(training, _unlogged(X, counts), training.dropped)
-    found = (_plain(training, X) if counts else view).estimates()
+    view = plain_view(training, unlogged(X, counts), training.dropped)
+    found = (plain_view(training, X) if counts else view).estimates()
     n_batches, batch_effects = np.count_nonzero(average[is_batch]), effects[is_batch]
     between = average[is_batch] @ (batch_effects - average[is_batch] @ batch_effects) ** 2
     between = np.maximum(between - found.variance * (n_batches - 1) / len(offsets), 0) * (
@@ -160,116 +153,3 @@ def _adjusted(training: Training, counts: bool) -> tuple[Training, Adjustment]:
         propensity.intercepts[:] = fitted.intercepts
     learnt = np.arange(training.n_genes), effects, centre, trust, precision
     return view, Adjustment(terms, average, propensity, *learnt, counts)
-
-
-def for_evidence(training: Training, counts: bool) -> Training:
-    """Return independent samples that hold the same evidence on the classes as these do.
-
-    Each is its class's least-squares mean plus its residual. Residuals are scaled, gene by gene,
-    so that a plain t interval is that of the linear model.
-    """
-    if not training.has_effects:
-        return training
-    clean, y = _clean(training, counts), training.y
-    found, model = clean.estimates(), clean.least_squares()
-    values = _logged(training.X, counts)
-    residuals = values - clean.by_gene(lambda *a: [model.fit(*a)])[0]
-    # A pair with an error is not in that fit, but a robust model is to see it.
-    genes = np.flatnonzero((np.isnan(residuals) & ~np.isnan(values)).any(axis=0))
-    others = values[:, genes] - model.fit(values[:, genes], genes)
-    residuals[:, genes] = np.where(np.isnan(residuals[:, genes]), others, residuals[:, genes])
-    residuals[_fitted_exactly(training)] = np.nan
-    # Tied values would be put in the order of their covariates, which a model of ranks would take
-    # for evidence. So would residuals that the design nearly fixes. Both become normal scores.
-    seen, present = ~np.isnan(residuals), np.count_nonzero(clean.moments.count, axis=0)
-    scarce = found.df < _SCARCE * (seen.sum(axis=0) - present)
-    shapeless = np.flatnonzero(scarce | at_floor(values).any(axis=0))
-    share = np.where(scarce, (found.df + present) / seen.sum(axis=0).clip(1), 1.0)[shapeless]
-    residuals[:, shapeless] = _normal_scores(
-        residuals[:, shapeless], y, training.sample_ranks, share
-    )
-    counted = ~np.isnan(residuals) & ~np.isnan(clean.X)
-    count = np.eye(training.n_classes)[y].T @ counted
-    n = count.sum(axis=0)
-    assert found.undetermined is not None
-    # The summed variance of the class contrasts that can be estimated: as it is, and if plain.
-    plain = ((1 - np.einsum("ccg->cg", found.undetermined)) / np.maximum(count, 1)).sum(axis=0)
-    plain *= (np.where(counted, residuals, 0.0) ** 2).sum(axis=0)
-    plain /= np.maximum(n - present, 1)
-    quantile = stdtrit(np.arange(len(y) + 1).clip(1), 0.975)
-    widening = np.sqrt(found.variance * np.einsum("ccg->g", found.covariance) / (plain + 1e-300))
-    widening *= (
-        quantile[found.df.clip(0).astype(np.intp)] / quantile[(n - present).clip(0).astype(np.intp)]
-    )
-    # A class that the design confounds is left out, and a gene that it explains is constant.
-    means = np.where(np.einsum("ccg->cg", found.undetermined) < 1 - 1e-6, found.means, np.nan)
-    X = np.where(clean.comparable(), means[y] + widening * residuals, 0.0)
-    view = _plain(training, _unlogged(X, counts))
-    view.source = training
-    return view
-
-
-def _fitted_exactly(training: Training) -> Mask:
-    """Return the cells that say nothing, such as a lone sample of its batch or pair.
-
-    The design fits them whatever their values, so any irregular values will find them.
-    """
-    model, gaps = training.least_squares(), np.isnan(training.X)
-    exact, genes = np.isnan(model.studentising) & ~gaps, np.flatnonzero(gaps.any(axis=0))
-    probe = np.where(gaps[:, genes], np.nan, np.cos(training.sample_ranks**2.0)[:, None])
-    exact[:, genes] = np.abs(probe - model.fit(probe, genes, blind=True)) < 1e-9
-    return exact
-
-
-def _normal_scores(residuals: Floats, y: Indices, ranks: Indices, share: Floats) -> Floats:
-    """Keep this share of each class, by sample id, as normal scores of the residuals' size."""
-    scores, by_id = np.empty(residuals.shape), np.argsort(ranks)
-    for c in np.unique(y):
-        own = residuals[rows := by_id[y[by_id] == c]]
-        count = np.maximum(np.rint(share * np.sum(own == own, axis=0)), 1)
-        own[np.cumsum(own == own, axis=0) > count] = np.nan
-        places = own.round(9).argsort(axis=0, kind="stable").argsort(axis=0)
-        scores[rows] = np.where(own == own, ndtri((places + 0.5) / count), np.nan)
-    size = np.nansum(residuals**2, axis=0) / np.nansum(scores**2, axis=0).clip(1e-300)
-    return scores * np.sqrt(size)
-
-
-def _clean(training: Training, counts: bool) -> Training:
-    """Return what effects are learnt from. An error must not spread to the rest of its batch."""
-    if counts:
-        data = training.data
-        X = read_only(np.log1p(np.maximum(training.X, 0)))
-        return training.like(Checked(X, training.design, data.genes, data.samples[training.rows]))
-    return training if training.outliers is not None else training.with_outliers(_THOMPSON)
-
-
-_THOMPSON = Thompson()
-
-
-def _plain(training: Training, X: Floats, dropped: Cells | None = None) -> Training:
-    genes, samples = training.data.genes, training.data.samples[training.rows]
-    data = Checked(read_only(X), training.design.removed(), genes, samples)
-    return training.like(data, dropped and _Dropped(dropped))
-
-
-@dataclass(frozen=True, eq=False)
-class _Dropped(OutlierRule):
-    """The cells that were dropped before the design was removed."""
-
-    cells: Cells
-
-    def __call__(self, X: Floats, y: Indices) -> Mask:
-        mask = np.zeros(X.shape, bool)
-        mask[self.cells.rows, self.cells.genes] = True
-        return mask
-
-    def flag(self, block: Block) -> Cells:
-        return self.cells._replace(values=block.X[self.cells.rows, self.cells.genes])
-
-
-def _logged(X: Floats, counts: bool) -> Floats:
-    return np.log1p(np.maximum(X, 0)) if counts else X
-
-
-def _unlogged(X: Floats, counts: bool) -> Floats:
-    return np.rint(np.expm1(np.clip(X, 0, 30))) if counts else X
