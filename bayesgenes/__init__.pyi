@@ -10,6 +10,8 @@ from .data.transforms import LogIntensity as LogIntensity
 from .data.transforms import QuantileNormalizer as QuantileNormalizer
 from .data.transforms import choose_transform as choose_transform
 from .design.design import Design as Design
+from .design.measured import Continuous as Continuous
+from .design.measured import Survival as Survival
 from .inference.best_set import Selection as Selection
 from .inference.best_set import select as select
 from .inference.factor_survey import HiddenFactors as HiddenFactors

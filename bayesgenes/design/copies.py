@@ -23,7 +23,7 @@ def with_copies(X: Matrix, y: Indices, groups: Indices | None, ids: pd.Index) ->
     if len(clash := rows[y[rows] != y[original[rows]]]):
         raise ValueError(
             f"Samples {name_some(ids[[original[clash[0]], clash[0]]])} have the same values but "
-            "different classes, so one is a mislabelled copy of the other. Leave both out, or "
+            "different outcomes, so one is a mislabelled copy of the other. Leave both out, or "
             "the wrong one."
         )
     groups = np.arange(len(y)) if groups is None else groups

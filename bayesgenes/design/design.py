@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,15 +11,11 @@ from scipy.special import expit
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.design import folds
 from bayesgenes.design.covariates import Terms
-from bayesgenes.design.outcomes import Classes
-from bayesgenes.design.propensity import Propensity
 
 # Where only some groups hold several classes, the correlation ρ within a group has a uniform prior:
 # masses on a grid that starts with 0 and is even in logit ρ.
 RHO = np.append(0.0, expit(np.arange(-3, 10.1, 0.5)))
 LOG_MASS = np.log(np.diff(np.concatenate([[0], (RHO[1:] + RHO[:-1]) / 2, [1]])))
-# Shuffled labels must follow the covariates as closely as the real ones, so little is shrunk.
-_SHUFFLING_SD = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +27,14 @@ class Design:
 
     Attributes
     ----------
-    outcome : the classes
+    outcome : an ``Outcome``: classes, or a continuous or survival one
     ranks : (samples,) numbers that sort the samples by id, so that row order decides nothing
     groups : (samples,) group codes, or None
     sheet : (samples, columns) batches and covariates, coded as ``terms`` says
     independent : whether groups are only kept whole, and have no effect in the model
     """
 
-    outcome: Classes
+    outcome: Any
     ranks: Indices
     groups: Indices | None
     sheet: Floats
@@ -50,7 +47,7 @@ class Design:
         return Design(*parts, self.terms, self.independent)
 
     def relabelled(self, y: Indices) -> "Design":
-        return replace(self, outcome=replace(self.outcome, codes=y))
+        return replace(self, outcome=self.outcome.recoded(y))
 
     def removed(self) -> "Design":
         """Return the design of values from which the effects of this one have been taken."""
@@ -62,8 +59,10 @@ class Design:
 
     def permuted(self, rng: np.random.Generator) -> Indices:
         """Return labels that bear on groups, batches and covariates as these do, but on no gene."""
-        y = self.outcome.strata
-        return folds.permuted(y, self.groups, self.batches, self.ranks, rng, self._log_chances)
+        y, design = self.outcome.codes, (self.batches, self.ranks, rng, self._log_chances)
+        if not self.outcome.categorical and self.groups is not None:
+            y = folds.between_groups(y, self.units, self.groups, *design)
+        return folds.permuted(y, self.groups, *design)
 
     @property
     def batches(self) -> Indices | None:
@@ -81,7 +80,8 @@ class Design:
         """A code for each sample, shared by repeats: the samples of one group and class."""
         if self.groups is None or self.independent:
             return np.arange(len(self.ranks))
-        return folds.by_appearance(self.groups * len(self.ranks) + self.outcome.strata, self.ranks)
+        codes = self.outcome.codes
+        return folds.by_appearance(self.groups * (codes.max() + 1) + codes, self.ranks)
 
     @property
     def has_repeats(self) -> bool:
@@ -104,8 +104,13 @@ class Design:
 
     @property
     def rho(self) -> Floats:
-        """The values that ρ may take. It is 1, a free mean for each group, if all are paired."""
-        return np.zeros(1) if self.pairs is None else np.ones(1) if self.paired.all() else RHO
+        """The values that ρ may take. It is 1, a free mean for each group, if all are paired.
+
+        A measured outcome may differ mostly between the groups, which free means would hide.
+        """
+        if self.pairs is None:
+            return np.zeros(1)
+        return np.ones(1) if self.paired.all() and self.outcome.categorical else RHO
 
     @cached_property
     def scale(self) -> tuple[Floats, Floats]:
@@ -127,11 +132,13 @@ class Design:
         return self.columns()
 
     @cached_property
+    def tested(self) -> Floats:
+        """Y, of shape (samples, classes)."""
+        return self.outcome.columns_given(self.nuisance)
+
+    @cached_property
     def _log_chances(self) -> Floats | None:
-        if not self.terms.names:
-            return None
-        Z = self.nuisance[:, 1:]
-        return Propensity.learn(Z, self.outcome, _SHUFFLING_SD).log_odds(Z)
+        return self.outcome.log_chances(self.nuisance) if self.terms.names else None
 
 
 def members(codes: Indices) -> sparse.csr_array:

@@ -74,6 +74,31 @@ def permuted(
     return labels[unit]
 
 
+def between_groups(
+    y: Indices,
+    units: Indices,
+    groups: Indices,
+    batches: Indices | None,
+    ranks: Indices,
+    rng: np.random.Generator,
+    log_chances: Floats | None,
+) -> Indices:
+    """Swap the outcomes of whole groups that have as many ``units``, in the same batches."""
+    order = np.argsort(ranks)
+    first = order[np.unique(units[order], return_index=True)[1]]
+    kind = np.zeros(len(first), np.intp) if batches is None else _kinds(units, batches)
+    group, labels = by_appearance(groups, ranks)[first], y[first]
+    by_group, sizes = np.lexsort((kind, group)), np.bincount(group)
+    for size in np.unique(sizes[sizes > 1]):
+        own = by_group[sizes[group[by_group]] == size].reshape(-1, size)
+        blocks, each = np.unique(kind[own], axis=0, return_inverse=True)[1], np.arange(len(own))
+        chances = log_chances
+        if chances is not None:
+            chances = chances[first[own][:, None], labels[own]].sum(axis=2)
+        labels[own] = labels[own[permuted(each, None, blocks.ravel(), each, rng, chances)]]
+    return labels[units]
+
+
 def _shuffled_units(
     y: Indices, groups: Indices | None, ranks: Indices, rng: np.random.Generator
 ) -> tuple[Indices, Indices]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -10,24 +10,56 @@ import pandas as pd
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.matrix import aligned, per_sample
+from bayesgenes.design.propensity import Propensity
+
+# Shuffled labels must follow the covariates as closely as the real ones, so little is shrunk.
+_SHUFFLING_SD = 10.0
 
 
 class Outcome(ABC):
-    """All that the design asks of an outcome."""
+    """All that the design asks of an outcome.
+
+    Attributes
+    ----------
+    codes : (samples,) equal for equal outcomes. Shuffles move them, and repeats share one.
+    labels : the names of the ``classes``
+    categorical : whether its columns mark the classes, so that class moments say everything
+    """
+
+    codes: Indices
+    labels: np.ndarray
+    categorical: ClassVar[bool] = True
 
     @property
-    @abstractmethod
-    def columns(self) -> Floats:
-        """The (samples, columns) part of the design matrix whose coefficients are tested."""
+    def classes(self) -> Indices:
+        """Each sample's class. An outcome that is not categorical has just one."""
+        return self.codes
 
     @property
-    @abstractmethod
     def strata(self) -> Indices:
-        """A code for each sample. Folds get an even share of each, and repeats have one code."""
+        """A code for each sample. Folds get an even share of each."""
+        return self.codes
+
+    @property
+    def target(self) -> np.ndarray:
+        """What a user's function is given as y."""
+        return self.codes
+
+    @abstractmethod
+    def columns_given(self, Z: Floats) -> Floats:
+        """Return the (samples, classes) columns that are tested, beside the nuisance Z."""
+
+    @abstractmethod
+    def log_chances(self, Z: Floats) -> Floats:
+        """Return (samples, codes) log p(outcome | Z), but for terms in the sample or code alone."""
 
     @abstractmethod
     def take(self, rows: Indices) -> Self:
         """Return the outcomes of some samples."""
+
+    @abstractmethod
+    def recoded(self, codes: Indices) -> Self:
+        """Return other outcomes from the same list."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +74,17 @@ class Classes(Outcome):
     def columns(self) -> Floats:
         return np.eye(len(self.labels))[self.codes]
 
-    @property
-    def strata(self) -> Indices:
-        return self.codes
+    def columns_given(self, Z: Floats) -> Floats:
+        return self.columns
+
+    def log_chances(self, Z: Floats) -> Floats:
+        return Propensity.learn(Z[:, 1:], self, _SHUFFLING_SD).log_odds(Z[:, 1:])
 
     def take(self, rows: Indices) -> "Classes":
-        return Classes(self.codes[rows], self.labels, self.reference)
+        return self.recoded(self.codes[rows])
+
+    def recoded(self, codes: Indices) -> "Classes":
+        return Classes(codes, self.labels, self.reference)
 
     @property
     def others(self) -> list[int]:
@@ -72,7 +109,7 @@ def check_classes(X: Any, y: Any, samples: pd.Index, reference: Any = None) -> C
         if (odd := numbers[np.isinf(numbers) | (numbers != np.round(numbers))]).size:
             raise ValueError(
                 f"Unknown label type: y is continuous (it has {odd[0]:g}), but classes are "
-                "needed. Cut it into classes first."
+                "needed. Cut it into classes or, to use the numbers, pass bg.Continuous(y)."
             )
     elif kind.startswith("mixed"):
         raise ValueError(f"y mixes text and numbers: {name_some(pd.unique(labels))}. Use one type.")
@@ -82,10 +119,12 @@ def check_classes(X: Any, y: Any, samples: pd.Index, reference: Any = None) -> C
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {name_some(classes)}; at least two are needed.")
     if (counts < 2).any():
-        hint = " Is y continuous, or a column of ids?" if (counts < 2).mean() > 0.5 else ""
+        hint = " Is y a column of ids? If it is continuous, pass bg.Continuous(y)."
         raise ValueError(
             f"A class needs at least 2 samples, but {name_some(classes[counts < 2])} of y has "
-            f"only one. Merge it with another class, or leave it out.{hint}"
+            f"only one. Merge it with another class, or leave it out."
+            + hint
+            * bool((counts < 2).mean() > 0.5)
         )
     if reference is not None:
         return Classes(codes, classes, Classes(codes, classes).code(reference, "reference"))

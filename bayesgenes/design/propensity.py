@@ -1,11 +1,11 @@
 """What covariates say of the class before any gene is seen."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats
-from bayesgenes.design.outcomes import Classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,7 @@ class Propensity:
     slopes: Floats  # (columns, classes)
 
     @classmethod
-    def learn(cls, Z: Floats, outcome: Classes, prior_sd: float) -> "Propensity":
+    def learn(cls, Z: Floats, outcome: Any, prior_sd: float) -> "Propensity":
         """Fit a logistic regression whose slopes have a normal prior."""
         from sklearn.linear_model import LogisticRegression  # slow to import
 

@@ -73,9 +73,9 @@ class Splits:
             streams = (stream(self.seed, _FOLD_STREAM, r) for r in range(self.repeats))
             splits = (data.design.folds(int(self.cv), rng) for rng in streams)
             return [Fold(rows, rows) for split in splits for rows in split]
-        pairs = (
-            self.cv if isinstance(self.cv, list) else self.cv.split(data.X, data.classes[y], groups)
-        )
+        outcome = data.design.outcome
+        strata = data.classes[y] if outcome.categorical else outcome.strata
+        pairs = self.cv if isinstance(self.cv, list) else self.cv.split(data.X, strata, groups)
         given = [_given_fold(data, pair) for pair in pairs]
         if not given:
             raise ValueError("cv gave no folds. A generator can be used only once.")

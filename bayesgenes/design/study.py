@@ -16,7 +16,8 @@ from bayesgenes.data.matrix import Matrix, check_matrix, per_sample, sample_ids
 from bayesgenes.design.copies import with_copies
 from bayesgenes.design.covariates import Terms, check_sheet
 from bayesgenes.design.design import Design
-from bayesgenes.design.outcomes import check_classes
+from bayesgenes.design.measured import as_measured
+from bayesgenes.design.outcomes import Outcome, check_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +43,8 @@ class Checked:
 
     @property
     def y(self) -> Indices:
-        """Class codes 0 ... C − 1."""
-        return self.design.outcome.codes
+        """Class codes 0 ... C − 1; all 0 for a continuous or survival outcome."""
+        return self.design.outcome.classes
 
     @property
     def classes(self) -> np.ndarray:
@@ -66,12 +67,22 @@ def check(
     batches: Any = None,
     covariates: Any = None,
     reference: Any = None,
+    *,
+    any_outcome: bool = False,
 ) -> Checked:
     """Check a matrix with its labels and design. The caller's data is never changed."""
-    values, genes, samples = check_matrix(X)
+    (values, genes, samples), measured = check_matrix(X), as_measured(y)
     if sample_ids(X) is None:
-        _refuse_other_orders(y=y, groups=groups, batches=batches, covariates=covariates)
-    outcome = check_classes(X, y, samples, reference)
+        listed = y if measured is None or measured.ids is None else measured.to_frame()
+        _refuse_other_orders(y=listed, groups=groups, batches=batches, covariates=covariates)
+    if measured is None:
+        outcome: Outcome = check_classes(X, y, samples, reference)
+    else:
+        outcome = measured = measured.matched(X, samples)
+        if not any_outcome:
+            raise measured.needs_classes("This")
+        measured.refuse(reference=reference)
+        measured.require_information()
     batches, covariates = check_sheet(X, samples, batches, covariates)
     codes = None
     if groups is not None:

@@ -102,7 +102,7 @@ def select(
     Parameters
     ----------
     X : DataFrame or array of shape (n_samples, n_genes)
-    y : array of shape (n_samples,)
+    y : class labels, ``Continuous`` or ``Survival``
     k : int, range or "auto"
         The size of the set, or the sizes to choose among by the score. ``"auto"`` gives a log
         probability the ``"beta-binomial"`` size prior, and can return no genes at all; a search
@@ -124,7 +124,7 @@ def select(
     >>> set(found.genes[:4]) == set(data.informative)
     True
     """
-    data, seed = check(X, y, groups, batches, covariates), as_seed(random_state)
+    data, seed = check(X, y, groups, batches, covariates, any_outcome=True), as_seed(random_state)
     knowledge = {"size_prior": size_prior, "weights": weights, "include": include}
     settings = resolve(model, outliers, scoring, search)
     settings = with_knowledge(settings, k, **knowledge, exclude=exclude)

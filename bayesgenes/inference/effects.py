@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesgenes._helpers.arrays import Floats, Mask
 from bayesgenes.design.outcomes import Classes
-from bayesgenes.inference.settings import highest_class
-from bayesgenes.training.estimates import Estimates
+from bayesgenes.inference.settings import higher_end, highest_class
+from bayesgenes.training.estimates import LEVEL, Estimates
+from bayesgenes.training.view import Training
 
 
 def effect_columns(
@@ -37,6 +39,28 @@ def effect_columns(
         name = f"effect_{labels[c]}_vs_{labels[classes.reference]}"
         columns |= _with_interval(name, estimates, weights)
     return columns | {f"mean_{c}": mean for c, mean in zip(labels, estimates.means, strict=True)}
+
+
+def slope_columns(
+    slopes: Estimates, training: Training, shrinkage: Floats | float
+) -> dict[str, Any]:
+    """Return the effects on a measured outcome, given the genes' slopes on its column."""
+    outcome, Z = training.design.outcome, training.design.nuisance
+    effect, margin = np.array(slopes.interval(np.ones((1, 1)))) * per_unit(training)
+    if outcome.own_effects is not None:
+        effect, variance = training.by_gene(lambda X, _: outcome.own_effects(X, Z))
+        effect = np.where(training.comparable(), effect, np.nan)
+        margin = ndtri((1 + LEVEL) / 2) * np.sqrt(variance)
+    columns = {"effect": effect, "effect_low": effect - margin, "effect_high": effect + margin}
+    means = np.where(training.moments.count[0] > 0, training.moments.mean[0], np.nan)
+    direction = higher_end(effect, training)
+    return columns | {"effect_shrunken": effect * shrinkage, "higher_in": direction, "mean": means}
+
+
+def per_unit(training: Training) -> float:
+    """Return how far a measured outcome's column moves for one unit of the outcome."""
+    design = training.design
+    return float(design.tested.std() / design.outcome.column(design.nuisance).std())
 
 
 def _with_interval(

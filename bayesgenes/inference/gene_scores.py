@@ -16,7 +16,7 @@ from bayesgenes.data import ids
 from bayesgenes.design.study import check
 from bayesgenes.inference.beliefs import Weighed, nearest_family, overstatement
 from bayesgenes.inference.discoveries import LARGEST_SHARE
-from bayesgenes.inference.effects import effect_columns
+from bayesgenes.inference.effects import effect_columns, slope_columns
 from bayesgenes.inference.settings import Settings, replicated, resolve
 from bayesgenes.models.contrasts import ContrastEvidence, check_contrast, weigh_contrast
 from bayesgenes.models.protocol import Model, fitted, seen_by, states_for
@@ -26,6 +26,8 @@ from bayesgenes.scores.problem import Problem
 from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.states import HIGH, LOW, UNDETECTED, states_of
 from bayesgenes.training.view import Training
+
+_RANDOM = "outcomes, so each group has a random effect."
 
 
 def score_genes(
@@ -53,7 +55,7 @@ def score_genes(
     ----------
     X : DataFrame, array or sparse matrix of shape (samples, genes)
         NaN is missing. It counts as evidence only if it follows the class.
-    y : (samples,) class labels
+    y : (samples,) class labels, ``Continuous`` or ``Survival``
     model, outliers, scoring : name or object
         How a gene is distributed in a class, which values are dropped, and what ranks the genes.
     groups : (samples,) labels, optional
@@ -95,6 +97,9 @@ def score_genes(
         - ``log_bf_values``, ``log_bf_outliers``, ``log_bf_undetected``: the parts of ``log_bf``,
           from the ordinary values and from the classes in which outliers and gaps fall.
 
+        For a ``Continuous`` outcome, ``effect`` is the gene's slope on it, and for ``Survival`` the
+        log hazard ratio of one unit of the gene. ``higher_in`` names an end of the outcome.
+
         ``.attrs`` holds ``settings``, ``classes``, ``reference``, ``notes``, and what the
         probabilities learnt: ``informative_share`` and, for the Gaussian model, ``effect_scale``.
 
@@ -106,8 +111,10 @@ def score_genes(
     >>> set(scores.index[scores["q_value"] <= 0.01]) == set(data.informative)
     True
     """
-    data = check(X, y, groups, batches, covariates, reference)
+    data = check(X, y, groups, batches, covariates, reference, any_outcome=True)
     settings, classes = resolve(model, outliers, scoring), data.design.outcome
+    if not classes.categorical:
+        classes.refuse(contrast=contrast, min_effect=min_effect or None)
     weights = None if contrast is None else check_contrast(contrast, classes)
     if not (isinstance(min_effect, Real) and 0 <= min_effect < np.inf):
         raise ValueError(f"min_effect must be a number, 0 or more; got {min_effect!r}.")
@@ -173,24 +180,30 @@ def score_genes(
                 "log_bf says, since a small class varies more or values lie at a floor. The "
                 "probabilities, the q-values and the order allow for that."
             )
-    columns |= effect_columns(estimates, classes, weights, usable, levels, shrinkage)
+    if classes.categorical:
+        columns |= effect_columns(estimates, classes, weights, usable, levels, shrinkage)
+        labels = data.classes.tolist()
+        described = {"classes": labels, "reference": labels[classes.reference]}
+    else:
+        columns |= slope_columns(estimates, view, shrinkage)
+        described = {"outcome": type(classes).__name__.lower()}
     dropped = training.merged(model.expects_counts).dropped
     columns["dropped"] = np.bincount(dropped.genes, minlength=len(usable))
     columns["log_bf_values"] = columns["log_bf"] - by_state.sum(axis=0)
     columns["log_bf_outliers"] = by_state[LOW] + by_state[HIGH]
     columns["log_bf_undetected"] = by_state[UNDETECTED]
+    what = "classes" if classes.categorical else "outcomes"
     if not usable.all():
         notes.append(
-            f"{np.count_nonzero(~usable):,} of the genes cannot be compared between classes, and "
-            "come last: they are constant, or observed in under two classes."
+            f"{np.count_nonzero(~usable):,} of the genes cannot be compared between {what}, and "
+            f"come last: they are constant, or observed in under two {what}."
         )
 
     index = data.genes.take(order).rename(data.genes.name or "gene")
     table = pd.DataFrame({name: v[order] for name, v in columns.items()}, index, copy=False)
     table.attrs = {
         "settings": settings.names(search=False),
-        "classes": data.classes.tolist(),
-        "reference": data.classes.tolist()[classes.reference],
+        **described,
         **learnt,
         "notes": notes,
     }
@@ -246,6 +259,7 @@ def _design_notes(training: Training, settings: Settings) -> list[str]:
     if design.pairs is not None:
         notes.append(
             f"{np.count_nonzero(design.pairs.sum(axis=1) > 1):,} of {design.pairs.shape[0]:,} "
-            "groups hold several classes, and are compared within themselves."
+            "groups hold several "
+            + ("classes, and are compared within themselves." if training.categorical else _RANDOM)
         )
     return notes + settings.confounding(training)

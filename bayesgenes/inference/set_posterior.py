@@ -152,7 +152,7 @@ def posterior(
     Parameters
     ----------
     X : DataFrame or array of shape (n_samples, n_genes)
-    y : array of shape (n_samples,)
+    y : class labels, ``Continuous`` or ``Survival``
     k : int, range or "auto"
         The sizes allowed; any, by default.
     model, outliers, scoring : name or object
@@ -187,7 +187,8 @@ def posterior(
     if n_draws is not None:
         check_count("n_draws", n_draws, least=4)
     check_count("n_chains", n_chains, least=2)
-    data, settings = check(X, y, groups, batches, covariates), resolve(model, outliers, scoring)
+    data = check(X, y, groups, batches, covariates, any_outcome=True)
+    settings = resolve(model, outliers, scoring)
     if not settings.scoring.log_probability:
         raise not_log_probability("posterior", settings.scoring)
     knowledge = {"size_prior": size_prior, "weights": weights, "include": include}

@@ -44,6 +44,13 @@ class Settings:
         It shares the sums and the sorting of ``like``, if that is given. Values that are ``raw``
         will be transformed before the model sees them.
         """
+        if not (outcome := data.design.outcome).categorical:
+            if self.model.needs_classes:
+                remedy = 'Use "gaussian" or "factors", on values that are on a log scale.'
+                raise outcome.needs_classes(f"model={name_of(self.model)!r}", remedy)
+            if self.scoring.plain.needs_classes or self.scoring.predicts:
+                remedy = 'Use "evidence", "correlated" or a function of your own.'
+                raise outcome.needs_classes(f"scoring={name_of(self.scoring.plain)!r}", remedy)
         if not raw:
             check_scale(data.X, data.genes, name_of(self.model), self.model.expects_counts)
         training = (like or Training.of(data)).with_outliers(self.outliers)
@@ -108,6 +115,10 @@ class Settings:
     def higher_in(self, problem: Problem, genes: Any = slice(None)) -> pd.Series:
         """Return the class in which each of these genes is highest, allowing for the design."""
         view, fit = problem.training, problem.fit
+        if not view.categorical:
+            view = view.source or view
+            highest = higher_end(self.model.estimates(view, fit).means[0], view)[genes]
+            return pd.Series(highest, view.data.genes[genes].rename("gene"), name="higher_in")
         if view.has_effects:
             means = self.model.estimates(view, fit).means
         else:
@@ -141,13 +152,21 @@ def replicated(training: Training) -> Training:
     """Return the samples, unless a class's evidence would rest on one group."""
     design = training.design
     first = np.unique(design.units, return_index=True)[1]
-    if (alone := np.bincount(training.y[first]) < 2).any():
+    if not training.categorical:
+        design.outcome.take(first).require_information()
+    elif (alone := np.bincount(training.y[first]) < 2).any():
         raise ValueError(
             f"A class needs at least 2 groups, but {name_some(training.data.classes[alone])} has "
             "only one (copies of a sample count as one), so a class difference cannot be told "
             "from that group's own. Leave the class out, or check groups."
         )
     return training
+
+
+def higher_end(slopes: Floats, training: Training) -> pd.Categorical:
+    """Name the end of a measured outcome at which each gene is higher."""
+    ends = np.array(training.design.outcome.ends)
+    return highest_class(slopes * [[-1], [1]], training.comparable(), ends)
 
 
 def highest_class(means: Floats, known: Floats, classes: np.ndarray) -> pd.Categorical:

@@ -95,6 +95,7 @@ class FactorsFit(GaussianFit):
         genes, _, own_variance, own_df, offsets = (x[..., self.adjusted] for x in self.whitened)
         means, variance, df = plain.means.copy(), plain.variance.copy(), plain.df.copy()
         shift, count = offsets - means[:, genes], count[:, genes]
-        means[:, genes] += shift - np.nansum(count * shift, axis=0) / count.sum(axis=0)
+        common = np.nansum(count * shift, axis=0) / count.sum(axis=0)
+        means[:, genes] += shift - common * (len(means) > 1)  # a lone column is a slope
         variance[genes], df[genes] = own_variance, np.minimum(df[genes], own_df)
         return replace(plain, means=means, variance=variance, df=df)

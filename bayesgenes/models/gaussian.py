@@ -80,6 +80,7 @@ class Gaussian(Conjugate):
     name: ClassVar[str] = "gaussian"
     pools_spread: ClassVar[bool] = True
     fits_design: ClassVar[bool] = True
+    needs_classes: ClassVar[bool] = False
 
     def fit(self, training: Training) -> "GaussianFit":
         moments = None if training.has_effects else training.moments
@@ -132,8 +133,11 @@ class GaussianFit(Fit):
             return None
         count = training.moments.count @ usable / np.count_nonzero(usable)
         information = np.diag(count) - np.outer(count, count) / count.sum()
-        if training.has_effects:
+        if not training.diagonal:
             information = training.least_squares().information * count.sum() / len(training.y)
+        if not training.categorical and training.design.pairs is not None:
+            Y = training.least_squares().whiten(training.design.tested, training.group_precision())
+            information = Y.T @ Y
         df = self.prior.df + self.regression.df[usable].mean()
         return NormalEvidence.of(information, self.prior_count, df)
 

@@ -94,6 +94,7 @@ class Model(ABC):
         then allow for a small class that varies more.
     fits_design : whether ``fit`` allows for ``training.design`` itself. If not, it is given
         values from which batches, covariates and pairs have been removed.
+    needs_classes : whether it is refused for a continuous or survival outcome
     genewise : whether ``fit`` can do without ``training.X``, all genes in one array.
     effect_scale, variance_prior : as in ``Gaussian``. They are the prior of ``contrast`` and
         ``min_effect``, and of the linear members of ``ModelAverage``.
@@ -104,6 +105,7 @@ class Model(ABC):
     expects_counts: ClassVar[bool] = False
     pools_spread: ClassVar[bool] = False
     fits_design: ClassVar[bool] = False
+    needs_classes: ClassVar[bool] = True
     genewise: ClassVar[bool] = True
     effect_scale: float = 1.0
     variance_prior: Any = "learnt"

@@ -100,7 +100,7 @@ class Whitening(NamedTuple):
 
 def whitened(training: Training, variance_prior: str) -> Whitened | None:
     """Fit the genes that show more structure than noise would, if there are any."""
-    n, classes = len(training.y), np.eye(training.n_classes)[training.y]
+    n, classes = len(training.y), training.design.tested
     left = training.least_squares().whiten(np.eye(n), training.group_precision())
     lengths, vectors = np.linalg.eigh(left.T @ left)
     basis = (vectors[:, lengths > 1e-9] * np.sqrt(lengths[lengths > 1e-9])).T
@@ -111,7 +111,8 @@ def whitened(training: Training, variance_prior: str) -> Whitened | None:
     # A sham class is as small as the smallest real one, whose mean is the furthest from normal.
     places = np.random.default_rng(0).random((n, _SHAMS)).argsort(axis=0)
     smallest, parts = training.class_counts[training.class_counts > 0].min(), []
-    labels = 1.0 * (places < smallest)[training.sample_ranks.argsort().argsort()]
+    shams = 1.0 * (places < smallest) if training.categorical else np.sort(classes[:, 0])[places]
+    labels = shams[training.sample_ranks.argsort().argsort()]
     for genes in _strata(training):
         X, gaps = centred(training, genes)
         # Genes of every variance, whatever the order of the table.

@@ -73,7 +73,7 @@ class JointEvidence(Objective):
         self.y, self.counts, self.kappa = training.y, training.class_counts, fit.prior_count
         self.centre, self.varies = training.moments.blind()[1], fit.regression.total[0] > 0
         self.unit = np.sqrt(np.broadcast_to(fit.prior.ss(), self.centre.shape))
-        self.Z, Y = np.empty((training.n_genes, len(self.y))), training.design.outcome.columns
+        self.Z, Y = np.empty((training.n_genes, len(self.y))), training.design.tested
         if training.has_effects:
             model, precision = training.least_squares(), training.group_precision()
             self.Z[:] = training.by_gene(partial(model.whitened, precision=precision))[0].T

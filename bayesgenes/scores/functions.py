@@ -29,7 +29,8 @@ def gene_score(
     function : callable
         ``function(X, y)`` returns one number for each column, larger being better. ``X`` is the
         read-only (samples, genes) training matrix, with NaN for missing and dropped values, and
-        ``y`` holds class codes 0 ... C − 1. A gene that scores NaN is never chosen.
+        ``y`` holds class codes 0 ... C − 1, the values of a ``Continuous`` outcome, or the fields
+        ``time`` and ``event`` of a ``Survival`` one. A gene that scores NaN is never chosen.
     log_probability : bool
         Whether the numbers are log Bayes factors, which ``posterior`` and size priors need.
 

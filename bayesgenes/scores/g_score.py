@@ -24,6 +24,7 @@ class GScore(Scoring):
 
     name: ClassVar[str] = "g-score"
     additive: ClassVar[bool] = True
+    needs_classes: ClassVar[bool] = True
     genewise: ClassVar[bool] = True
 
     def bind(self, training: Training, fit: Any) -> Additive:

@@ -69,6 +69,7 @@ class Scoring(ABC):
     fits_design : whether ``bind`` allows for ``training.design`` itself, or reads only the fit. If
         not, it is given values from which batches, covariates and pairs have been removed.
     predicts : whether it is given the samples as a classifier reads them, with repeats unmerged
+    needs_classes : whether it is refused for a continuous or survival outcome
     genewise : whether ``bind`` can do without ``training.X``, all genes in one array
     calibrated : whether its ``predictive`` needs no temperature
     search : the name of the search that ``"auto"`` means, or None to go by ``additive``
@@ -79,6 +80,7 @@ class Scoring(ABC):
     is_evidence: ClassVar[bool] = False
     fits_design: ClassVar[bool] = False
     predicts: ClassVar[bool] = False
+    needs_classes: ClassVar[bool] = False
     genewise: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
     search: ClassVar[str | None] = None

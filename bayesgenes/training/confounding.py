@@ -24,6 +24,8 @@ def confounding(design: Design) -> list[str]:
     terms, classes, notes = design.terms, design.outcome.labels, list[str]()
     if not len(terms.term):
         return notes
+    if not design.outcome.categorical:
+        return _of_measured(design)
     plain, is_batch = _variances(design, terms.term < -1), terms.term < 0
     pairs = list(combinations(range(len(classes)), 2))
 
@@ -69,12 +71,33 @@ def confounding(design: Design) -> list[str]:
                 "restates the class, follows from it, or has a level for nearly every sample."
             )
         notes.append(f"The class is nearly confounded with {which}: {together[1]}.")
+    _require_freedom(design)
+    return notes
+
+
+def _of_measured(design: Design) -> list[str]:
+    Z, column = design.nuisance, design.outcome.columns_given(design.nuisance[:, :1])
+    terms = design.terms
+    _require_freedom(design)
+    lost = 1 - np.var(column - Z @ np.linalg.lstsq(Z, column)[0]) / (np.var(column) or 1.0)
+    which = " and ".join(
+        ["batches"] * bool(design.terms.batches) + [*map(repr, design.terms.names)]
+    )
+    if lost > 1 - 1e-9:
+        raise ValueError(
+            f"The outcome is wholly confounded with {which}, so no gene can add anything. Leave "
+            "out what restates the outcome, or has a level for nearly every sample."
+        )
+    note = f"The outcome is largely confounded with {which}: {lost:.0%} of its variance is lost."
+    return [note] * bool(lost > (COVARIATE_LOSS if terms.names else GRAVE_LOSS))
+
+
+def _require_freedom(design: Design) -> None:
     if LeastSquares(design).complete().eliminate().n.min() < 1:
         raise ValueError(
             f"batches and covariates leave no degrees of freedom among {len(design.ranks)} "
             "independent samples, so nothing measures the noise. Use fewer, or merge their levels."
         )
-    return notes
 
 
 def _variances(design: Design, columns: Mask) -> Floats:

@@ -3,6 +3,8 @@
 Evidence must not forget what the removal cost, so the residuals are widened.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
@@ -19,11 +21,18 @@ def for_evidence(training: Training, counts: bool) -> Training:
     """Return independent samples that hold the same evidence on the classes as these do.
 
     Each is its class's least-squares mean plus its residual. Residuals are scaled, gene by gene,
-    so that a plain t interval is that of the linear model.
+    so that a plain t interval is that of the linear model. For a measured outcome, they are what
+    the nuisance leaves.
     """
     if not training.has_effects:
         return training
     clean, y = clean_view(training, counts), training.y
+    if not training.categorical:
+        blind = partial(clean.least_squares().fit, blind=True)
+        (fitted,) = clean.by_gene(lambda *a: [blind(*a)])
+        view = plain_view(training, training.X - fitted + clean.moments.blind()[1])
+        view.source = training
+        return view
     found, model = clean.estimates(), clean.least_squares()
     values = logged(training.X, counts)
     residuals = values - clean.by_gene(lambda *a: [model.fit(*a)])[0]

@@ -23,7 +23,7 @@ _EXPLAINED = 0.4
 
 def flag_residuals(rule: OutlierRule, model: LeastSquares, X: Floats, genes: Indices) -> Cells:
     """Return the cells that the rule flags, with their Studentised residuals as values."""
-    floored, y, found = at_floor(X), model.design.outcome.codes, list[Cells]()
+    floored, y, found = at_floor(X), model.design.outcome.classes, list[Cells]()
     X = np.where(floored, np.nan, X) if floored.any() else X
     active, out, residuals = np.arange(X.shape[1]), np.zeros(X.shape, bool), np.empty(X.shape)
     for rounds_left in reversed(range(_MOST_ROUNDS)):

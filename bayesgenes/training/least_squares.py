@@ -33,10 +33,10 @@ class LeastSquares:
     ) -> None:
         self.design, self.irregular, self.rho = design, irregular, design.rho[:, None]
         self.q, self.n_classes = design.nuisance.shape[1], len(design.outcome.labels)
-        outcomes = (
-            [design.outcome] if labels is None else [design.relabelled(y).outcome for y in labels]
-        )
-        Z = np.stack([np.hstack([design.nuisance, each.columns]) for each in outcomes], axis=2)
+        tested = [design.tested]
+        if labels is not None:
+            tested = [design.outcome.recoded(y).columns_given(design.nuisance) for y in labels]
+        Z = np.stack([np.hstack([design.nuisance, Y]) for Y in tested], axis=2)
         self.linear = Linear(Z[..., None], design.pairs)
         with np.errstate(divide="ignore"):
             self.precision = (1 - self.rho) / self.rho
@@ -53,6 +53,10 @@ class LeastSquares:
 
         def step(linear: Linear, X: Floats, W: Floats | None) -> Sequence[Floats]:
             null = self._null(linear, X, W)
+            if not self.design.outcome.categorical:
+                # It may vary only between groups, so its prior is in units of the whole variance.
+                unit = self._within
+                null = null._replace(ZtZ=null.ZtZ / unit, Ztx=null.Ztx / np.sqrt(unit))
             linked = null.with_prior(np.full(self.n_classes, kappa)).eliminate()
             known = (null.xtx[0] > 0) & (np.einsum("cc...->...", null.ZtZ)[0] > null.zero)
             occam = np.where(known, np.exp(np.maximum(null.log_det - linked.log_det, -690)), 1.0)

@@ -68,6 +68,9 @@ class States(NamedTuple):
 
 def states_of(training: Training, n_genes: int | None = None) -> States:
     """Weigh the states of a view. If it holds only the genes that have any, give ``n_genes``."""
+    if not training.categorical:  # there are no classes for gaps and outliers to be split between
+        none = np.empty((3, 1, 0), np.intp)
+        return States(none[0, 0], none, training.class_counts, 1.0 * none[:, 0])
     source = training.source or training
     return source.remembered("states", lambda: _states(source, n_genes or source.n_genes))
 

@@ -52,7 +52,9 @@ class Training:
 
     Attributes
     ----------
-    y : (samples,) class codes 0 ... ``n_classes`` − 1. A class can be absent from a fold.
+    y : (samples,) class codes 0 ... ``n_classes`` − 1. A class can be absent from a fold. For a
+        continuous outcome it is the values, and for survival it has the fields ``event`` and
+        ``time``. Either counts as one class.
     groups : (samples,) group codes, or None
     rows : (samples,) where these samples are in ``data``
     data : the checked input, held-out samples included. Learn nothing from it.
@@ -84,7 +86,8 @@ class Training:
         covariates: Any = None,
         outliers: Any = None,
     ) -> None:
-        self._start(check(X, y, groups, batches, covariates), rule_for(outliers))
+        data = check(X, y, groups, batches, covariates, any_outcome=True)
+        self._start(data, rule_for(outliers))
 
     @classmethod
     def of(cls, data: Checked, outliers: OutlierRule | None = None) -> "Training":
@@ -105,7 +108,7 @@ class Training:
 
     def relabelled(self, y: Indices) -> "Training":
         """Return the same samples under a shuffle of their labels that keeps repeats together."""
-        labels = self.data.y.copy()
+        labels = self.data.design.outcome.codes.copy()
         labels[self.rows] = y
         data = replace(self.data, design=self.data.design.relabelled(labels))
         return self._view(self._kept, self, data=data, _whole={})
@@ -157,6 +160,16 @@ class Training:
         return bool(self.data.design.sheet.size) or (
             self.groups is not None and self.design.has_effects
         )
+
+    @property
+    def categorical(self) -> bool:
+        """Whether the outcome is classes."""
+        return self.data.design.outcome.categorical
+
+    @property
+    def diagonal(self) -> bool:
+        """Whether the class moments are all that the linear model needs."""
+        return self.categorical and not self.has_effects
 
     @property
     def moments(self) -> Moments:
@@ -226,7 +239,7 @@ class Training:
 
     def regression(self, kappa: float) -> Regression:
         """Regress each gene on the design, with class offsets that weigh as κ samples do."""
-        if not self.has_effects:
+        if self.diagonal:
             return Regression.of(self.moments, kappa)
         parts = self.by_gene(partial(self.least_squares().regression, kappa=kappa))
         found = Regression(*(part[..., 0, :] for part in parts))
@@ -234,13 +247,16 @@ class Training:
         return found
 
     def estimates(self) -> Estimates:
-        """Return the class means by least squares."""
+        """Return the class means by least squares, or the slope on a measured outcome's column."""
         moments = self.moments
-        if not self.has_effects:
+        if self.diagonal:
             return Estimates.of(moments.mean, moments.variance(), moments, pooled=True)
         offsets, covariance, variance, df, undetermined = self.by_gene(
             self.least_squares().estimates
         )
+        if not self.categorical:
+            slopes = np.where(undetermined[0] > 0.5, np.nan, offsets)
+            return Estimates(slopes, covariance, variance, df)
         count, (n, centre, _) = moments.count, moments.blind()
         means = centre + offsets - (count * offsets).sum(axis=0) / np.maximum(n, 1)
         # A class that cannot be set against any other keeps its plain mean.
@@ -258,7 +274,7 @@ class Training:
 
     def comparable(self, genes: Indices | slice = slice(None)) -> Mask:
         """Return which genes vary, and have classes that the design lets be compared."""
-        if not self.has_effects:
+        if self.diagonal:
             return self.moments.comparable(genes)
         if self._comparable is None:
             self._comparable = self.regression(1.0).occam[0] < 1
@@ -320,9 +336,10 @@ class Training:
     def _keep(self, kept: Mask, tested: "Training | None") -> None:
         """``tested`` is a view whose class-blind outlier test this one takes over."""
         self._kept, self.rows, self._tested = kept, kept.nonzero()[0], tested
-        self.y = self.data.y[self.rows]
+        self.y = self.data.design.outcome.target[self.rows]
         self.groups = None if self.data.groups is None else self.data.groups[self.rows]
-        self.class_counts = self.prior_counts = np.bincount(self.y, minlength=self.n_classes)
+        counts = np.bincount(self.data.y[self.rows], minlength=self.n_classes)
+        self.class_counts = self.prior_counts = counts
         self._X = self._design = self._comparable = self.source = None
         self._result: tuple[Moments, Cells] | None = None
         self._flagged: dict[int, Cells] = {}
@@ -344,8 +361,9 @@ class Training:
             data, first = merge_repeats(self.data, add)
             self._shared.merged[add] = self.like(data), first
         whole, first = self._shared.merged[add]
-        if (whole.y != self.data.y[first]).any():
-            whole = whole.relabelled(self.data.y[first])
+        codes = self.data.design.outcome.codes[first]
+        if (whole.design.outcome.codes != codes).any():
+            whole = whole.relabelled(codes)
         return whole._view(self._kept[first], tested, outliers=self.outliers)
 
     def _ours(self, cells: Cells) -> Cells:
@@ -400,7 +418,7 @@ class Training:
             cells = flag_residuals(rule, model, X, positions)
             self._flagged[genes.start] = cells._replace(rows=self.rows[cells.rows])
         cells = self._ours(rule.drop(self._flagged[genes.start], block))
-        if rule.blind:
+        if rule.blind and self.categorical:
             cells = cells.where(~marks_a_class(cells, model, X, positions))
         return Cells(self.rows[cells.rows], cells.genes, X[cells.rows, cells.genes])
 

@@ -107,13 +107,17 @@ class Views:
         """
         training, rule = self.training, self.training.outliers
         shared = rule is None or (rule.blind and rule.genewise)
-        if self.kept is not None or self.labels is None or not (shared and training.has_effects):
+        if self.kept is not None or self.labels is None or not shared or training.diagonal:
             for view in map(Training.merged, self):
                 yield view.regression(kappa), states_of(view)
             return
         parts = training.by_gene(
             partial(training.least_squares(self.labels).regression, kappa=kappa)
         )
+        if not training.categorical:
+            for index in range(len(self)):
+                yield Regression(*(part[..., index, :] for part in parts)), states_of(training)
+            return
         # The labels decide which flagged values are spared, so a few genes go view by view.
         flags, missing = training.flags(), len(training.y) - training.moments.blind()[0]
         smallest = min(np.bincount(y).min() for y in self.labels)
