@@ -147,7 +147,7 @@ class Members:
         values = _linear_scale(training.columns(self.genes), self._counts)
         moments = Moments.of(values, training.y, training.n_classes)
         count, self._mean, ss = moments.blind()
-        self._sd = np.sqrt(ss / count)
+        self._sd = np.sqrt(np.where(ss > 0, ss / count, 1.0))  # an on/off gene may be constant
         scores = winsorise(values, self._mean, self._sd)
 
         variance_prior = settings.model.variance_prior
