@@ -90,13 +90,9 @@ class ByGene(BaseEstimator):
                     "They are among its rows: pass X.T."
                     if turned
                     else f"Its columns look like {name_some(X.columns[:3])}. "
-                    + self._without(required[~has[required]])
+                    "To predict without a gene, add it as a column of NaN."
                 )
             )
-
-    def _without(self, genes: Indices) -> str:
-        """Say how to predict without these genes."""
-        return "To predict without a gene, add it as a column of NaN."
 
 
 class Step(TransformerMixin):

@@ -87,4 +87,8 @@ def with_states(
     sides, limits = np.array([[-1.0], [1.0]]), np.empty((2, len(ordinary.genes)))
     limits[:] = sides * np.inf
     limits[:, places] = centre + sides * np.where(follows[[LOW, HIGH], 0], reach, np.inf)
+    # Values that were all alike have no scale. Any other is then just detected, with no density.
+    flat = follows[UNDETECTED, 0] & (ss == 0)
+    limits[:, places[flat]] = centre[flat]
+    log_probability[LOW : HIGH + 1, :, places[flat]] = log_probability[ORDINARY][:, places[flat]]
     return WithStates(ordinary, log_probability, limits)

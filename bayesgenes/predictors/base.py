@@ -242,10 +242,11 @@ class Classifier(GeneClassifier, ABC):
         new = self._new(X, groups, batches, covariates)
         predictor, parts = self.predictor_, []
         for rows, placed in self._reader.rows(new):
-            log_proba = self._reader.log_proba(rows, placed)
+            log_proba = self._reader.log_proba(new, rows, placed)
             first, second = np.argsort(-log_proba, axis=1, kind="stable").T[:2]
             values, sample = read(predictor.adjustment, rows)[0], np.arange(len(log_proba))
             terms = predictor.contributions(values) * ~placed.off[:, None, None]
+            terms[..., self._reader.unmeasured(new)] = 0.0
             columns = {
                 "value": rows.X[:, predictor.genes].ravel(),
                 "set_aside": predictor.set_aside(values).ravel(),
@@ -264,14 +265,19 @@ class Classifier(GeneClassifier, ABC):
         check_is_fitted(self)
         return self.predictor_.genes[: self.predictor_.n_chosen]
 
-    def _without(self, genes: Indices) -> str:
+    def _require(self, X: pd.DataFrame, has: np.ndarray, required: Indices) -> None:
+        """A gene whose NaN means undetected may be absent: nothing else can say "not measured"."""
+        if has[required].all() or not has.any():
+            super()._require(X, has, required)
+            return
         said = self.predictor_.contributions(np.full((1, self.n_features_in_), np.nan))[0]
-        read_as_gaps = self.predictor_.genes[: said.shape[1]][np.ptp(said, axis=0) > 1e-9]
-        if not len(undetected := self.all_genes_[np.intersect1d(genes, read_as_gaps)]):
-            return super()._without(genes)
-        return (
-            f"Fit again without them: for {name_some(undetected)}, a column of NaN would be read "
-            "as undetected, which is evidence of a class."
+        on_off = np.ptp(said, axis=0)[: len(required)] > 1e-9
+        super()._require(X, has, required[~on_off])
+        warnings.warn(
+            f"Predicting without {name_some(self.all_genes_[required[~has[required]]])}, which X "
+            "lacks. If they were measured and not detected, add them as columns of NaN: that is "
+            "evidence of a class.",
+            stacklevel=6,
         )
 
     def _new(self, X: Any, *design: Any) -> NewData:

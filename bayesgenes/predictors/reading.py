@@ -69,18 +69,28 @@ class Reader:
             rows = self._moved(rows, +1)
             yield rows, placed
 
-    def log_proba(self, rows: New, placed: Placed) -> Floats:
+    def log_proba(self, new: NewData, rows: New, placed: Placed) -> Floats:
+        """Predict some ``rows`` of the new data."""
         log_proba, priors = self.predictor.log_proba(rows), self.predictor.priors
+        if self.unmeasured(new).any():
+            gaps = self._gaps_of_unmeasured(new, read(self.predictor.adjustment, rows)[0])
+            log_proba = log_posterior(log_proba - gaps, np.ones(len(priors)))
         if self.cohort:
             said = ~np.isnan(rows.X[:, self.predictor.genes]).all(axis=1, keepdims=True)
             log_proba = log_posterior(log_proba + said * self.cohort.log_odds, np.ones(len(priors)))
         return placed.silenced(log_proba, lambda: priors)
 
+    def unmeasured(self, new: NewData) -> Mask:
+        """Return which of the predictor's genes are chosen, but have no column in the new data."""
+        genes = self.predictor.genes
+        chosen = np.arange(len(genes)) < self.predictor.n_chosen
+        return chosen & (new.present is not None and ~np.isin(genes, new.present))
+
     def predict(self, new: NewData) -> Predicted:
         predictor, k, parts = self.predictor, self.predictor.n_chosen, []
         for rows, placed in self.rows(new):
             aside = predictor.set_aside(read(predictor.adjustment, rows)[0])[:, :k].sum(axis=1)
-            by_sample = self.log_proba(rows, placed), *placed, aside / max(k, 1)
+            by_sample = self.log_proba(new, rows, placed), *placed, aside / max(k, 1)
             parts.append((*by_sample, self._witnessed(rows)))
         log_proba, shift, off, share, witnessed = map(np.concatenate, zip(*parts, strict=True))
         return Predicted(log_proba, shift, off, share, self._has_drifted(witnessed[~off]))
@@ -111,7 +121,8 @@ class Reader:
 
         def log_likelihood(cohort: Cohort) -> Floats:
             parts = (cohort.read(self._moved(rows, -1)).X for rows in new.chunks(self._width))
-            return np.concatenate([predictor.log_likelihood(part) for part in parts])[valued]
+            terms = [predictor.log_likelihood(x) - self._gaps_of_unmeasured(new, x) for x in parts]
+            return np.concatenate(terms)[valued]
 
         moments, at = moments_of(values), profile.genes.searchsorted(scale.genes)
         cohort = common_shift(profile, moments, scale.genes, predictor.genes[: predictor.n_chosen])
@@ -130,6 +141,11 @@ class Reader:
     @property
     def _width(self) -> int:
         return len(self.predictor.priors) * len(self.predictor.genes)
+
+    def _gaps_of_unmeasured(self, new: NewData, X: Floats) -> Floats | float:
+        """Return what the predictor makes of genes that it reads as NaN, and so as undetected."""
+        absent = self.unmeasured(new)
+        return self.predictor.contributions(X) @ absent if absent.any() else 0.0
 
     def _moved(self, rows: New, sign: int) -> New:
         """Samples are judged, and mapped, without the effects that their design explains."""
