@@ -174,7 +174,7 @@ def overstated(training: Training, log_bf: Floats, family: NormalEvidence) -> Fl
             skewed = family.log_bf(family.odds(log_bf[some]) * _unskewing(X[:, floored], training))
             # That errs on the safe side, but which values are at the floor can be weighed exactly.
             counts = np.eye(len(sizes), dtype=np.intp)[training.y].T @ tied[:, floored]
-            exact = split_evidence(counts, sizes, 1 << 40)
+            exact = split_evidence(counts, sizes, len(some), 0)
             fair[some] = np.where(exact > 0, np.maximum(skewed, exact), skewed)
     return np.maximum(log_bf - fair, 0)
 

@@ -157,15 +157,31 @@ def test_nan_that_only_falls_through_a_comparison_is_ignored(meant):
 
 
 @pytest.mark.parametrize("classifier", [bg.NaiveBayes(5), bg.ModelAverage()])
-def test_nan_is_not_advised_for_a_gene_whose_gaps_are_evidence(classifier):
-    y = np.arange(40) % 2
-    X = pd.DataFrame(np.random.default_rng(0).normal(8, 1, (40, 50))).add_prefix("g")
+def test_an_on_off_gene_that_is_absent_is_no_evidence(classifier):
+    y = np.arange(140) % 2
+    X = pd.DataFrame(np.random.default_rng(0).normal(8, 1, (140, 50))).add_prefix("g")
     X.loc[y == 0, "g0"] = np.nan
     X.loc[y == 1, "g1"] += 4
-    classifier.fit(X, y)
-    for gene, advice in (("g0", "Fit again without"), ("g1", "add it as a column of NaN")):
-        with pytest.raises(ValueError, match=advice):
-            classifier.predict(X.drop(columns=gene))
+    classifier.fit(X[:40], y[:40])
+    new, y_new = X[40:], y[40:]
+    with pytest.raises(ValueError, match="add it as a column of NaN"):
+        classifier.predict(new.drop(columns="g1"))
+    with pytest.raises(ValueError, match=r"pass X\.T"):
+        classifier.predict(new.T)
+
+    def for_second_class(X):
+        terms = classifier.explain(X)
+        return (terms["log_odds"] * (terms["predicted"] - terms["against"])).unstack()
+
+    undetected, lacking = for_second_class(new.assign(g0=np.nan)), new.drop(columns="g0")
+    assert (undetected["g0"] < -0.5).all()
+    with pytest.warns(UserWarning, match="without 'g0'"):
+        log_proba = classifier.predict_log_proba(lacking)
+    assert np.allclose(log_proba @ [-1, 1], undetected.drop(columns="g0").sum(axis=1))
+    with pytest.warns(UserWarning, match="without 'g0'"):
+        assert (for_second_class(lacking)["g0"] == 0).all()
+    with pytest.warns(UserWarning, match="without 'g0'"):
+        assert classifier.adapt(2 * lacking).score(2 * lacking, y_new) > 0.9
 
 
 def test_an_on_off_gene_needs_only_one_detected_value():
@@ -176,3 +192,39 @@ def test_an_on_off_gene_needs_only_one_detected_value():
     assert scores.loc["p0", "log_bf"] == pytest.approx(varying)
     assert scores.loc["p0", "q_value"] < 1e-6
     assert bg.NaiveBayes(k=5).fit(X, y).score(X, y) == 1
+
+
+@classifiers
+@pytest.mark.parametrize("design", [{}, {"batches": np.arange(40) % 2}])
+def test_any_value_of_an_on_off_gene_that_was_constant_is_detected(classifier, design, tmp_path):
+    rng = np.random.default_rng(0)
+    (X, y), (X_new, y_new) = on_off(rng), on_off(rng)
+    X.iloc[20:, :20] = 20.1
+    bg.save_model(classifier().fit(X, y, **design), tmp_path / "model.json")
+    found = bg.load_model(tmp_path / "model.json").diagnose(X_new, **design)
+    assert (found["predicted"] == y_new).all()
+    assert found["probability"].min() > 0.9
+    assert found["set_aside"].max() == 0
+
+
+@pytest.mark.parametrize(("n", "shallower"), [(50, 0.5), (20, 1), (20, 3)])
+def test_a_class_with_less_depth_has_no_markers_at_the_detection_limit(n, shallower):
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], n)
+    for _ in range(4):
+        X = rng.normal(8, 2, 1000) + rng.normal(size=(2 * n, 1000)) * rng.lognormal(-0.5, 0.5, 1000)
+        seen = X + (rng.normal(0, 0.3, 2 * n) - shallower * y)[:, None] > rng.normal(
+            6, 0.3, X.shape
+        )
+        scores = bg.score_genes(np.where(seen, X, np.nan), y)
+        assert scores.query("log_bf_undetected > 0 and q_value <= 0.1").empty
+
+
+def test_markers_of_a_subgroup_are_listed_as_often_as_without_the_outlier_rule():
+    runs = [subgroup(np.random.default_rng(seed), (50, 50), 0.3) for seed in range(5)]
+    default, plain = (
+        sum(
+            (bg.score_genes(*run, outliers=rule)["q_value"][range(10)] <= 0.1).sum() for run in runs
+        )
+        for rule in ("auto", None)
+    )
+    assert default >= max(plain, 40)
