@@ -33,6 +33,7 @@ def compiled_sums(function: Function) -> Function:
 
 def _compile(function: Any, liberties: set[str]) -> Any:
     options: Any = {"nogil": True, "error_model": "numpy", "fastmath": liberties}
+    options |= {"no_cfunc_wrapper": True, "no_rewrites": True}
     loop = numba.njit(**options)(function)
     loop._cache = numba_cache(function)  # cache=True does this, with a cache that can raise
     return loop

@@ -1,12 +1,12 @@
-"""Run independent tasks through joblib, with progress, on the outermost loop only."""
+"""Run independent tasks in parallel, with progress, on the outermost loop only."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
-# joblib polls its workers every 10 ms, so shorter work than this is quicker without it.
+# Light tasks run alone for this long, to see if threads are worth starting.
 SERIAL_SECONDS = 0.03
 # Tasks shorter than this are mostly Python, and threads would only queue for the GIL.
 SHORTEST_THREADED_SECONDS = 0.0005
@@ -36,12 +36,14 @@ def run_tasks(
     tasks: Sequence[Task],
     n_jobs: int | None,
     description: str,
+    heavy: bool = False,
 ) -> list[Outcome]:
     """Return ``[function(shared, task) for task in tasks]``, computed in parallel.
 
     Threads are used unless ``joblib.parallel_config`` names another backend. ``n_jobs=None``
     means what that configuration says, or else every core. A call made from inside a task runs
     serially and silently. On a terminal, work that lasts over a second shows the time left.
+    Tasks that are ``heavy`` with arithmetic go to threads at once.
     """
     if outer := getattr(_current, "job", None):
         return [function(shared, task) for task in outer.until_over(tasks)]
@@ -50,34 +52,59 @@ def run_tasks(
     backend, configured = get_active_backend(prefer="threads")[0], get_active_backend()[1]
     threads = isinstance(backend, ThreadingBackend)
     if n_jobs is None:
-        n_jobs = configured or (min(joblib.cpu_count(), MOST_DEFAULT_THREADS) if threads else -1)
+        n_jobs = configured or (min(_cores(), MOST_DEFAULT_THREADS) if threads else -1)
     workers = backend.effective_n_jobs(n_jobs) if len(tasks) > 1 else 1
 
     job, outcomes = _Job(function, shared), list[Outcome]()
     # One BLAS thread for each task, however many workers there are, so that results are the same.
-    with progress(len(tasks), description) as bar, _blas().limit(limits=1, user_api="blas"):
+    with progress(len(tasks), description) as bar, _blas().limit(limits=1):
         start = time.perf_counter()
 
         def quicker_alone() -> bool:
             allowed = SERIAL_SECONDS + SHORTEST_THREADED_SECONDS * len(outcomes)
-            return threads and len(tasks) > 2 * workers and time.perf_counter() - start < allowed
+            light = threads and not heavy and len(tasks) > 2 * workers
+            return light and time.perf_counter() - start < allowed
 
         while len(outcomes) < len(tasks) and (workers == 1 or quicker_alone()):
             outcomes += _run(job, [tasks[len(outcomes)]])
             bar.update()
         if rest := tasks[len(outcomes) :]:
-            size = 1 if threads else -(-len(rest) // (BATCHES_PER_PROCESS * workers))
-            calls = (
-                joblib.delayed(_run)(job, rest[i : i + size]) for i in range(0, len(rest), size)
-            )
-            mode = "generator" if backend.supports_return_generator else "list"
             try:
-                for batch in joblib.Parallel(n_jobs, prefer="threads", return_as=mode)(calls):
+                if threads:
+                    batches = _on_threads(partial(_run, job), [[task] for task in rest], workers)
+                else:
+                    size = -(-len(rest) // (BATCHES_PER_PROCESS * workers))
+                    parts = (rest[i : i + size] for i in range(0, len(rest), size))
+                    mode = "generator" if backend.supports_return_generator else "list"
+                    parallel = joblib.Parallel(n_jobs, prefer="threads", return_as=mode)
+                    batches = parallel(joblib.delayed(_run)(job, part) for part in parts)
+                for batch in batches:
                     outcomes += batch
                     bar.update(len(batch))
             finally:
                 job.over = True
     return outcomes
+
+
+def side_by_side(function: Callable[[Task], Outcome], parts: Sequence[Task]) -> list[Outcome]:
+    """Map over the parts of one array, on as many threads as BLAS may use: one, inside a task."""
+    if len(parts) > 1 and not getattr(_current, "job", None):
+        allowed = [library.num_threads for library in _blas().lib_controllers]
+        if (workers := min(*allowed, _cores(), MOST_DEFAULT_THREADS)) > 1:
+            return list(_on_threads(function, parts, workers))
+    return list(map(function, parts))
+
+
+def _on_threads(
+    function: Callable[[Task], Outcome], tasks: Sequence[Task], workers: int
+) -> Iterator[Outcome]:
+    """joblib polls its threads every 10 ms, which is longer than much of this work takes."""
+    # An estimator with an n_jobs of its own is kept to threads, as it would be under joblib.
+    pool = ThreadPoolExecutor(workers, initializer=joblib.parallel_config, initargs=("threading",))
+    try:
+        yield from pool.map(function, tasks)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @contextmanager
@@ -130,4 +157,7 @@ def _run(job: _Job, tasks: Sequence[Any]) -> list[Any]:
 
 @cache
 def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
+
+
+_cores = cache(joblib.cpu_count)

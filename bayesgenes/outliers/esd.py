@@ -17,6 +17,7 @@ from numpy import uintp
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes._helpers.moments import Cells
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.outliers.thresholds import thompson_threshold
 
@@ -29,7 +30,7 @@ FEWEST_TESTED = 4
 _RELIABLE_SHARE = 1e-5
 # Genes are brought into cache this many at a time, if that makes at most _CACHED_CELLS.
 _FETCHED, _CACHED_CELLS = 512, 2**18
-_MOST_CELLS_AT_ONCE = 2**17
+_MOST_CELLS_AT_ONCE = 2**16
 
 # Genes walk side by side, in lanes, so that a step is vectorised. Singly they take half as long
 # again. A place is a position in a gene's order. Points that are not tested are passed over.
@@ -68,14 +69,16 @@ def extreme_cells(
     inputs = ordered.X, ordered.rows, tested.astype(float), ordered.observed, ordered.repeats
     limits = _limits(n_samples, alpha)
     most = n_samples // ONE_IN + 1
-    width, parts = _MOST_CELLS_AT_ONCE // most + 1, []
-    for start in range(0, n_genes, width):
+    width = _MOST_CELLS_AT_ONCE // most + 1
+
+    def test(start: int) -> Cells:
         stop = min(start + width, n_genes)
         room = (stop - start) * most + 1
         found = np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room)
         n = _test(*inputs, moments, limits, repeat, start, stop, np.zeros(1, _WALKS), *found)
-        parts.append(Cells(*(column[:n].copy() for column in found)))
-    return Cells.join(parts)
+        return Cells(*(column[:n].copy() for column in found))
+
+    return Cells.join(side_by_side(test, range(0, n_genes, width)))
 
 
 @lru_cache(maxsize=32)

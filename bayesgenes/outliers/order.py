@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled, read_only
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.matrix import row_major
 
 _CELLS_PER_SORT = 2**17
@@ -29,7 +30,8 @@ class SortedGenes:
         # A sort is thrice as fast as an argsort, so each value carries its row in its last bits.
         row_bits = 2 ** (n_samples - 1).bit_length() - 1
         width = max(16, _CELLS_PER_SORT // n_samples)
-        for start in range(0, n_genes, width):
+
+        def sort(start: int) -> None:
             block = slice(start, start + width)
             part = row_major(X[:, block].T).astype(np.float64, copy=False)
             keys = np.fmin(part, _MISSING)
@@ -37,6 +39,8 @@ class SortedGenes:
             keys.sort(axis=1)
             found = rows[block], observed[block], repeats[block]
             _record_order(read_only(part), keys.view(np.int64), row_bits, *found)
+
+        side_by_side(sort, range(0, n_genes, width))
         return cls(read_only(X), rows, observed, repeats)
 
     @cached_property
