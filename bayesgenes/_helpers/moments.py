@@ -2,20 +2,22 @@
 
 A fold differs from the whole matrix by a few rows, so its moments are found by subtraction. Where
 the points that leave held nearly all of a sum of squares (a 1e9 typo, or the only values that made
-a gene vary), subtraction would leave rounding error, and that one sum is added up afresh.
+a gene vary), subtraction would leave rounding error, and that gene is added up afresh.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
 
 # A sum that falls below this share of itself has lost two digits, and is recomputed.
 RELIABLE_SHARE = 0.01
 # Genes per block: the running sums of a block stay in the processor's first cache.
 BLOCK = 1024
+_CELLS_RECOUNTED = 2**20
 
 
 class Cells(NamedTuple):
@@ -38,8 +40,18 @@ class Cells(NamedTuple):
         cells = cls.join(parts)
         return cells.where(np.argsort(cells.genes, kind="stable"))
 
+    def of_genes(self, genes: Indices) -> tuple[Indices, Indices]:
+        """Return the positions of the cells of some genes, and for each its place among those."""
+        first = self.genes.searchsorted(genes)
+        lengths = self.genes.searchsorted(genes, "right") - first
+        places = np.arange(len(genes)).repeat(lengths)
+        return np.arange(len(places)) + (first + lengths - lengths.cumsum())[places], places
+
     def where(self, chosen: Mask | Indices) -> "Cells":
         return Cells(*(column[chosen] for column in self))
+
+
+NO_CELLS = Cells(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +70,18 @@ class Moments:
     ss: Floats
 
     @classmethod
-    def of(cls, X: Floats, y: Indices, n_classes: int) -> "Moments":
-        """Sum a row-major matrix, leaving out NaN."""
-        sums = np.full((3, n_classes, X.shape[1]), np.nan)
-        _add_rows(X, y, np.zeros(len(y), bool), sums, np.zeros(3 * BLOCK), np.empty_like(y))
-        return cls(*sums)
+    def of(cls, X: Any, y: Indices, n_classes: int) -> "Moments":
+        """Sum a row-major or a compressed-column matrix, leaving out NaN."""
+        if sparse.issparse(X):
+            return cls._of_stored(X, y, np.ones(len(y), bool), n_classes)
+        # Distances are taken from a value of the class, so that a large offset costs no precision.
+        start = cls(*np.zeros((3, n_classes, X.shape[1])))
+        for c, origin in enumerate(start.mean):
+            if len(rows := np.flatnonzero(y == c)):
+                origin[:] = X[rows[0]]
+                if len(gaps := np.flatnonzero(np.isnan(origin))):
+                    origin[gaps] = np.fmax.reduce(X[rows[:, None], gaps])
+        return start._moved(X, y, np.ones(len(y), bool), 1.0)[0]
 
     @classmethod
     def join(cls, parts: "list[Moments]") -> "Moments":
@@ -71,18 +90,22 @@ class Moments:
             return parts[0]
         return cls(*np.concatenate([(part.count, part.mean, part.ss) for part in parts], axis=2))
 
-    def without_rows(self, X: Floats, y: Indices, kept: Mask) -> "Moments":
+    def without_rows(self, X: Any, y: Indices, kept: Mask) -> "Moments":
         """Return the moments of the kept rows, given that these are the moments of all of X."""
-        sums = np.empty((3, *self.count.shape))
-        _subtract_rows(
-            self.count, self.mean, self.ss, X, y, kept, sums, np.zeros(3 * BLOCK), np.empty_like(y)
-        )
-        return Moments(sums[0], sums[1], sums[2])
+        if sparse.issparse(X):
+            return self._of_stored(X, y, kept, len(self.count))
+        moments, unreliable = self._moved(X, y, ~kept, -1.0)
+        if unreliable:
+            lost = (moments.ss < RELIABLE_SHARE * self.ss).any(axis=0)
+            moments._recount(X, y, kept, np.flatnonzero(lost))
+        return moments
 
-    def drop_cells(self, X: Floats, y: Indices, kept: Mask, cells: Cells) -> None:
+    def drop_cells(self, X: Any, y: Indices, kept: Mask, cells: Cells) -> None:
         """Take cells out of these moments, in place. Those of rows not kept are ignored."""
         before = np.empty(len(cells.rows))
-        _subtract_cells(self.count, self.mean, self.ss, X, y, kept, *cells, before, kept.copy())
+        if _subtract_cells(self.count, self.mean, self.ss, y, kept, *cells, before):
+            lost = self.ss[y[cells.rows], cells.genes] < RELIABLE_SHARE * before
+            self._recount(X, y, kept, np.unique(cells.genes[lost]), cells)
 
     def take(self, genes: Indices | slice) -> "Moments":
         """Return the moments of some genes."""
@@ -107,10 +130,44 @@ class Moments:
 
     def comparable(self, genes: Indices | slice = slice(None)) -> Mask:
         """Return which of these genes vary, and are observed in at least two classes."""
-        genes = np.arange(self.count.shape[1])[genes] if isinstance(genes, slice) else genes
-        usable = np.empty(len(genes), bool)
-        _comparable(self.count, self.mean, self.ss, genes, usable)
-        return usable
+        seen = self.count[:, genes] > 0
+        if (usable := seen.all(axis=0) & self.ss[:, genes].any(axis=0)).all():
+            return usable & (len(seen) > 1)
+        return (seen.sum(axis=0) > 1) & (self.take(genes).blind()[2] > 0)
+
+    @classmethod
+    def _of_stored(cls, X: Any, y: Indices, kept: Mask, n_classes: int) -> "Moments":
+        """Zeros add nothing to sums about 0, so only the stored values are read."""
+        sums = np.zeros((X.shape[1], n_classes + 1, 3))
+        _add_stored(read_only(X.data), X.indices, X.indptr, np.where(kept, y, n_classes), sums)
+        gaps, total, squares = np.ascontiguousarray(sums[:, :-1].T)
+        count = np.bincount(y[kept], minlength=n_classes)[:, None] - gaps
+        mean = total / np.maximum(count, 1)
+        moments = cls(count, mean, squares - mean * total)
+        lost = (moments.ss < RELIABLE_SHARE * squares).any(axis=0)
+        moments._recount(X, y, kept, np.flatnonzero(lost))
+        return moments
+
+    def _moved(self, X: Floats, y: Indices, rows: Mask, sign: float) -> tuple["Moments", bool]:
+        """Add (+1) or subtract (−1) some rows, and tell whether any sum became unreliable."""
+        after, rows = np.empty((3, *self.count.shape)), rows.nonzero()[0]
+        rows = rows[y[rows].argsort(kind="stable")]
+        starts = y[rows].searchsorted(np.arange(len(self.count) + 1))
+        before, work = (self.count, self.mean, self.ss), np.empty(3 * BLOCK)
+        unreliable = _move_rows(read_only(X), rows, starts, sign, *before, after, work)
+        return Moments(after[0], after[1], after[2]), unreliable
+
+    def _recount(
+        self, X: Any, y: Indices, kept: Mask, genes: Indices, cells: Cells = NO_CELLS
+    ) -> None:
+        """Add some genes up afresh, in place."""
+        for start in range(0, len(genes), width := 1 + _CELLS_RECOUNTED // len(y)):
+            some = genes[start : start + width]
+            values = X[:, some].toarray(order="C") if sparse.issparse(X) else X.take(some, axis=1)
+            gone, columns = cells.of_genes(some)
+            values[cells.rows[gone], columns] = np.nan
+            new = Moments.of(values[kept], y[kept], len(self.count))
+            self.count[:, some], self.mean[:, some], self.ss[:, some] = new.count, new.mean, new.ss
 
 
 @compiled
@@ -132,130 +189,53 @@ def _merge_classes(count: Floats, mean: Floats, ss: Floats, out: Floats) -> None
 
 
 @compiled
-def _comparable(count: Floats, mean: Floats, ss: Floats, genes: Indices, usable: Mask) -> None:
-    for i, g in enumerate(genes):
-        classes, varies, last = 0, False, 0.0
-        for c in range(len(count)):
-            if count[c, g] > 0:
-                varies |= ss[c, g] > 0 or (classes > 0 and mean[c, g] != last)
-                classes, last = classes + 1, mean[c, g]
-        usable[i] = varies and classes >= 2
-
-
-# A block's running count, sum and sum of squares lie end to end in one work array.
-_COUNT, _SUM, _SQUARES = 0, BLOCK, 2 * BLOCK
-
-
-@compiled
-def _accumulate(X: Floats, rows: Indices, start: int, origin: Floats, work: Floats) -> None:
-    """Add the distances from ``origin`` of one block of these rows to the running sums."""
-    block, fours = slice(start, start + BLOCK), len(rows) // 4 * 4
-    for i in range(0, fours, 4):  # reading four rows at once keeps the memory busy
-        a, b, c, d = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
-        _add_pieces((X[a, block], X[b, block], X[c, block], X[d, block]), origin, work)
-    for row in rows[fours:]:
-        _add_pieces((X[row, block],), origin, work)
-
-
-@compiled
-def _add_pieces(pieces: tuple[Floats, ...], origin: Floats, work: Floats) -> None:
-    for g in range(min(len(origin), BLOCK)):
-        n, total, squares = work[_COUNT + g], work[_SUM + g], work[_SQUARES + g]
-        for i in range(len(pieces)):
-            distance = pieces[i][g] - origin[g]
-            seen = distance == distance
-            distance = distance if seen else 0.0
-            n, total = n + (1.0 if seen else 0.0), total + distance
-            squares += distance * distance
-        work[_COUNT + g], work[_SUM + g], work[_SQUARES + g] = n, total, squares
-
-
-@compiled
-def _rows_of(y: Indices, c: int, skipped: Mask, room: Indices) -> Indices:
-    n = 0
-    for row in range(len(y)):
-        if y[row] == c and not skipped[row]:
-            room[n], n = row, n + 1
-    return room[:n]
-
-
-@compiled
-def _collect(work: Floats, g: int) -> tuple[float, float, float]:
-    """Return a gene's running sums, and clear them for the next block."""
-    sums = work[_COUNT + g], work[_SUM + g], work[_SQUARES + g]
-    work[_COUNT + g] = work[_SUM + g] = work[_SQUARES + g] = 0.0
-    return sums
-
-
-@compiled
-def _add_rows(X: Floats, y: Indices, none: Mask, out: Floats, work: Floats, room: Indices) -> None:
-    # Distances are taken from a class's first value, so that a large offset costs no precision.
-    for c in range(out.shape[1]):
-        rows = _rows_of(y, c, none, room)
-        for start in range(0, X.shape[1], BLOCK):
-            block = slice(start, start + BLOCK)
-            count, first, ss = out[0, c, block], out[1, c, block], out[2, c, block]
-            for row in rows:
-                x, unset = X[row, block], 0
-                for g in range(len(x)):
-                    first[g] = first[g] if first[g] == first[g] else x[g]
-                    unset += first[g] != first[g]
-                if not unset:
-                    break
-            _accumulate(X, rows, start, first, work)
-            for g in range(min(len(count), BLOCK)):
-                n, total, squares = _collect(work, g)
-                count[g] = n
-                first[g] = first[g] + total / n if n > 0 else 0.0
-                ss[g] = squares - total / n * total if n > 0 else 0.0
-
-
-@compiled
-def _add_afresh(X: Floats, y: Indices, kept: Mask, c: int, gene: int) -> tuple[float, float]:
-    n = mean = ss = 0.0
-    for row in range(len(y)):
-        if y[row] == c and kept[row] and X[row, gene] == X[row, gene]:
-            n, mean, added = merged(n, mean, 1.0, np.float64(X[row, gene]))
-            ss += added
-    return mean, ss
-
-
-@compiled
-def _subtract_rows(
+def _move_rows(
+    X: Floats,
+    rows: Indices,
+    starts: Indices,
+    sign: float,
     count: Floats,
     mean: Floats,
     ss: Floats,
-    X: Floats,
-    y: Indices,
-    kept: Mask,
-    out: Floats,
+    after: Floats,
     work: Floats,
-    room: Indices,
-) -> None:
+) -> bool:
+    """With d the distances from the old mean, it moves by ±Σd/n, and ss by ±Σd² − (Σd)²/n.
+
+    The rows of class c lie between ``starts[c]`` and the next. ``work`` holds a block's running
+    count, Σd and Σd², end to end.
+    """
+    unreliable = 0
     for c in range(len(count)):
-        leaving = _rows_of(y, c, kept, room)
+        last = starts[c + 1] - 1
         for start in range(0, X.shape[1], BLOCK):
             block = slice(start, start + BLOCK)
-            n, centre, before = count[c, block], mean[c, block], ss[c, block]
-            new_n, new_centre, after = out[0, c, block], out[1, c, block], out[2, c, block]
-            if not len(leaving):
-                for source, target in ((n, new_n), (centre, new_centre), (before, after)):
-                    for g in range(len(source)):
-                        target[g] = source[g]
-                continue
-            _accumulate(X, leaving, start, centre, work)
-            unreliable = 0
+            n, origin, before = count[c, block], mean[c, block], ss[c, block]
+            for g in range(3 * BLOCK):
+                work[g] = 0.0
+            for i in range(starts[c], last + 1, 4):  # four rows at once go twice as fast
+                four = (
+                    X[rows[i], block],
+                    X[rows[min(i + 1, last)], block],
+                    X[rows[min(i + 2, last)], block],
+                    X[rows[min(i + 3, last)], block],
+                )
+                for g in range(min(len(n), BLOCK)):
+                    moved, total, squares = work[g], work[BLOCK + g], work[2 * BLOCK + g]
+                    for j in range(4):
+                        d = four[j][g] - origin[g]
+                        seen = (d == d) & (i + j <= last)
+                        d = d if seen else 0.0
+                        moved, total, squares = moved + 1.0 * seen, total + d, squares + d * d
+                    work[g], work[BLOCK + g], work[2 * BLOCK + g] = moved, total, squares
+            new_n, new_mean, new_ss = after[0, c, block], after[1, c, block], after[2, c, block]
             for g in range(min(len(n), BLOCK)):
-                gone, total, squares = _collect(work, g)
-                left = n[g] - gone
-                shift = total / max(left, 1.0)
-                remainder = before[g] - squares - shift * total
-                unreliable += remainder < RELIABLE_SHARE * before[g]
-                new_centre[g] = centre[g] - shift if left > 0 else 0.0
-                new_n[g], after[g] = left, remainder
-            for g in range(len(n) if unreliable else 0):
-                if after[g] < RELIABLE_SHARE * before[g]:
-                    new_centre[g], after[g] = _add_afresh(X, y, kept, c, start + g)
+                size, total = n[g] + sign * work[g], sign * work[BLOCK + g]
+                shift = total / max(size, 1.0)
+                left = before[g] + sign * work[2 * BLOCK + g] - shift * total if size else 0.0
+                unreliable += left < RELIABLE_SHARE * before[g]
+                new_n[g], new_mean[g], new_ss[g] = size, origin[g] + shift if size else 0.0, left
+    return unreliable > 0
 
 
 @compiled
@@ -263,15 +243,14 @@ def _subtract_cells(
     count: Floats,
     mean: Floats,
     ss: Floats,
-    X: Floats,
     y: Indices,
     kept: Mask,
     rows: Indices,
     genes: Indices,
     values: Floats,
     before: Floats,
-    staying: Mask,
-) -> None:
+) -> bool:
+    """Return whether any sum of squares has fallen too far below what it was ``before`` a cell."""
     for i in range(len(rows)):
         row = np.uintp(rows[i])
         c, g, leaves = np.uintp(y[row]), np.uintp(genes[i]), np.float64(kept[row])
@@ -280,16 +259,19 @@ def _subtract_cells(
         count[c, g], mean[c, g] = n, centre if n else 0.0
         ss[c, g] = ss[c, g] + change if n else 0.0
     for i in range(len(rows)):
-        c, g = np.uintp(y[np.uintp(rows[i])]), np.uintp(genes[i])
-        if ss[c, g] < RELIABLE_SHARE * before[i]:
-            first = last = i
-            while first and genes[first - 1] == g:
-                first -= 1
-            while last < len(rows) and genes[last] == g:
-                last += 1
-            for j in range(len(kept)):
-                staying[j] = kept[j]
-            for j in range(first, last):
-                staying[rows[j]] = False
-                before[j] = 0.0 if y[rows[j]] == c else before[j]
-            mean[c, g], ss[c, g] = _add_afresh(X, y, staying, y[rows[i]], genes[i])
+        if ss[np.uintp(y[np.uintp(rows[i])]), np.uintp(genes[i])] < RELIABLE_SHARE * before[i]:
+            return True
+    return False
+
+
+@compiled
+def _add_stored(values: Floats, rows: Indices, starts: Indices, y: Indices, sums: Floats) -> None:
+    """Add up the gaps, values and squares of compressed columns, by gene and class."""
+    for g in range(len(sums)):
+        for i in range(np.uintp(starts[g]), np.uintp(starts[g + 1])):
+            c, x = np.uintp(y[np.uintp(rows[i])]), np.float64(values[i])
+            if x == x:
+                sums[g, c, 1] += x
+                sums[g, c, 2] += x * x
+            else:
+                sums[g, c, 0] += 1

@@ -104,6 +104,9 @@ def check_matrix(X: Any) -> tuple[Matrix, pd.Index, pd.Index]:
         genes, samples = pd.RangeIndex(values.shape[1]), pd.RangeIndex(values.shape[0])
     if not sparse.issparse(values):
         values = read_only(row_major(values))
+    elif not values.has_canonical_format:  # a cell may be stored in several parts
+        values = values.copy()
+        values.sum_duplicates()
     _refuse_infinities(values, genes, samples)
     return values, genes, samples
 

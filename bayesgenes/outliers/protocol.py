@@ -50,6 +50,11 @@ class OutlierRule(ABC):
         return False
 
     @property
+    def reads_sparse(self) -> bool:
+        """Whether ``flag`` and ``drop`` take a block whose ``X`` is in compressed columns."""
+        return False
+
+    @property
     def sets_aside(self) -> bool:
         """Whether ``accepted`` judges new values, so that a classifier needs reserve genes."""
         return False

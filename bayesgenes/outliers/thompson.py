@@ -5,13 +5,15 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.arrays import Floats, Mask
 from bayesgenes._helpers.moments import Cells, Moments
 from bayesgenes.data.matrix import dense
 from bayesgenes.design.study import check
 from bayesgenes.outliers.esd import extreme_cells
 from bayesgenes.outliers.protocol import Block, OutlierRule
+from bayesgenes.outliers.stored import extreme_stored
 from bayesgenes.outliers.thresholds import check_rate, new_value_threshold
 
 RULES = ("pooled", "class", "single")
@@ -79,10 +81,16 @@ class Thompson(OutlierRule):
         return self.rule == "pooled"
 
     @property
+    def reads_sparse(self) -> bool:
+        return self.blind
+
+    @property
     def sets_aside(self) -> bool:
         return self.alpha_new is not None
 
     def flag(self, block: Block) -> Cells:
+        if sparse.issparse(block.X):
+            return extreme_stored(block.X, block.kept, block.moments.count.sum(axis=0), self.alpha)
         ordered, y, kept, moments = block.ordered(), block.y, block.kept, block.moments
         if self.blind:
             return extreme_cells(ordered, kept, moments.blind(), self.alpha, repeat=True)
@@ -98,11 +106,16 @@ class Thompson(OutlierRule):
         """Return the flagged cells, less those that mark a class among the kept rows."""
         if not self.blind:
             return flagged
-        count = block.moments.count
-        spared, tally = np.zeros(len(flagged.rows), bool), np.empty(len(count))
-        if _find_markers(flagged.rows, flagged.genes, block.y, block.kept, count, tally, spared):
-            return flagged.where(~spared)
-        return flagged
+        count, genes = block.moments.count, flagged.genes
+        # Cells are sorted by gene, so a run this long shows whether any gene has enough of them.
+        fewest = max(int(count.min() + 1) // 2, 1)
+        if not (genes[fewest - 1 :] == genes[: max(len(genes) - fewest + 1, 0)]).any():
+            return flagged
+        place = block.y[flagged.rows] * count.shape[1] + genes
+        cells, size = np.bincount(place, block.kept[flagged.rows])[place], count.take(place)
+        # One value of two is half of its class, but as likely a typo as a marker.
+        spared = (2 * cells >= size) & (cells >= np.minimum(2, size))
+        return flagged.where(~spared) if spared.any() else flagged
 
     def accepted(self, moments: Moments) -> Floats | None:
         if self.alpha_new is None:
@@ -119,35 +132,3 @@ class Thompson(OutlierRule):
 @lru_cache(maxsize=256)
 def _new_value_thresholds(most: int, alpha: float) -> Floats:
     return new_value_threshold(np.maximum(np.arange(most + 1), 2), alpha)
-
-
-@compiled
-def _find_markers(
-    rows: Indices,
-    genes: Indices,
-    y: Indices,
-    kept: Mask,
-    count: Floats,
-    tally: Floats,
-    spared: Mask,
-) -> bool:
-    """Mark the cells that are half or more of their class, and return whether there are any."""
-    start, found = 0, False
-    for stop in range(1, len(rows) + 1):
-        g = np.uintp(genes[np.uintp(stop - 1)])
-        last = stop == len(rows) or genes[np.uintp(stop)] != g
-        fewest = np.inf
-        for c in range(len(count)):
-            fewest = min(fewest, count[c, g])
-        if last & (2 * (stop - start) >= fewest):
-            for c in range(len(count)):
-                tally[c] = 0
-            for i in range(start, stop):
-                tally[y[rows[i]]] += kept[rows[i]]
-            for i in range(start, stop):
-                flagged, size = tally[y[rows[i]]], count[y[rows[i]], g]
-                # One value of two is half of its class, but as likely a typo as a marker.
-                spared[i] = 2 * flagged >= size and flagged >= min(2, size)
-                found |= spared[i]
-        start += last * (stop - start)
-    return found

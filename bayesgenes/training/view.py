@@ -1,6 +1,5 @@
 """The view of the training data that models and scores learn from, whole or as a fold."""
 
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,24 +9,20 @@ import numpy as np
 from scipy import sparse
 
 from bayesgenes._helpers import memory
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
-from bayesgenes._helpers.moments import Cells, Moments
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
+from bayesgenes._helpers.moments import NO_CELLS, Cells, Moments
 from bayesgenes.data import ids
-from bayesgenes.data.matrix import dense
 from bayesgenes.data.rows import Rows, gene_blocks
 from bayesgenes.design.design import Design
 from bayesgenes.design.study import Checked, check
 from bayesgenes.outliers import rule_for
 from bayesgenes.outliers.order import SortedGenes
-from bayesgenes.outliers.protocol import Block, OutlierRule
+from bayesgenes.outliers.protocol import OutlierRule
+from bayesgenes.training.cleaning import Cleaned, Cleaner, among
 from bayesgenes.training.estimates import Estimates
-from bayesgenes.training.expected import flag_residuals, marks_a_class
 from bayesgenes.training.least_squares import CELLS_PER_CHUNK, LeastSquares
 from bayesgenes.training.regression import Regression
 from bayesgenes.training.repeats import merge_repeats
-
-_NO_CELLS = Cells(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
-_sorting = threading.Lock()
 
 
 class New(NamedTuple):
@@ -111,7 +106,7 @@ class Training:
         labels = self.data.design.outcome.codes.copy()
         labels[self.rows] = y
         data = replace(self.data, design=self.data.design.relabelled(labels))
-        return self._view(self._kept, self, data=data, _whole={})
+        return self._view(self._kept, self, data=data, _cleaner=Cleaner(data, self._cleaner.order))
 
     def with_outliers(self, outliers: OutlierRule | None) -> "Training":
         """Return the same samples under another outlier rule."""
@@ -124,7 +119,7 @@ class Training:
     def with_values(self, X: Any) -> "Training":
         """Return the same samples with other values, such as a transform's, in all of ``data``."""
         data = replace(self.data, X=X, borrowed=False)
-        other = self._view(self._kept, data=data, _shared=_Shared(), _whole={})
+        other = self._view(self._kept, data=data, _cleaner=Cleaner(data), _merged={})
         other.prior_counts = self.prior_counts
         return other
 
@@ -174,12 +169,12 @@ class Training:
     @property
     def moments(self) -> Moments:
         """Count, mean and sum of squares by class and gene, without the dropped values."""
-        return self._cleaned()[0]
+        return self._cleaned().moments
 
     @property
     def dropped(self) -> Cells:
         """The dropped values, with ``rows`` counted among these samples."""
-        return self._ours(self._cleaned()[1])
+        return among(self._cleaned().dropped, self._kept)
 
     @property
     def X(self) -> Floats:
@@ -197,10 +192,11 @@ class Training:
         self.require_room(len(positions))
         values = self.raw(rows)[:, genes].astype(np.float64, order="C", copy=False)
         if self.outliers is not None:
-            cells = self._cleaned()[1]
-            place = np.full(len(self._kept), -1)
+            cells, place = self._cleaned().dropped, np.full(len(self._kept), -1)
             place[self.rows[rows]] = np.arange(len(values))
-            _blank(values, positions, place, cells.rows, cells.genes)
+            which, columns = cells.of_genes(positions)
+            places = place[cells.rows[which]]
+            values[places[places >= 0], columns[places >= 0]] = np.nan
         return values
 
     def require_room(self, n_genes: int) -> None:
@@ -235,7 +231,7 @@ class Training:
     def least_squares(self, labels: Indices | None = None) -> LeastSquares:
         """Return the linear model of the design, under its own labels or several others."""
         irregular = self.data.irregular
-        return LeastSquares(self.design, irregular and self._ours(irregular), labels)
+        return LeastSquares(self.design, irregular and among(irregular, self._kept), labels)
 
     def regression(self, kappa: float) -> Regression:
         """Regress each gene on the design, with class offsets that weigh as κ samples do."""
@@ -282,14 +278,13 @@ class Training:
 
     def flags(self) -> Indices:
         """Return how many values of each gene the rule flags, before it spares any."""
-        self._cleaned()
-        genes = [start + cells.genes for start, cells in self._flagged.items()]
-        return np.bincount(np.concatenate([_NO_CELLS.genes, *genes]), minlength=self.n_genes)
+        genes = [start + cells.genes for start, cells in self._cleaned().flagged.items()]
+        return np.bincount(np.concatenate([NO_CELLS.genes, *genes]), minlength=self.n_genes)
 
     def sorted_genes(self) -> SortedGenes | None:
         """Return the genes of all of ``data`` in order, if it is small enough to keep them so."""
         X = self.data.X
-        return None if sparse.issparse(X) or X.nbytes > memory.SMALL else self._shared.order_of(X)
+        return None if sparse.issparse(X) or X.nbytes > memory.SMALL else self._cleaner.order.of(X)
 
     @property
     def units(self) -> Indices:
@@ -321,9 +316,9 @@ class Training:
         return other
 
     def _start(self, data: Checked, outliers: OutlierRule | None) -> None:
-        self.data, self.outliers, self._shared = data, outliers, _Shared()
+        self.data, self.outliers, self._cleaner = data, outliers, Cleaner(data)
         self.n_classes, self.n_genes = len(data.classes), len(data.genes)
-        self._whole: dict[tuple[int, int], Moments] = {}  # by the start and width of a block
+        self._merged: dict[bool, tuple[Training, Indices]] = {}
         self._gene_ranks: list[Indices] = []
         self._keep(np.ones(len(data.y), bool), None)
 
@@ -341,8 +336,7 @@ class Training:
         counts = np.bincount(self.data.y[self.rows], minlength=self.n_classes)
         self.class_counts = self.prior_counts = counts
         self._X = self._design = self._comparable = self.source = None
-        self._result: tuple[Moments, Cells] | None = None
-        self._flagged: dict[int, Cells] = {}
+        self._result: Cleaned | None = None
         self._relatives: dict[Any, Any] = {}
 
     def _derived(self, key: Any, make: Callable[["Training", Any], "Training"]) -> "Training":
@@ -357,96 +351,19 @@ class Training:
                 self.data.X[self.rows], self.design, self.data.genes, self.data.samples[self.rows]
             )
             return self.like(merge_repeats(data, add)[0], self.outliers)
-        if add not in self._shared.merged:
+        if add not in self._merged:
             data, first = merge_repeats(self.data, add)
-            self._shared.merged[add] = self.like(data), first
-        whole, first = self._shared.merged[add]
+            self._merged[add] = self.like(data), first
+        whole, first = self._merged[add]
         codes = self.data.design.outcome.codes[first]
         if (whole.design.outcome.codes != codes).any():
             whole = whole.relabelled(codes)
         return whole._view(self._kept[first], tested, outliers=self.outliers)
 
-    def _ours(self, cells: Cells) -> Cells:
-        """Keep the cells of these samples, and count their rows among them."""
-        if len(self.rows) == len(self._kept) or not len(cells.rows):
-            return cells
-        cells = cells.where(self._kept[cells.rows])
-        return cells._replace(rows=(np.cumsum(self._kept) - 1)[cells.rows])
-
-    def _cleaned(self) -> tuple[Moments, Cells]:
+    def _cleaned(self) -> Cleaned:
         if self._result is None:
-            X, rule = self.data.X, self.outliers
-            if rule is not None and rule.blind and self._tested is not None:
-                self._tested._cleaned()
-                self._flagged = self._tested._flagged
-            at_once = isinstance(X, np.ndarray) and (not self.has_effects or rule is None)
-            if at_once or (rule is not None and not rule.genewise):
-                self._result = self._clean(dense(X), slice(0, self.n_genes))
-            else:
-                blocks = ((np.ascontiguousarray(dense(X[:, b])), b) for b in gene_blocks(X))
-                moments, cells = zip(
-                    *(self._clean(read_only(x), b) for x, b in blocks), strict=True
-                )
-                self._result = Moments.join(list(moments)), Cells.join(list(cells))
+            rule, tested = self.outliers, self._tested
+            flagged = tested._cleaned().flagged if tested and rule and rule.blind else None
+            design = self.least_squares if self.has_effects else None
+            self._result = self._cleaner.clean(self._kept, rule, design, flagged)
         return self._result
-
-    def _clean(self, X: Floats, genes: slice) -> tuple[Moments, Cells]:
-        y, kept, rule, key = self.data.y, self._kept, self.outliers, (genes.start, X.shape[1])
-        if key not in self._whole:
-            self._whole[key] = Moments.of(X, y, self.n_classes)
-        moments = self._whole[key].without_rows(X, y, kept)
-        if rule is None:
-            return moments, _NO_CELLS
-        order = self._shared.order_of if X is self.data.X else SortedGenes.of
-        block = Block(X, y, kept, moments, partial(order, X))
-        if self.has_effects and rule.relative:
-            cells = self._against_design(rule, block, genes)
-        else:
-            if genes.start not in self._flagged:
-                self._flagged[genes.start] = rule.flag(block)
-            cells = rule.drop(self._flagged[genes.start], block)
-        moments.drop_cells(X, y, kept, cells)
-        return moments, cells._replace(genes=cells.genes + genes.start) if genes.start else cells
-
-    def _against_design(self, rule: OutlierRule, block: Block, genes: slice) -> Cells:
-        X, positions = (
-            block.X[self.rows].astype(np.float64, copy=False),
-            np.arange(self.n_genes)[genes],
-        )
-        model = self.least_squares()
-        if genes.start not in self._flagged:
-            cells = flag_residuals(rule, model, X, positions)
-            self._flagged[genes.start] = cells._replace(rows=self.rows[cells.rows])
-        cells = self._ours(rule.drop(self._flagged[genes.start], block))
-        if rule.blind and self.categorical:
-            cells = cells.where(~marks_a_class(cells, model, X, positions))
-        return Cells(self.rows[cells.rows], cells.genes, X[cells.rows, cells.genes])
-
-
-class _Shared:
-    """What all folds and permutations of one matrix have in common."""
-
-    def __init__(self) -> None:
-        self.ordered: SortedGenes | None = None
-        self.merged: dict[bool, tuple[Training, Indices]] = {}
-
-    def order_of(self, X: Floats) -> SortedGenes:
-        with _sorting:
-            if self.ordered is None:
-                memory.require_memory(2 * X.size, "Sorting the genes")
-                self.ordered = SortedGenes.of(X)
-            return self.ordered
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"ordered": None}  # quicker to sort again than to send
-
-
-@compiled
-def _blank(values: Floats, wanted: Indices, place: Indices, rows: Indices, genes: Indices) -> None:
-    """Put NaN where the wanted genes have dropped cells, which are sorted by gene."""
-    for column, gene in enumerate(wanted):
-        cell = np.searchsorted(genes, gene)
-        while cell < len(genes) and genes[cell] == gene:
-            if place[rows[cell]] >= 0:
-                values[place[rows[cell]], column] = np.nan
-            cell += 1

@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 _PERMUTATION_STREAM = 4
 # Sums of products for this many cells, over all their views, are held at a time.
 _CELLS_AT_ONCE = 2**21
+# A view of more cells than this is mostly arithmetic, which threads can share.
+_HEAVY_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,8 @@ class Views:
         """Return ``function(view, index)`` for each view, computed in parallel."""
         if (not self.retest or self.labels is not None) and not self.training.design.has_repeats:
             self.training.flags()  # found now, or every thread would find it
-        return run_tasks(_apply, (function, self), range(len(self)), n_jobs, description)
+        heavy = len(self.training.y) * self.training.n_genes > _HEAVY_CELLS
+        return run_tasks(_apply, (function, self), range(len(self)), n_jobs, description, heavy)
 
     def merged(self) -> "Views":
         """Return the shuffles with repeats merged, as in ``Training.merged``."""

@@ -1,0 +1,117 @@
+"""Which cells of a view are dropped, and the moments of the rest, with what views can share."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesgenes._helpers import memory
+from bayesgenes._helpers.arrays import Floats, Mask, read_only
+from bayesgenes._helpers.moments import NO_CELLS, Cells, Moments
+from bayesgenes.data.matrix import dense
+from bayesgenes.data.rows import gene_blocks
+from bayesgenes.design.study import Checked
+from bayesgenes.outliers.order import SortedGenes
+from bayesgenes.outliers.protocol import Block, OutlierRule
+from bayesgenes.training.expected import flag_residuals, marks_a_class
+from bayesgenes.training.least_squares import LeastSquares
+
+_sorting = threading.Lock()
+
+
+class Cleaned(NamedTuple):
+    """Rows are counted among all of the data. ``flagged`` is by the first gene of each block."""
+
+    moments: Moments
+    dropped: Cells
+    flagged: dict[int, Cells]
+
+
+@dataclass(eq=False)
+class Order:
+    """The sorted genes of one matrix, for all its folds and permutations."""
+
+    genes: SortedGenes | None = None
+
+    def of(self, X: Floats) -> SortedGenes:
+        with _sorting:
+            if self.genes is None:
+                memory.require_memory(2 * X.size, "Sorting the genes")
+                self.genes = SortedGenes.of(X)
+            return self.genes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"genes": None}  # quicker to sort again than to send
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaner:
+    """Cleans any rows of one labelled matrix. A fold's moments are the whole's, less some rows."""
+
+    data: Checked
+    order: Order = field(default_factory=Order)
+    whole: dict[tuple[int, int], Moments] = field(default_factory=dict)  # by start and width
+
+    def clean(
+        self,
+        kept: Mask,
+        rule: OutlierRule | None,
+        design: Callable[[], LeastSquares] | None,
+        flagged: dict[int, Cells] | None = None,
+    ) -> Cleaned:
+        """Apply a rule to the kept rows, against their design. It may have ``flagged`` already."""
+        X, flagged = self.data.X, flagged or {}
+        at_once = rule is None or (design is None and (rule.reads_sparse or not sparse.issparse(X)))
+        if at_once or (rule is not None and not rule.genewise):
+            blocks: Any = [(X if at_once else dense(X), 0)]
+        else:
+            blocks = (
+                (read_only(np.ascontiguousarray(dense(X[:, b]))), b.start) for b in gene_blocks(X)
+            )
+        moments, dropped = [], []
+        for values, start in blocks:
+            block, cells = self._block(values, start, kept), NO_CELLS
+            if rule is not None and rule.relative and design:
+                cells, flagged[start] = _against(design(), rule, block, start, flagged.get(start))
+            elif rule is not None:
+                flagged[start] = flagged.get(start) or rule.flag(block)
+                cells = rule.drop(flagged[start], block)
+            if len(cells.rows):
+                block.moments.drop_cells(values, block.y, kept, cells)
+            moments.append(block.moments)
+            dropped.append(cells._replace(genes=cells.genes + start) if start else cells)
+        return Cleaned(Moments.join(moments), Cells.join(dropped), flagged)
+
+    def _block(self, X: Any, start: int, kept: Mask) -> Block:
+        y, key = self.data.y, (start, X.shape[1])
+        if key not in self.whole:
+            self.whole[key] = Moments.of(X, y, len(self.data.classes))
+        order = self.order.of if X is self.data.X else SortedGenes.of
+        return Block(X, y, kept, self.whole[key].without_rows(X, y, kept), partial(order, X))
+
+
+def among(cells: Cells, kept: Mask) -> Cells:
+    """Return the cells of the kept rows, with rows counted among those."""
+    if not len(cells.rows) or kept.all():
+        return cells
+    cells = cells.where(kept[cells.rows].nonzero()[0])
+    return cells._replace(rows=(np.cumsum(kept) - 1)[cells.rows])
+
+
+def _against(
+    model: LeastSquares, rule: OutlierRule, block: Block, start: int, flagged: Cells | None
+) -> tuple[Cells, Cells]:
+    """Return the dropped and the flagged cells, of a rule that is shown a design's residuals."""
+    rows = np.flatnonzero(block.kept)
+    X, genes = block.X[rows].astype(np.float64, copy=False), start + np.arange(block.X.shape[1])
+    if flagged is None:
+        flagged = flag_residuals(rule, model, X, genes)
+        flagged = flagged._replace(rows=rows[flagged.rows])
+    cells = among(rule.drop(flagged, block), block.kept)
+    if rule.blind:
+        cells = cells.where(~marks_a_class(cells, model, X, genes))
+    return Cells(rows[cells.rows], cells.genes, X[cells.rows, cells.genes]), flagged
