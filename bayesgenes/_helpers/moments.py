@@ -131,7 +131,8 @@ class Moments:
     def comparable(self, genes: Indices | slice = slice(None)) -> Mask:
         """Return which of these genes vary, and are observed in at least two classes."""
         seen = self.count[:, genes] > 0
-        if (usable := seen.all(axis=0) & self.ss[:, genes].any(axis=0)).all():
+        usable: Any = seen.all(axis=0) & self.ss[:, genes].any(axis=0)
+        if usable.all():
             return usable & (len(seen) > 1)
         return (seen.sum(axis=0) > 1) & (self.take(genes).blind()[2] > 0)
 
@@ -148,9 +149,9 @@ class Moments:
         moments._recount(X, y, kept, np.flatnonzero(lost))
         return moments
 
-    def _moved(self, X: Floats, y: Indices, rows: Mask, sign: float) -> tuple["Moments", bool]:
+    def _moved(self, X: Floats, y: Indices, moving: Mask, sign: float) -> tuple["Moments", bool]:
         """Add (+1) or subtract (−1) some rows, and tell whether any sum became unreliable."""
-        after, rows = np.empty((3, *self.count.shape)), rows.nonzero()[0]
+        after, rows = np.empty((3, *self.count.shape)), moving.nonzero()[0]
         rows = rows[y[rows].argsort(kind="stable")]
         starts = y[rows].searchsorted(np.arange(len(self.count) + 1))
         before, work = (self.count, self.mean, self.ss), np.empty(3 * BLOCK)

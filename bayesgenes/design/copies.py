@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.matrix import Matrix, dense
+from bayesgenes.data.rows import gene_blocks
 
 # Two samples with fewer different values than this, as on a panel of scores, can agree by chance.
 FEWEST_VALUES = 8
@@ -36,12 +37,15 @@ def _originals(X: Matrix) -> Indices:
     """Return, for each row, the first that is equal to it."""
     original = np.arange(X.shape[0])
     # Rows whose sums over a few genes differ, which is nearly all of them, need no further look.
-    some = X if sparse.issparse(X) else X[:, :: X.shape[1] // _GENES_GLANCED_AT + 1]
-    weights = np.sqrt(np.arange(2, 2 + some.shape[1]))
-    sums = some @ weights if sparse.issparse(X) else np.nansum(some * weights, axis=1)
+    weights = np.sqrt(np.arange(2, 2 + X.shape[1]))
+    if sparse.issparse(X):
+        sums = sum(X[:, genes] @ weights[genes] for genes in gene_blocks(X))
+    else:
+        some = X[:, :: X.shape[1] // _GENES_GLANCED_AT + 1]
+        sums = np.nansum(some * weights[: some.shape[1]], axis=1)
     _, kind, counts = np.unique(sums, return_inverse=True, return_counts=True)
     suspects = np.flatnonzero(counts[kind] > 1)
-    if sparse.issparse(X):
+    if sparse.issparse(X) and len(suspects):
         suspects = suspects[np.bincount(X.indices, minlength=len(kind))[suspects] >= FEWEST_VALUES]
     by_row = X.tocsr() if sparse.issparse(X) and len(suspects) else X
     seen: dict[int, int] = {}

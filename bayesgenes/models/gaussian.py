@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import gammaln
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
-from bayesgenes._helpers.logarithm import log
-from bayesgenes._helpers.moments import Moments, merged
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.moments import Moments
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.normal_evidence import NormalEvidence
 from bayesgenes.models.protocol import Fit, Model, Predictive
@@ -121,10 +120,7 @@ class GaussianFit(Fit):
         moments, prior, kappa = self.moments, self.prior, self.prior_count
         if moments is None:
             return super().predictive(genes)
-        out = np.empty((3, len(moments.count), len(genes)))
-        arrays = moments.count, moments.mean, moments.ss
-        _predictive(*arrays, genes, kappa, float(prior.df), np.atleast_1d(prior.ss(genes)), out)
-        return LocationScale(genes, out[0], out[1], out[2, 0])
+        return LocationScale(genes, *student(moments.take(genes), kappa, prior.df, prior.ss(genes)))
 
     def normal_evidence(self, training: Training) -> NormalEvidence | None:
         """Describe a gene with the usual number of values."""
@@ -145,9 +141,8 @@ class GaussianFit(Fit):
 def log_bayes_factors(regression: Regression, prior: VariancePrior) -> Floats:
     """Return each gene's log Bayes factor: its mean over the null model's posterior of ρ."""
     df, _, total, residual, occam, _ = regression
-    log_bf = np.empty(total.shape)
-    variance = np.atleast_1d(np.asarray(prior.variance, float))
-    _log_bayes_factors(float(prior.df), variance, df, total, residual, occam, log_bf)
+    ss = prior.ss()
+    log_bf = ((prior.df + df) * np.log((ss + total) / (ss + residual)) + np.log(occam)) / 2
     if len(log_bf) == 1:
         return log_bf[0]
     # The normalising constant of the null is the same for every ρ.
@@ -167,46 +162,13 @@ def log_sum(terms: Floats) -> Floats:
     return peak + np.log(np.exp(np.maximum(terms - peak, -50.0)).sum(axis=0))
 
 
-@compiled
-def _log_bayes_factors(
-    nu: float,
-    variance: Floats,
-    df: Floats,
-    total: Floats,
-    residual: Floats,
-    occam: Floats,
-    log_bf: Floats,
-) -> None:
-    shared = variance[0]
-    for r in range(len(log_bf)):
-        for g in range(len(df)):
-            ss = nu * (variance[g] if len(variance) > 1 else shared)
-            gain = log((ss + total[r, g]) / (ss + residual[r, g]))
-            log_bf[r, g] = ((nu + df[g]) * gain + log(occam[r, g])) / 2
-
-
-@compiled
-def _predictive(
-    count: Floats,
-    mean: Floats,
-    ss: Floats,
-    genes: Indices,
-    kappa: float,
-    prior_df: float,
-    prior_ss: Floats,
-    out: Floats,
-) -> None:
-    """Fill in the location, scale and degrees of freedom of each class's Student-t."""
-    for j, g in enumerate(genes):
-        n = weight = centre = 0.0
-        residual = prior_ss[min(j, len(prior_ss) - 1)]
-        for c in range(len(count)):
-            pull = kappa / (count[c, g] + kappa)
-            weight, centre, rest = merged(weight, centre, count[c, g] * pull, mean[c, g])
-            n, residual = n + count[c, g], residual + ss[c, g] + rest
-        df = prior_df + max(n - 1, 0.0)
-        for c in range(len(count)):
-            pull = kappa / (count[c, g] + kappa)
-            inflation = 1 + pull / kappa + (pull * pull / weight if n else 0.0)
-            out[0, c, j] = mean[c, g] + pull * (centre - mean[c, g])
-            out[1, c, j], out[2, c, j] = np.sqrt(residual / df * inflation), df
+def student(
+    moments: Moments, kappa: float, prior_df: Any, prior_ss: Any
+) -> tuple[Floats, Floats, Floats]:
+    """Return the location, scale and degrees of freedom of a new value in each class."""
+    count, mean = moments.count, moments.mean
+    pull = kappa / (count + kappa)
+    weight, centre, residual = Moments(count * pull, mean, moments.ss).blind()
+    df = prior_df + np.maximum(count.sum(axis=0) - 1, 0)
+    inflation = 1 + pull / kappa + pull * pull / np.where(weight > 0, weight, np.inf)
+    return mean + pull * (centre - mean), np.sqrt((prior_ss + residual) / df * inflation), df

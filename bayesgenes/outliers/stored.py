@@ -45,7 +45,8 @@ def _test(X: Any, genes: Indices, tested: Mask, count: Floats, alpha: float) -> 
     low, high = np.fmin.reduce(packed, axis=1), np.fmax.reduce(packed, axis=1)
     floored = ((low > 0) | (high < 0)) & (count - n_others > most)
 
-    at_end = packed == np.where(low > 0, high, low)[:, None]
+    far_end: Any = np.where(low > 0, high, low)
+    at_end = packed == far_end[:, None]
     packed[~floored[:, None] | at_end & (at_end.sum(axis=1) > most)[:, None]] = np.nan
     ordered = SortedGenes.of(row_major(packed.T))
     ordered.repeats[:] = 0  # the floor and the ceiling are out, and the next ties are neither

@@ -59,8 +59,9 @@ def _largest_unit(training: Training) -> int:
 
 def log_posterior(log_likelihood: Floats, priors: Floats) -> Floats:
     """Apply Bayes's rule along the last axis."""
-    flat = np.ascontiguousarray(log_likelihood, dtype=np.float64).reshape(-1, len(priors))
-    return _normalise(flat, priors).reshape(log_likelihood.shape)
+    joint = log_likelihood + np.log(priors, out=np.full(priors.shape, -np.inf), where=priors > 0)
+    joint -= joint.max(axis=-1, keepdims=True)
+    return joint - np.log(np.exp(joint).sum(axis=-1, keepdims=True))
 
 
 class HeldOut(NamedTuple):
@@ -116,23 +117,6 @@ def _predict_fold(
     rows = tests[index][fold.class_counts[training.y[tests[index]]] > 0]
     values, log_odds = predict(fold, training.new(training.rows[rows]))
     return HeldOut(values, np.broadcast_to(log_odds, values.shape[-2:]), training.y[rows])
-
-
-@compiled
-def _normalise(log_likelihood: Floats, priors: Floats) -> Floats:
-    out = np.empty(log_likelihood.shape)
-    log_priors = np.log(priors)
-    for i in range(len(out)):
-        top, total = -np.inf, 0.0
-        for c in range(len(priors)):
-            out[i, c] = log_likelihood[i, c] + log_priors[c]
-            top = max(top, out[i, c])
-        for c in range(len(priors)):
-            out[i, c] -= top
-            total += np.exp(out[i, c])
-        for c in range(len(priors)):
-            out[i, c] -= np.log(total)
-    return out
 
 
 @compiled

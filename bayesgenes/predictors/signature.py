@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.protocols import completed
 from bayesgenes.inference.settings import Settings
 from bayesgenes.models.protocol import Predictive, fitted, states_for
@@ -15,6 +15,9 @@ from bayesgenes.scores.problem import Problem
 from bayesgenes.training.adjustment import Adjustment, for_prediction, read
 from bayesgenes.training.states import States
 from bayesgenes.training.view import New, Training
+
+# New samples are judged this many values at a time.
+_CELLS_AT_ONCE = 2**19
 
 
 def n_reserves(k: Any) -> Any:
@@ -75,8 +78,18 @@ class Signature:
         """Return (sizes, samples, classes) log likelihoods, for sizes in ascending order."""
         if self.is_joint:
             return np.stack([self.density.log_joint(X_new, self.used(X_new, k)) for k in sizes])
-        density = np.ascontiguousarray(self._log_density(X_new), dtype=np.float64)
-        return _running_sums(density, self.set_aside(X_new), sizes, sizes + n_reserves(sizes))
+        if len(X_new) > (most := 1 + _CELLS_AT_ONCE // max(len(self.genes), 1)):
+            parts = (X_new[start : start + most] for start in range(0, len(X_new), most))
+            return np.concatenate([self.log_likelihood(part, sizes) for part in parts], axis=1)
+        density, aside = self._log_density(X_new), self.set_aside(X_new)
+        sums = np.zeros((*density.shape[:2], density.shape[2] + 1))
+        np.cumsum(np.where(aside[:, None], 0.0, density), axis=2, out=sums[..., 1:])
+        # A set ends at its k-th gene that is not set aside, or else at its last reserve.
+        ends = np.minimum(sizes + n_reserves(sizes), aside.shape[1])[:, None]
+        usable = np.sort(np.where(aside, aside.shape[1], np.arange(aside.shape[1])), axis=1)
+        if aside.size:
+            ends = np.minimum(ends, 1 + usable.take(sizes - 1, axis=1, mode="clip").T)
+        return sums[np.arange(len(sums)), :, ends]
 
     def contributions(self, X_new: Floats, k: int) -> Floats:
         """Split the log likelihood by gene: (samples, classes, genes).
@@ -153,20 +166,3 @@ class Chooser:
         served = [sizes] if self.settings.search.nested else list(sizes[:, None])
         parts = [self.signature(int(some[-1]), seed).log_likelihood(X_new, some) for some in served]
         return np.concatenate(parts), log_odds
-
-
-@compiled
-def _running_sums(density: Floats, skipped: Mask, sizes: Indices, limits: Indices) -> Floats:
-    n_samples, n_classes, n_genes = density.shape
-    out = np.empty((len(sizes), n_samples, n_classes))
-    for i in range(n_samples):
-        for c in range(n_classes):
-            total, gene, taken = 0.0, 0, 0
-            for s in range(len(sizes)):
-                while taken < sizes[s] and gene < min(limits[s], n_genes):
-                    if not skipped[i, gene]:
-                        total += density[i, c, gene]
-                        taken += 1
-                    gene += 1
-                out[s, i, c] = total
-    return out
