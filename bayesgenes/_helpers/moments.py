@@ -13,8 +13,8 @@ from scipy import sparse
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
 
-# A sum that falls below this share of itself has lost two digits, and is recomputed.
-RELIABLE_SHARE = 0.01
+# A sum that falls below this share of itself has lost three digits, and is recomputed.
+RELIABLE_SHARE = 0.001
 # Genes per block: the running sums of a block stay in the processor's first cache.
 BLOCK = 1024
 _CELLS_RECOUNTED = 2**20

@@ -16,6 +16,7 @@ from bayesgenes.models.variance_prior import (
     VariancePrior,
     check_variance_prior,
     learn_variance_prior,
+    raised_for_loud,
 )
 from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.regression import Regression
@@ -88,7 +89,11 @@ class Gaussian(Conjugate):
     def of(self, regression: Regression, moments: Moments | None = None) -> "GaussianFit":
         """Weigh a regression. Predicting needs the ``moments`` of independent samples too."""
         n = int(regression.df.max(initial=1)) + 1
-        prior = learn_variance_prior(self.variance_prior, regression.variance, n, regression)
+        prior = learn_variance_prior(self.variance_prior, regression.variance, n)
+        if self.variance_prior == "learnt":
+            prior = VariancePrior(
+                prior.df, raised_for_loud(prior.df, prior.variance, regression, n)
+            )
         log_bf = log_bayes_factors(regression, prior)
         return GaussianFit(regression, moments, prior, self.prior_count, log_bf)
 
@@ -140,14 +145,19 @@ class GaussianFit(Fit):
 
 def log_bayes_factors(regression: Regression, prior: VariancePrior) -> Floats:
     """Return each gene's log Bayes factor: its mean over the null model's posterior of ρ."""
-    df, _, total, residual, occam, _ = regression
-    ss = prior.ss()
-    log_bf = ((prior.df + df) * np.log((ss + total) / (ss + residual)) + np.log(occam)) / 2
+    log_bf = log_bayes_factors_given_rho(regression, prior.df, prior.ss())
     if len(log_bf) == 1:
         return log_bf[0]
     # The normalising constant of the null is the same for every ρ.
-    null = regression.log_weight - (prior.df + df) / 2 * np.log(prior.ss() + total)
+    df = prior.df + regression.df
+    null = regression.log_weight - df / 2 * np.log(prior.ss() + regression.total)
     return log_sum(null + log_bf) - log_sum(null)
+
+
+def log_bayes_factors_given_rho(regression: Regression, prior_df: Any, prior_ss: Any) -> Floats:
+    df, _, total, residual, occam, _ = regression
+    gain = np.log((prior_ss + total) / (prior_ss + residual))
+    return ((prior_df + df) * gain + np.log(occam)) / 2
 
 
 def log_marginal(n: Floats, ss: Floats, df: float, prior_ss: float | Floats) -> Floats:

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import digamma, fdtri, polygamma
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_sums
-from bayesgenes._helpers.logarithm import log
+from bayesgenes._helpers.arrays import Floats, Indices, compiled_sums
 from bayesgenes.training.regression import Regression
 
 NAMES = ("learnt", "scale-free")
@@ -71,7 +71,6 @@ def learn_variance_prior(
     prior: str | VariancePrior,
     variance: Floats,
     n: int,
-    regression: Regression | None = None,
     own_df: Indices | None = None,
 ) -> VariancePrior:
     """Return the prior that was asked for, given each gene's class-blind variance from n samples.
@@ -80,8 +79,7 @@ def learn_variance_prior(
     for their sampling spread, so a few wild genes cannot move it. For a gene far quieter than the
     rest, it falls smoothly to that gene's own variance. The scale-free prior gives each gene one
     imagined point at its own variance. Neither reads the labels, so a Bayes factor still averages
-    1 under the null. But given the ``regression``, the prior also rises for a gene that is far
-    louder than the rest within its classes. Blind to class, a strong marker would look as loud.
+    1 under the null.
     A variance from few values is often tiny by chance, so is judged by ``own_df``, from 1 to n − 1.
     """
     if isinstance(prior, VariancePrior):
@@ -91,10 +89,10 @@ def learn_variance_prior(
                 f"are {len(variance):,} genes. Give one number, or one for each gene."
             )
         return prior
-    logs = np.empty(len(variance))
-    varying, centre, spread = _log_moments(variance, logs) if prior == "learnt" else (0, 0, 0)
-    if varying < FEWEST_GENES:
+    varying = variance if variance.min() > 0 else variance[variance > 0]
+    if prior != "learnt" or len(varying) < FEWEST_GENES:
         return VariancePrior(1.0, np.where(variance > 0, variance, 1.0))
+    centre, spread = _huber_moments(np.log(varying))
     sampling_centre, sampling_spread = _log_chi2_moments(n - 1)
     df = float(np.interp(spread - sampling_spread, _LOG_VARIANCE, _DF))
     prior_centre = float(digamma(df / 2)) - math.log(df / 2)
@@ -102,43 +100,30 @@ def learn_variance_prior(
     least, judged = fdtri(n - 1, df, _FAR), variance
     if own_df is not None:
         judged = variance * (least / fdtri(np.arange(1, n), df, _FAR))[own_df - 1]
-    is_far = _lower_for_quiet(judged, typical, typical * least, logs)
-    if regression is not None:
-        most = typical * fdtri(max(n - 2, 1), df, 1 - _FAR)
-        sums = regression.total[0], regression.residual[0], regression.occam[0]
-        is_far |= _raise_for_loud(variance, *sums, typical, most, logs)
-    return VariancePrior(df, logs if is_far else typical)
+    quiet = (judged < typical * least).nonzero()[0]
+    if not len(quiet := quiet[judged[quiet] > 0]):
+        return VariancePrior(df, typical)
+    by_gene, own = np.full(len(variance), typical), judged[quiet]
+    by_gene[quiet] = np.maximum(typical * (own / (typical * least)) ** 3, own)
+    return VariancePrior(df, by_gene)
 
 
-@compiled
-def _lower_for_quiet(variance: Floats, typical: float, least: float, by_gene: Floats) -> bool:
-    quiet, per_least = 0, 1 / least
-    for g in range(len(variance)):
-        own = variance[g]
-        lower = (own > 0) & (own < least)
-        by_gene[g] = max(typical * (own * per_least) ** 3, own) if lower else typical
-        quiet += lower
-    return quiet > 0
+def raised_for_loud(df: Any, usual: Any, regression: Regression, n: Any) -> Any:
+    """Return a learnt prior's variance, raised for genes far louder than the rest within classes.
 
-
-@compiled
-def _raise_for_loud(
-    variance: Floats,
-    total: Floats,
-    residual: Floats,
-    occam: Floats,
-    typical: float,
-    most: float,
-    by_gene: Floats,
-) -> bool:
-    loud = 0
-    for g in range(len(variance)):
-        if variance[g] > most and occam[g] < 1:
-            explained = (1 - residual[g] / total[g]) / (1 - occam[g])  # the prior's pull undone
-            within = variance[g] * (1 - explained)
-            if within > most:
-                by_gene[g], loud = min(typical * (within / most) ** 3, variance[g]), loud + 1
-    return loud > 0
+    Blind to class, a strong marker would look as loud. The arguments broadcast with the genes.
+    """
+    most = usual * fdtri(np.maximum(n - 2, 1), df, 1 - _FAR)
+    if not len((loud := (regression.variance > most).nonzero())[0]):
+        return usual
+    raised = np.full(regression.variance.shape, usual)
+    variance, most = regression.variance[loud], np.full(raised.shape, most)[loud]
+    total, residual, occam = (part[0][loud] for part in regression[2:5])
+    # Dividing by 1 − occam undoes the pull of the effects' prior.
+    explained = (1 - residual / total) / np.where(occam < 1, 1 - occam, np.inf)
+    ratio = np.clip(variance * (1 - explained) / most * (occam < 1), 1, 1e50)
+    raised[loud] = np.minimum(raised[loud] * ratio**3, variance)
+    return raised
 
 
 @lru_cache(maxsize=64)
@@ -147,28 +132,18 @@ def _log_chi2_moments(df: float) -> tuple[float, float]:
     return float(digamma(df / 2)) - math.log(df / 2), float(polygamma(1, df / 2))
 
 
-@compiled
-def _log_moments(variance: Floats, logs: Floats) -> tuple[int, float, float]:
-    """Return how many variances are positive, and Huber's mean and variance of their logs."""
-    n = 0
-    for g in range(len(variance)):
-        logs[g] = log(variance[g]) if variance[g] > 0 else np.nan
-        n += variance[g] > 0
+@compiled_sums
+def _huber_moments(values: Floats) -> tuple[float, float]:
+    """Return the mean and variance of values that are winsorised about those very figures."""
     centre, spread = 0.0, np.inf
     for _ in range(_ROUNDS + 1):
-        total, squares = _clipped_sums(logs, centre, _CLIP * np.sqrt(spread))
-        shift = total / n
-        centre, spread = centre + shift, max(squares / n - shift * shift, 0.0) / _CLIPPED_VARIANCE
-    return n, centre, spread
-
-
-@compiled_sums
-def _clipped_sums(values: Floats, centre: float, reach: float) -> tuple[float, float]:
-    total = squares = 0.0
-    for g in range(len(values)):
-        distance = values[g] - centre
-        distance = distance if distance == distance else 0.0
-        distance = distance if distance < reach else reach
-        distance = distance if distance > -reach else -reach
-        total, squares = total + distance, squares + distance * distance
-    return total, squares
+        reach, total, squares = _CLIP * math.sqrt(spread), 0.0, 0.0
+        for g in range(len(values)):
+            distance = values[g] - centre
+            distance = distance if distance < reach else reach
+            distance = distance if distance > -reach else -reach
+            total, squares = total + distance, squares + distance * distance
+        shift = total / len(values)
+        centre, spread = centre + shift, max(squares / len(values) - shift**2, 0.0)
+        spread /= _CLIPPED_VARIANCE
+    return centre, spread

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
-from bayesgenes._helpers.logarithm import log
 from bayesgenes.training.view import Training
 
 UNDETECTED, LOW, HIGH = range(3)
@@ -203,7 +202,7 @@ def split_evidence(counts: Indices, sizes: Indices, n_genes: int, leans: int) ->
         ways[0] = 0.0
         for c, size in enumerate(sizes):
             rate = min(cells[c] / max(n_genes * size, 1) + _USUAL_RATE, 0.99)
-            lean[c] = log(rate / (1 - rate)) * min(usual / n_genes / _COMMON, 1) * 2**doubling
+            lean[c] = math.log(rate / (1 - rate)) * min(usual / n_genes / _COMMON, 1) * 2**doubling
             _convolve(ways, _log_series(1.0 * size, -1, min(size, most), lean[c]))
         for g in np.flatnonzero(log_bf):
             evidence = even[g] + ways[totals[g]] - all_ways[totals[g]] + doubling * math.log(2)
@@ -218,7 +217,7 @@ def _log_series(a: float, step: int, n: int, log_odds: float) -> Floats:
     """Return the logarithms of odds^k · a (a + step) (a + 2 step) … / k!, with k ≤ n factors."""
     logs = np.zeros(n + 1)
     for k in range(n):
-        logs[k + 1] = logs[k] + log((a + step * k) / (k + 1)) + log_odds
+        logs[k + 1] = logs[k] + math.log((a + step * k) / (k + 1)) + log_odds
     return logs
 
 
@@ -232,4 +231,4 @@ def _convolve(first: Floats, second: Floats) -> None:
         for j in range(min(k + 1, len(second)) if peak > -np.inf else 0):
             gap = first[k - j] + second[j] - peak
             total += math.exp(gap) if gap > -36 else 0.0
-        first[k] = peak + log(total) if total else peak
+        first[k] = peak + math.log(total) if total else peak

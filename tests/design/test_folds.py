@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bayesgenes._helpers.logarithm import log
 from bayesgenes._helpers.ranking import best
 from bayesgenes.design import folds
 
@@ -63,11 +62,6 @@ def test_best_equals_a_full_sort(seed, n, k):
     values[::7], values[3::50] = -np.inf, np.nan
     expected = [i for i in np.lexsort((ranks, -values)) if np.isfinite(values[i])][:k]
     assert best(values, k, lambda: ranks).tolist() == expected
-
-
-@given(st.floats(1e-300, 1e300))
-def test_logarithm_is_exact_to_rounding(x):
-    assert abs(log(x) - np.log(x)) <= 1e-15 * abs(np.log(x))
 
 
 def test_repeats_within_a_pair_keep_a_common_label():
