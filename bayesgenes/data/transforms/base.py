@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
 
     # The attributes that ``_learn`` sets, which are all that is stored with a model.
     learnt: ClassVar[tuple[str, ...]]
-    # Positions of the stable genes. Folds, and models that were saved without them, have none.
+    # Positions of the stable genes. Models that were saved without them have none.
     stable_: Indices = np.arange(0)
 
     @abstractmethod
@@ -68,14 +69,14 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
 
     def _find_stable(self, X: Matrix) -> Self:
         """Among the brightest genes, keep those that follow the samples' sizes most closely."""
-        levels, ranks = self._sizing(), ids.ranks(self.genes_)
+        levels, ranks = self._sizing(), partial(ids.ranks, self.genes_)
         self.stable_ = genes = best(
-            np.where(levels > 0, levels, -np.inf), _STABLE_CANDIDATES, lambda: ranks
+            np.where(levels > 0, levels, -np.inf), _STABLE_CANDIDATES, ranks
         )
         if len(genes) > STABLE_GENES:
             logs = np.log(np.fmax(dense(X[:, genes]) / levels[genes], 1e-300))
             logs -= np.median(logs, axis=1, keepdims=True)
-            self.stable_ = genes[best(-logs.var(axis=0), STABLE_GENES, lambda: ranks[genes])]
+            self.stable_ = genes[best(-logs.var(axis=0), STABLE_GENES, lambda: ranks()[genes])]
         return self
 
     def _sized(self, X: Matrix, genes: Indices, by: Callable[[Matrix, Indices], Floats]) -> Floats:
@@ -98,7 +99,8 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
 
     def learnt_from(self, X: Matrix, genes: pd.Index, rows: Indices, classes: Indices) -> Matrix:
         """Fit to some rows of a checked matrix, with their classes, and transform all of it."""
-        self.set_genes(genes)._fit(X[rows], classes)
+        training = X[rows]
+        self.set_genes(genes)._fit(training, classes)._find_stable(training)
         return self._apply(X.astype(np.float64, copy=False), np.arange(len(genes)))
 
     def set_genes(self, genes: pd.Index, by_id: bool = False) -> Self:
