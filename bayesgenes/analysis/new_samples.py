@@ -15,8 +15,8 @@ from bayesgenes.data.matrix import check_matrix
 from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.io.annotation import REPEATED
 from bayesgenes.io.labels import meaning
-from bayesgenes.predictors.base import OFF_SCALE_SHARE
 from bayesgenes.predictors.cohort import FEWEST_SAMPLES
+from bayesgenes.predictors.reading import OFF_SCALE_SHARE
 from bayesgenes.validation.evaluation import Evaluation, evaluate
 
 

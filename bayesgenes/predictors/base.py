@@ -24,12 +24,10 @@ from bayesgenes.predictors.matching import NEW_DESIGN, GeneClassifier, NewData, 
 from bayesgenes.predictors.novelty import Novelty
 from bayesgenes.predictors.protocol import Learner as Learner
 from bayesgenes.predictors.protocol import Predictor as Predictor
-from bayesgenes.predictors.reading import Reader
+from bayesgenes.predictors.reading import OFF_SCALE_SHARE, Predicted, Reader
 from bayesgenes.predictors.scale import Scale
 from bayesgenes.training.adjustment import for_prediction, read
 
-# A sample with more than this share of the chosen genes set aside is in doubt.
-OFF_SCALE_SHARE = 0.25
 # A sample less typical than this resembles no class.
 NOVELTY_ALPHA = 0.01
 # How many of the best genes judge that. Weaker ones would only dilute them.
@@ -98,15 +96,14 @@ class Classifier(GeneClassifier, ABC):
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
     ) -> np.ndarray:
         """Return each sample's most probable class. Refuse ten or more if most are off scale."""
-        log_proba = self.predict_log_proba(X, **given(batches=batches, covariates=covariates))
-        unanswered = (log_proba == np.log(self.class_prior_)).all(axis=1)
-        if len(log_proba) >= FEWEST_SAMPLES and unanswered.mean() > 0.1:
-            off, drifted = self._reader.survey(self._new(X, None, batches, covariates))
-            if off.mean() > (0.1 if drifted else 0.5):
-                raise ValueError(
-                    f"{off.sum():,} of the {len(off):,} samples of X are off the scale of the "
-                    f"training data, so their classes would be guesses. {_ADAPT}"
-                )
+        log_proba, _, off, _, drifted = self._judged(X, groups, batches, covariates)
+        if len(off) >= FEWEST_SAMPLES and off.mean() > (0.1 if drifted else 0.5):
+            raise ValueError(
+                f"{off.sum():,} of the {len(off):,} samples of X are off the scale of the "
+                f"training data, so their classes would be guesses. {_ADAPT}"
+            )
+        if type(self).predict_log_proba is not Classifier.predict_log_proba:  # a subclass decides
+            log_proba = self.predict_log_proba(X, **given(batches=batches, covariates=covariates))
         return self.classes_[log_proba.argmax(axis=1)]
 
     def predict_proba(
@@ -118,8 +115,10 @@ class Classifier(GeneClassifier, ABC):
         new, and genes then count for less the more that batches moved them. ``groups`` changes
         nothing, since each sample is predicted alone.
 
-        An unusual shift that is common to all a sample's genes is taken away. A sample that is off
-        the scale even so gets the class priors. Both give a warning.
+        An unusual shift that is common to all a sample's genes is taken away, with a warning. If
+        the levels of the training samples varied, every sample is brought to their mean. A sample
+        that is off the scale even so gets the class priors, with a warning. Samples that have only
+        the classifier's own genes all get them if, together, they lie beyond every class.
         """
         return np.exp(self.predict_log_proba(X, **given(batches=batches, covariates=covariates)))
 
@@ -127,8 +126,12 @@ class Classifier(GeneClassifier, ABC):
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
     ) -> Floats:
         """Return the logarithm of ``predict_proba``, exact even where that rounds to 0 or 1."""
-        new = self._new(X, groups, batches, covariates)
-        log_proba, shift, off, share, drifted = self._reader.predict(new)
+        return self._judged(X, groups, batches, covariates).log_proba
+
+    def _judged(self, X: Any, *design: Any) -> Predicted:
+        """Predict, and warn of what is in doubt."""
+        new = self._new(X, *design)
+        _, shift, off, share, drifted = predicted = self._reader.predict(new)
         doubts = {
             "Off the scale of the training data, and given only the class priors: samples {}. "
             + _ADAPT: off,
@@ -145,14 +148,14 @@ class Classifier(GeneClassifier, ABC):
             if samples.any():
                 text = doubt.format(name_some(new.samples[samples]))
                 warnings.warn(f"{text} See .diagnose(X).", stacklevel=3)
-        return log_proba
+        return predicted
 
     def needs_adapting(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
     ) -> bool:
         """Tell whether a cohort is mostly off the scale, or has drifted far from it as a whole."""
-        off, drifted = self._reader.survey(self._new(X, groups, batches, covariates))
-        return bool(off.mean() > 0.5 or drifted)
+        predicted = self._reader.predict(self._new(X, groups, batches, covariates))
+        return bool(predicted.off.mean() > 0.5 or predicted.drifted)
 
     def adapt(
         self,
@@ -173,10 +176,11 @@ class Classifier(GeneClassifier, ABC):
         Parameters
         ----------
         X : at least 10 samples of one laboratory, on a log scale
-            They should hold every class. If one may be rare or absent, give it a small prior.
+            They should hold every class. If one may be rare or absent, give ``priors``.
         priors : None, "equal", mapping or sequence
             The share of each class in the cohort. None takes the classifier's own ``priors`` or,
-            if it has none, estimates them.
+            if it has none, estimates them. A class with a share of 0 can still be predicted
+            later, with the prior of half a sample.
         groups, batches, covariates : as in ``predict_proba``
             What they explain is not taken for the laboratory's effect.
 
@@ -191,7 +195,7 @@ class Classifier(GeneClassifier, ABC):
         """
         new, adapted = self._new(X, groups, batches, covariates), copy(self)
         priors = self.get_params().get("priors") if priors is None else priors
-        reader = self._reader.adapted(new, check_priors(priors, self.classes_))
+        reader = self._reader.adapted(new, check_priors(priors, self.classes_, zeros=True))
         adapted.predictor_, adapted.scale_ = reader.predictor, reader.scale
         adapted.cohort_ = reader.cohort
         return adapted
@@ -205,15 +209,17 @@ class Classifier(GeneClassifier, ABC):
         -------
         DataFrame by sample
             ``predicted`` and its ``probability``; ``set_aside``, the share of the chosen genes
-            whose value fits no class; ``off_scale``, if it got only the class priors; the ``shift``
-            that was taken from all its genes; ``p_typical``,
+            whose value fits no class; ``off_scale``, if it got only the class priors; any unusual
+            ``shift`` that was taken from all its genes; ``p_typical``,
             the chance that a true member of the nearest class is this far from it, and
             ``resembles_no_class`` if that is under 0.01. A probability only compares the classes,
             so it can be high for a sample that belongs to none.
         """
         new = self._new(X, groups, batches, covariates)
         log_proba, shift, off, share, _ = self._reader.predict(new)
-        adjusted = (read(self.predictor_.adjustment, rows)[0] for rows, _ in self._reader.rows(new))
+        # The training samples were measured at their own levels, so an ordinary level stays in.
+        reader = replace(self._reader, scale=self.scale_ and replace(self.scale_, enough=None))
+        adjusted = (read(self.predictor_.adjustment, rows)[0] for rows, _ in reader.rows(new))
         p_typical = np.concatenate([self.novelty_.p_typical(values) for values in adjusted])
         columns = {
             "predicted": self.classes_[log_proba.argmax(axis=1)],
@@ -240,12 +246,12 @@ class Classifier(GeneClassifier, ABC):
             predicted probabilities. Values are as read, after any shift or adapting.
         """
         new = self._new(X, groups, batches, covariates)
-        predictor, parts = self.predictor_, []
-        for rows, placed in self._reader.rows(new):
-            log_proba = self._reader.log_proba(new, rows, placed)
-            first, second = np.argsort(-log_proba, axis=1, kind="stable").T[:2]
-            values, sample = read(predictor.adjustment, rows)[0], np.arange(len(log_proba))
-            terms = predictor.contributions(values) * ~placed.off[:, None, None]
+        predictor, predicted, start, parts = self.predictor_, self._reader.predict(new), 0, []
+        ranked = np.argsort(-predicted.log_proba, axis=1, kind="stable")
+        for rows, _ in self._reader.rows(new):
+            values, sample = read(predictor.adjustment, rows)[0], np.arange(len(rows.X))
+            (first, second), off = ranked[start + sample].T[:2], predicted.off[start + sample]
+            terms, start = predictor.contributions(values) * ~off[:, None, None], start + len(off)
             terms[..., self._reader.unmeasured(new)] = 0.0
             columns = {
                 "value": rows.X[:, predictor.genes].ravel(),

@@ -17,7 +17,7 @@ INNER_FOLDS = 5
 _INNER_STREAM = 1
 
 
-def check_priors(priors: Any, classes: np.ndarray) -> Floats | None:
+def check_priors(priors: Any, classes: np.ndarray, zeros: bool = False) -> Floats | None:
     """Return the user's class priors in the order of ``classes``, or None for the frequencies."""
     if priors is None:
         return None
@@ -28,9 +28,10 @@ def check_priors(priors: Any, classes: np.ndarray) -> Floats | None:
         by_class = dict(priors)
         given = [by_class[label] for label in classes] if set(by_class) == set(classes) else []
     values = np.asarray([] if isinstance(given, str) else given, dtype=float)
-    if values.shape != classes.shape or not (values > 0).all() or not np.isclose(values.sum(), 1):
+    allowed, what = (values >= 0, "shares") if zeros else (values > 0, "positive numbers")
+    if values.shape != classes.shape or not allowed.all() or not np.isclose(values.sum(), 1):
         raise ValueError(
-            'priors must be None, "equal", or positive numbers that sum to 1, one for each of the '
+            f'priors must be None, "equal", or {what} that sum to 1, one for each of the '
             f"classes {name_some(classes)}; got {priors!r}."
         )
     return values

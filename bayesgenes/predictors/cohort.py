@@ -65,6 +65,19 @@ class Profile:
         by_chance = np.mean(1 / count[known]) + 1 / self.class_counts.sum()
         return float(np.sqrt(squares - by_chance)) if squares > CHANCE * by_chance else 0.0
 
+    def is_beyond(self, values: Floats, errors: float) -> bool:
+        """Tell whether the medians of most genes lie well outside the means of the classes.
+
+        Genes may move as one, so the standard ``errors`` allowed are those of a single gene.
+        """
+        count = np.count_nonzero(values == values, axis=0)
+        if (known := (count > 0) & (self.variance > 0)).sum() < 2:
+            return False
+        medians = np.nanmedian(np.where(known, values, 0.0), axis=0)
+        excess = np.abs(self.excess(medians)[known]) / np.sqrt(self.variance[known])
+        error = np.sqrt(np.pi / 2 / count[known] + 1 / self.class_counts.min())
+        return bool(np.mean(excess > np.maximum(errors * error, SOME_DRIFT)) > 0.5)
+
     def excess(self, mean: Floats) -> Floats:
         """Return by how much each gene's mean lies outside those of the classes."""
         return mean - np.clip(mean, self.means.min(axis=0), self.means.max(axis=0))
@@ -143,10 +156,12 @@ def match_cohort(
     cohort = profile.matching(*moments, shares)
     # Effects shrink between platforms, which leaves the scores off centre. This restores the rule
     # that a class's mean probability is its share.
-    scores = log_likelihood(cohort) + np.log(shares)
+    present = shares > 0
+    scores = log_likelihood(cohort)[:, present] + np.log(shares[present])
     for _ in range(500):
-        step = np.log(shares / softmax(scores + cohort.log_odds, axis=1).mean(axis=0).clip(1e-12))
-        cohort.log_odds[:] += step
+        expected = softmax(scores + cohort.log_odds[present], axis=1).mean(axis=0)
+        step = np.log(shares[present] / expected.clip(1e-12))
+        cohort.log_odds[present] += step
         if np.abs(step).max() < 1e-4:
             break
     return cohort, shares

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.predictors.calibration import log_posterior
 from bayesgenes.predictors.cohort import (
     FEWEST_SAMPLES,
@@ -20,9 +20,14 @@ from bayesgenes.predictors.cohort import (
 )
 from bayesgenes.predictors.matching import NewData
 from bayesgenes.predictors.protocol import Predictor
-from bayesgenes.predictors.scale import FEWEST_WITNESSES, Placed, Scale
+from bayesgenes.predictors.scale import FEWEST_WITNESSES, Placed, Scale, silenced
 from bayesgenes.training.adjustment import read
 from bayesgenes.training.view import New
+
+# A sample with more than this share of the chosen genes set aside is in doubt.
+OFF_SCALE_SHARE = 0.25
+# A cohort this many standard errors outside the classes is shifted; fewer if a tenth is in doubt.
+BEYOND, BEYOND_IF_DOUBTED = 2.5, 1.0
 
 
 class Predicted(NamedTuple):
@@ -55,30 +60,14 @@ class Reader:
         """Yield a few samples at a time, on the scale of training."""
         for rows in new.chunks(self._width):
             if self.scale is None:
-                yield rows, Placed(np.zeros(len(rows.X)), np.zeros(len(rows.X), bool))
+                yield rows, Placed(np.zeros(len(rows.X)), *np.zeros((2, len(rows.X)), bool))
                 continue
             rows = self._moved(rows, -1)
-            placed = self.scale.place(rows.X)
+            placed = self.scale.place(rows, self.predictor.adjustment)
             rows = placed.unshifted(rows)
             rows = self.cohort.read(rows) if self.cohort else rows
-            if (alone := self._lack_witnesses(rows, self.scale)).any():
-                # A file of just the classifier's genes leaves only those to judge by.
-                seen = np.sum(~np.isnan(rows.X[:, self.predictor.genes]), axis=1)
-                aside = self.predictor.set_aside(rows.X)
-                placed.off[:] |= alone & (aside.sum(axis=1) > np.maximum(seen / 2, 1))
             rows = self._moved(rows, +1)
             yield rows, placed
-
-    def log_proba(self, new: NewData, rows: New, placed: Placed) -> Floats:
-        """Predict some ``rows`` of the new data."""
-        log_proba, priors = self.predictor.log_proba(rows), self.predictor.priors
-        if self.unmeasured(new).any():
-            gaps = self._gaps_of_unmeasured(new, read(self.predictor.adjustment, rows)[0])
-            log_proba = log_posterior(log_proba - gaps, np.ones(len(priors)))
-        if self.cohort:
-            said = ~np.isnan(rows.X[:, self.predictor.genes]).all(axis=1, keepdims=True)
-            log_proba = log_posterior(log_proba + said * self.cohort.log_odds, np.ones(len(priors)))
-        return placed.silenced(log_proba, lambda: priors)
 
     def unmeasured(self, new: NewData) -> Mask:
         """Return which of the predictor's genes are chosen, but have no column in the new data."""
@@ -90,16 +79,13 @@ class Reader:
         predictor, k, parts = self.predictor, self.predictor.n_chosen, []
         for rows, placed in self.rows(new):
             aside = predictor.set_aside(read(predictor.adjustment, rows)[0])[:, :k].sum(axis=1)
-            by_sample = self.log_proba(new, rows, placed), *placed, aside / max(k, 1)
-            parts.append((*by_sample, self._witnessed(rows)))
-        log_proba, shift, off, share, witnessed = map(np.concatenate, zip(*parts, strict=True))
-        return Predicted(log_proba, shift, off, share, self._has_drifted(witnessed[~off]))
-
-    def survey(self, new: NewData) -> tuple[Mask, bool]:
-        """Return the ``off`` and ``drifted`` of ``predict``."""
-        parts = [(placed.off, self._witnessed(rows)) for rows, placed in self.rows(new)]
-        off, witnessed = map(np.concatenate, zip(*parts, strict=True))
-        return off, self._has_drifted(witnessed[~off])
+            shift, witnessed = placed.shift * placed.unusual, self._witnessed(rows)
+            parts.append((self._log_proba(new, rows), shift, placed.off, aside, witnessed))
+        log_proba, shift, off, aside, witnessed = map(np.concatenate, zip(*parts, strict=True))
+        off |= self._off_without_witnesses(witnessed, aside)
+        log_proba = silenced(log_proba, off, lambda: predictor.priors)
+        drifted = self._has_drifted(witnessed[~off])
+        return Predicted(log_proba, shift, off, aside / max(k, 1), drifted)
 
     def adapted(self, new: NewData, shares: Floats | None) -> "Reader":
         """Return the reader for a cohort, whose class shares may be known."""
@@ -132,6 +118,9 @@ class Reader:
         ss = ss * ~np.isnan(scale.sd)
         if shares is None and self.cohort:  # those of an earlier cohort say nothing of this one
             shares = profile.class_counts / profile.class_counts.sum()
+        if shares is not None and not shares.all():  # a later sample may be of an absent class
+            shares = np.where(shares > 0, shares, 0.5 / valued.sum())
+            shares /= shares.sum()
         scale = Scale.of(scale.genes, count, mean, ss, values[:, at], np.flatnonzero(valued))
         moved: Any = predictor
         return Reader(
@@ -152,10 +141,36 @@ class Reader:
         adjustment = self.predictor.adjustment
         return rows if adjustment is None else adjustment.moved(rows, sign)
 
-    @staticmethod
-    def _lack_witnesses(rows: New, scale: Scale) -> Mask:
-        heard = np.sum(~np.isnan(rows.X[:, scale.genes] + scale.sd), axis=1)
-        return heard < min(FEWEST_WITNESSES, np.sum(scale.sd > 0) / 2)
+    def _log_proba(self, new: NewData, rows: New) -> Floats:
+        log_proba, flat = self.predictor.log_proba(rows), np.ones(len(self.predictor.priors))
+        if self.unmeasured(new).any():
+            gaps = self._gaps_of_unmeasured(new, read(self.predictor.adjustment, rows)[0])
+            log_proba = log_posterior(log_proba - gaps, flat)
+        if self.cohort:
+            said = ~np.isnan(rows.X[:, self.predictor.genes]).all(axis=1, keepdims=True)
+            log_proba = log_posterior(log_proba + said * self.cohort.log_odds, flat)
+        return log_proba
+
+    def _off_without_witnesses(self, witnessed: Floats, n_aside: Indices) -> Mask:
+        """Judge samples that have little but the chosen genes, alone and then together.
+
+        A shift can carry one class onto another, and that one out of range. No single sample of
+        the first shows it, and to silence only the second would rank them backwards.
+        """
+        if self.scale is None or self.profile is None:
+            return np.zeros(len(witnessed), bool)
+        witnesses, chosen = np.hsplit(witnessed, [len(self.scale.genes)])
+        heard = np.sum(~np.isnan(witnesses + self.scale.sd), axis=1)
+        seen, n_witnesses = np.sum(~np.isnan(chosen), axis=1), np.sum(self.scale.sd > 0)
+        alone = heard < min(FEWEST_WITNESSES, n_witnesses / 2)
+        off = alone & (n_aside > np.maximum(seen / 2, 1))
+        # A study of markers alone never had witnesses, and its severe cases lie beyond the means.
+        if n_witnesses < FEWEST_WITNESSES and n_aside.sum() > seen.sum() / 3:
+            alone[:] = True
+        profile = self.profile.take(self.predictor.genes[: self.predictor.n_chosen])
+        doubted = alone & (n_aside > np.maximum(OFF_SCALE_SHARE * seen, 1))
+        errors = BEYOND_IF_DOUBTED if doubted.sum() > alone.sum() / 10 else BEYOND
+        return alone if alone.sum() > 1 and profile.is_beyond(chosen[alone], errors) else off
 
     def _witnessed(self, rows: New) -> Floats:
         """Return the values of the witnesses, and then of the chosen genes."""

@@ -5,14 +5,16 @@ question is put to witnesses: genes at even steps through the ids, which do not 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtri, stdtrit
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, compiled_sums
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled_sums
+from bayesgenes._helpers.ranking import best
 from bayesgenes.data.rows import Rows
+from bayesgenes.training.adjustment import Adjustment
 from bayesgenes.training.view import New, Training
 
 WITNESSES = 256
@@ -30,23 +32,29 @@ ORDINARY = 3.5
 FEWEST_WITNESSES = 16
 # A gene whose classes differ at this level is no witness: a severe case would pass for a shift.
 MARKER_LEVEL = 0.01
+# Levels vary if their SD is this many times the error with which the witnesses measure one.
+VARYING = 2.0
+# So many of the best genes tell whether markers rise and fall with the level.
+MARKERS = 32
 
 
 class Placed(NamedTuple):
-    """By sample: a common ``shift`` to take away, or 0; and if it is ``off`` the scale even so."""
+    """By sample: a ``shift`` to take away, if that is ``unusual``, and if it is still ``off``."""
 
     shift: Floats
+    unusual: Mask
     off: Mask
 
     def unshifted(self, new: New) -> New:
         return new._replace(X=np.asarray(new.X) - self.shift[:, None]) if self.shift.any() else new
 
-    def silenced(self, log_proba: Floats, priors: Callable[[], Floats]) -> Floats:
-        """Give the class priors to those of (..., samples, classes) that are off the scale."""
-        if self.off.any():
-            with np.errstate(divide="ignore"):
-                log_proba[..., self.off, :] = np.log(priors())
-        return log_proba
+
+def silenced(log_proba: Floats, off: Mask, priors: Callable[[], Floats]) -> Floats:
+    """Give the class priors to those of (..., samples, classes) that are off the scale."""
+    if off.any():
+        with np.errstate(divide="ignore"):
+            log_proba[..., off, :] = np.log(priors())
+    return log_proba
 
 
 class Witnesses(NamedTuple):
@@ -65,9 +73,10 @@ class Witnesses(NamedTuple):
         return cls(genes, np.ascontiguousarray(values, np.float64))
 
     def are_ordinary(self, training: Training, rows: Indices) -> bool:
-        """Tell whether the moments alone clear some rows. It spares most folds a ``Scale``."""
+        """Tell whether some rows can be read as they are. It spares most folds a ``Scale``."""
         count, mean, ss = _testimony(training, self.genes)
-        return _all_ordinary(self.values, rows, mean, _sd(count, ss))
+        gauges, some = _Gauge.both(mean, _sd(count, ss)), training.rows[_some_rows(training)]
+        return all(_ordinary(gauges, self.values, rows)) and not _enough(gauges, self.values, some)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +91,8 @@ class Scale:
     weights : (witnesses,) in the level: equal, or 1/``sd`` if that makes it steadier
     centre, reach : a level further than ``reach`` from ``centre`` is a shift
     usual_far : a share of far values that more than one ordinary sample has
+    enough : a sample with this many witnesses is always brought to ``centre``. None if levels did
+        not vary in training, or if to take them away would blur the classes.
     """
 
     genes: Indices
@@ -91,36 +102,86 @@ class Scale:
     centre: float
     reach: float
     usual_far: float
+    enough: int | None = None
 
     @classmethod
     def learn(cls, training: Training, witnesses: Witnesses | None = None) -> "Scale":
         genes, values = witnesses or Witnesses.of(training)
         count, mean, ss = _testimony(training, genes)
-        return cls.of(genes, count, mean, ss, values, training.rows[_some_rows(training)])
+        some = _some_rows(training)
+        scale = cls.of(genes, count, mean, ss, values, training.rows[some])
+        if scale.enough:
+            levels = _Gauge(mean, scale.sd, scale.weights).measure(values, training.rows[some])[0]
+            if not _is_nuisance(levels, training, some):
+                return replace(scale, enough=None)
+        return scale
 
     @classmethod
     def of(
         cls, genes: Indices, count: Floats, mean: Floats, ss: Floats, values: Floats, rows: Indices
     ) -> "Scale":
         """Learn from the witnesses' moments, and the ``rows`` of some of the same samples."""
-        quantile = -stdtrit(max(len(rows) - 1, 1), FALSE_SHIFTS / 2)
-        values = np.ascontiguousarray(values, np.float64)
-        return cls(genes, mean, *_learn(values, rows, count, mean, ss, quantile))
+        n, values = len(rows), np.ascontiguousarray(values, np.float64)
+        quantile = -stdtrit(max(n - 1, 1), FALSE_SHIFTS / 2)
+        gauges, found = _Gauge.both(mean, _sd(count, ss)), []
+        enough = _enough(gauges, values, rows)
+        for gauge in gauges:
+            levels, far, _ = gauge.measure(values, rows)
+            gaps = np.abs(levels - (centre := float(levels.mean())))
+            spread = np.sqrt(gaps @ gaps / max(n - 1, 1) * (1 + 1 / n))
+            # The second most extreme sample speaks for a small class, but not for one bad array.
+            reach = float(max(quantile * spread, 1.25 * _second_largest(gaps)))
+            found.append(cls(genes, *gauge, centre, reach, _second_largest(far), enough))
+        return min(found, key=lambda scale: scale.reach)
 
-    def place(self, X_new: Any) -> Placed:
-        """Judge each sample alone. ``X_new`` has all the training columns."""
-        values = np.ascontiguousarray(X_new[:, self.genes], np.float64)
-        limits = float(self.centre), float(self.reach), float(self.usual_far)
-        return Placed(*_place(values, self.mean, self.sd, self.weights, *limits))
+    def place(self, new: New, adjustment: Adjustment | None) -> Placed:
+        """Judge each sample alone. The known effects of its design have been taken away."""
+        values = np.ascontiguousarray(new.X[:, self.genes], np.float64)
+        gauge, rows = _Gauge(self.mean, self.sd, self.weights), np.arange(len(values))
+        level, far, seen = gauge.measure(values, rows)
+        root = np.sqrt(np.maximum(seen, 1))
+        # Among few genes, which may be correlated, chance alone can make a larger share far.
+        allowed = np.maximum(np.minimum(FAR_SHARE + 1.5 / root, 0.99), self.usual_far)
+        reach = self.reach * np.sqrt(np.sum(self.sd > 0)) / root
+        unusual = (far > allowed) | (np.abs(level - self.centre) > reach)
+        unusual &= ~_ordinary(_Gauge.both(self.mean, self.sd), values, rows)
+        routine = seen >= (self.enough or np.inf)
+        if adjustment:  # a batch that is not known is told by its effects, the level among them
+            routine &= ~adjustment.offsets(new)[1]
+        shifts = np.zeros(len(rows))
+        if len(moved := np.flatnonzero(routine | unusual & (seen >= FEWEST_WITNESSES))):
+            shifts[moved] = gauge.shifts(values, moved, self.centre)
+            far = gauge.measure(values, rows, shifts)[1]
+        off = (far > allowed) & (seen >= 2)
+        return Placed(np.where(off, 0.0, shifts), unusual, off)
 
 
 def _testimony(training: Training, genes: Indices) -> tuple[Floats, Floats, Floats]:
     """Return the genes' moments, blind to class. A marker is made to seem constant."""
-    moments, contrasts = training.moments.take(genes), training.n_classes - 1
+    moments = training.moments.take(genes)
     count, mean, ss = moments.blind()
-    df = max(len(training.y) - training.n_classes, 1)
-    most = 1 + contrasts * fdtri(contrasts, df, 1 - MARKER_LEVEL) / df
+    most = _by_chance(len(training.y), training.n_classes)
     return count, mean, ss * (ss <= most * moments.ss.sum(axis=0))
+
+
+def _by_chance(n_samples: int, n_classes: int) -> float:
+    """Return the most that a total sum of squares exceeds that within classes, as a ratio."""
+    contrasts, df = n_classes - 1, max(n_samples - n_classes, 1)
+    return 1 + contrasts * fdtri(contrasts, df, 1 - MARKER_LEVEL) / df
+
+
+def _is_nuisance(levels: Floats, training: Training, some: Indices | slice) -> bool:
+    """Tell whether some samples' levels say nothing of the class, and only blur the markers."""
+    y, moments = training.y[some], training.moments
+    within = levels - np.bincount(y, levels)[y] / np.bincount(y)[y]
+    if len(y) * levels.var() > _by_chance(len(y), training.n_classes) * (within @ within):
+        return False
+    noise = moments.ss.sum(axis=0)
+    merit = moments.blind()[2] / np.where(noise > 0, noise, np.nan)
+    markers = best(merit, MARKERS, lambda: training.gene_ranks)
+    residuals = np.nan_to_num(training.columns(markers, some) - moments.mean[:, markers][y])
+    # Taking the level away narrows a gene if its slope on the level is over a half.
+    return bool(np.mean(2 * within @ residuals > within @ within) > 0.5)
 
 
 def _some_rows(training: Training) -> Indices | slice:
@@ -133,116 +194,86 @@ def _some_rows(training: Training) -> Indices | slice:
     return order[place * wanted % counts.repeat(counts) < wanted]
 
 
-@compiled_sums
-def _measure(
-    x: Floats, shift: float, mean: Floats, sd: Floats, weights: Floats
-) -> tuple[float, float, float]:
-    """Return a sample's level, its share of far values, and how many values it has."""
-    total = weight = far = seen = 0.0
-    for g in range(len(x)):
-        gap, most = x[g] - shift - mean[g], FAR * sd[g]
-        known = gap + most == gap + most
-        cut = most if gap > most else (-most if gap < -most else gap)
-        total += weights[g] * cut if known else 0.0
-        weight += weights[g] if known else 0.0
-        far += 1.0 if abs(gap) > most else 0.0
-        seen += 1.0 if known else 0.0
-    return total / weight if weight else 0.0, far / max(seen, 1.0), seen
+class _Gauge(NamedTuple):
+    """One way to weigh the witnesses into a level."""
+
+    mean: Floats
+    sd: Floats
+    weights: Floats
+
+    @classmethod
+    def both(cls, mean: Floats, sd: Floats) -> list["_Gauge"]:
+        return [cls(mean, sd, np.ones(len(sd))), cls(mean, sd, 1 / np.where(sd > 0, sd, 1.0))]
+
+    def error(self) -> float:
+        """Return the standard error of a level, were genes independent."""
+        heard = self.sd > 0
+        terms = (self.weights * self.sd)[heard]
+        return float(np.sqrt(terms @ terms) / (self.weights @ heard or 1.0))
+
+    def measure(self, values: Floats, rows: Indices, shifts: Floats | None = None) -> Floats:
+        """Return the rows' levels, their shares of far values, and how many values they have."""
+        return _measure(values, rows, np.zeros(len(rows)) if shifts is None else shifts, *self)
+
+    def shifts(self, values: Floats, rows: Indices, centre: float) -> Floats:
+        """Return what brings the rows' levels to the centre, by bisection."""
+        gaps = np.where(self.sd > 0, values[rows] - self.mean - centre, np.nan)
+        low, high = np.fmin.reduce(gaps, axis=1), np.fmax.reduce(gaps, axis=1)
+        # A typo can make the bracket huge, and this halves its logarithm.
+        low, high = np.arcsinh(low), np.arcsinh(high)
+        for _ in range(60):
+            middle = (low + high) / 2
+            above = self.measure(values, rows, np.sinh(middle))[0] > centre
+            low, high = np.where(above, middle, low), np.where(above, high, middle)
+        return np.sinh(middle)
 
 
-@compiled
 def _sd(count: Floats, ss: Floats) -> Floats:
     """Return the SD of a new value, which did not help to make the moments."""
-    sd = np.empty(len(ss))
-    for g in range(len(ss)):
-        sd[g] = np.sqrt(ss[g] / max(count[g] - 3, 0.1) * (1 + 1 / count[g])) if ss[g] else np.nan
-    return sd
+    variance = ss / np.maximum(count - 3, 0.1) * (1 + 1 / np.maximum(count, 1))
+    return np.sqrt(np.where(ss > 0, variance, np.nan))
 
 
-@compiled
-def _weightings(sd: Floats) -> Floats:
-    weights = np.ones((2, len(sd)))
-    for g in range(len(sd)):
-        weights[1, g] = 1 / sd[g] if sd[g] > 0 else 1.0
-    return weights
+def _ordinary(gauges: list[_Gauge], values: Floats, rows: Indices) -> Mask:
+    """Return which rows would be ordinary in any study."""
+    ordinary = np.ones(len(rows), bool)
+    for gauge in gauges:
+        level, far, _ = gauge.measure(values, rows)
+        ordinary &= (far <= FAR_SHARE) & (np.abs(level) <= ORDINARY * gauge.error())
+    return ordinary
 
 
-@compiled
-def _all_ordinary(values: Floats, rows: Indices, mean: Floats, sd: Floats) -> bool:
-    for weights in _weightings(sd):
-        squares = total = 0.0
-        for g in range(len(sd)):
-            if sd[g] > 0:
-                squares, total = squares + (weights[g] * sd[g]) ** 2, total + weights[g]
-        for i in rows:
-            level, far, _ = _measure(values[i], 0.0, mean, sd, weights)
-            if far > FAR_SHARE or abs(level) * total > ORDINARY * np.sqrt(squares):
-                return False
-    return True
+def _enough(gauges: list[_Gauge], values: Floats, rows: Indices) -> int | None:
+    """Return how many witnesses measure the rows' levels well, if even all of them do."""
+    n_witnesses, needed = np.count_nonzero(gauges[0].sd > 0), float(FEWEST_WITNESSES)
+    for gauge in gauges:
+        variance = max(gauge.measure(values, rows)[0].var(), 1e-200)
+        needed = max(needed, n_witnesses * (VARYING * gauge.error()) ** 2 / variance)
+        if needed > n_witnesses:
+            return None
+    return int(needed)
 
 
-@compiled
-def _learn(
-    values: Floats, rows: Indices, count: Floats, mean: Floats, ss: Floats, quantile: float
-) -> tuple[Floats, Floats, float, float, float]:
-    n, sd = len(rows), _sd(count, ss)
-    equal, inverse = _weightings(sd)
-    (levels, far), best, centre, reach = np.empty((2, n)), equal, 0.0, np.inf
-    for weights in (equal, inverse):
-        for i in range(n):
-            levels[i], far[i], _ = _measure(values[rows[i]], 0.0, mean, sd, weights)
-        middle = levels.sum() / n
-        spread = np.sqrt(np.sum((levels - middle) ** 2) / max(n - 1, 1) * (1 + 1 / n))
-        # The second most extreme sample speaks for a small class, but not for one bad array.
-        limit = max(quantile * spread, 1.25 * _second_largest(np.abs(levels - middle)))
-        if limit < reach:
-            best, centre, reach = weights, middle, limit
-    return sd, best, centre, reach, _second_largest(far)
-
-
-@compiled
 def _second_largest(values: Floats) -> float:
-    first = second = 0.0
-    for value in values:
-        first, second = max(first, value), max(second, min(first, value))
-    return second
+    return float(np.sort(np.append(values, 0.0))[-2])
 
 
-@compiled
-def _place(
-    values: Floats,
-    mean: Floats,
-    sd: Floats,
-    weights: Floats,
-    centre: float,
-    reach: float,
-    usual_far: float,
-) -> tuple[Floats, Mask]:
-    shifts, off = np.zeros(len(values)), np.zeros(len(values), np.bool_)
-    n_witnesses = np.sum(sd > 0)
-    for i, x in enumerate(values):
-        level, far, seen = _measure(x, 0.0, mean, sd, weights)
-        # Among few genes, which may be correlated, chance alone can make a larger share far.
-        allowed = max(min(FAR_SHARE + 1.5 / np.sqrt(seen), 0.99), usual_far)
-        moved = far > allowed or abs(level - centre) > reach * np.sqrt(n_witnesses / seen)
-        moved = moved and not _all_ordinary(values, np.full(1, i), mean, sd)
-        if moved and seen >= FEWEST_WITNESSES:
-            shifts[i] = _shift(x, mean, sd, weights, centre)
-            far = _measure(x, shifts[i], mean, sd, weights)[1]
-        if far > allowed and seen >= 2:
-            shifts[i], off[i] = 0.0, True
-    return shifts, off
-
-
-@compiled
-def _shift(x: Floats, mean: Floats, sd: Floats, weights: Floats, centre: float) -> float:
-    """Return what brings a sample's level to the centre, by bisection."""
-    low, high = np.inf, -np.inf
-    for g in range(len(x)):
-        if sd[g] > 0 and x[g] == x[g]:
-            low, high = min(low, x[g] - mean[g] - centre), max(high, x[g] - mean[g] - centre)
-    for _ in range(100):
-        middle = (low + high) / 2
-        above = _measure(x, middle, mean, sd, weights)[0] > centre
-        low, high = (middle, high) if above else (low, middle)
-    return (low + high) / 2
+@compiled_sums
+def _measure(
+    values: Floats, rows: Indices, shifts: Floats, mean: Floats, sd: Floats, weights: Floats
+) -> Floats:
+    out = np.empty((3, len(rows)))
+    for i in range(len(rows)):
+        x, shift = values[rows[i]], shifts[i]
+        total = weight = far = seen = 0.0
+        for g in range(len(x)):
+            gap, most = x[g] - shift - mean[g], FAR * sd[g]
+            known = gap + most == gap + most
+            cut = most if gap > most else (-most if gap < -most else gap)
+            total += weights[g] * cut if known else 0.0
+            weight += weights[g] if known else 0.0
+            far += 1.0 if abs(gap) > most else 0.0
+            seen += 1.0 if known else 0.0
+        out[0, i], out[1, i] = total / weight if weight else 0.0, far / max(seen, 1.0)
+        out[2, i] = seen
+    return out

@@ -157,6 +157,7 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "centre": Key("finite"),
         "reach": Key("0 or more"),
         "usual_far": Key("from 0 to 1"),
+        "enough": Key("whole numbers", optional=True),
     }),
     "profile": (Profile, {
         "genes": Key(_POSITIONS, "profiled"),

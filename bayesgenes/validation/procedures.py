@@ -19,7 +19,7 @@ from bayesgenes.data.transforms import Transform
 from bayesgenes.design.splits import Fold
 from bayesgenes.design.study import Checked
 from bayesgenes.predictors.base import Classifier, Learner
-from bayesgenes.predictors.scale import Witnesses
+from bayesgenes.predictors.scale import Witnesses, silenced
 from bayesgenes.training.adjustment import for_prediction
 from bayesgenes.training.view import New, Training
 from bayesgenes.training.views import Views
@@ -126,9 +126,9 @@ def _own(
     if clear or (scale := learner.scale(fold, witnesses)) is None:
         return Predictions.of(log_proba(fold, new))
     adjustment = for_prediction(fold, counts=False)[1]
-    placed = scale.place((adjustment.moved(new, -1) if adjustment else new).X)
+    placed = scale.place(adjustment.moved(new, -1) if adjustment else new, adjustment)
     found = log_proba(fold, placed.unshifted(new))
-    found = placed.silenced(found, partial(learner.class_priors, fold))
+    found = silenced(found, placed.off, partial(learner.class_priors, fold))
     return Predictions.of(found)._replace(n_off=int(placed.off.sum()))
 
 

@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 import bayesgenes as bg
 
@@ -185,3 +187,100 @@ def test_cross_validation_says_when_it_gave_only_the_priors():
         "80 held-out predictions were off"
         in bg.cross_validate(bg.NaiveBayes(5), X, y, cv=folds).summary()
     )
+
+
+def uneven(counts, seed, by_class=0.0):
+    X, y = draw(counts, seed)
+    return X.add(np.random.default_rng([seed, 1]).normal(by_class * y, 0.2), axis=0), y
+
+
+@pytest.mark.filterwarnings("ignore:A shift")
+@pytest.mark.parametrize(
+    "classifier",
+    [bg.NaiveBayes(10), bg.NaiveBayes(5, scoring="projection"), bg.ModelAverage()],
+    ids=repr,
+)
+def test_where_levels_vary_a_shift_changes_no_prediction(classifier, tmp_path):
+    (X, y), (new, _) = uneven([40, 40], 0), uneven([50, 50], 1)
+    bg.save_model(classifier.fit(X, y), tmp_path / "model.json")
+    loaded, expected = bg.load_model(tmp_path / "model.json"), classifier.predict_proba(new)
+    for shift in (0.1, 0.5, -0.5):
+        found = [loaded.predict_proba(new[i : i + 5] + shift) for i in range(0, 100, 20)]
+        np.testing.assert_allclose(found, expected.reshape(5, 20, 2)[:, :5], atol=1e-9)
+    assert not classifier.diagnose(new)["shift"].any()
+
+
+def test_folds_level_their_samples_as_a_refit_does():
+    X, y = uneven([20, 20], 0)
+    run = bg.cross_validate(bg.NaiveBayes(10, calibrate=False), X, y, cv="loo")
+    for i in range(0, 40, 4):
+        refit = bg.NaiveBayes(10, calibrate=False).fit(X.drop(i), np.delete(y, i))
+        found = np.asarray(run.probabilities)[[i]]
+        np.testing.assert_allclose(found, refit.predict_proba(X.loc[[i]]), atol=1e-9)
+
+
+def test_a_level_is_left_in_if_it_tells_the_class_or_the_markers_do_not_share_it():
+    apart, y = uneven([40, 40], 0)
+    apart.iloc[:, :40] = draw([40, 40], 0)[0].iloc[:, :40]
+    for X in (uneven([40, 40], 0, by_class=0.2)[0], apart):
+        fitted = bg.NaiveBayes(5).fit(X, y)
+        read = fitted.explain(X[:1])["value"].droplevel("sample")
+        np.testing.assert_array_equal(read, X.loc[0, read.index])
+
+
+@pytest.mark.filterwarnings("ignore:Off the scale", "ignore:As a cohort")
+@pytest.mark.parametrize("scoring", ["projection", "evidence"])
+def test_a_shifted_file_of_only_the_list_is_never_ranked_backwards(scoring):
+    rng = np.random.default_rng(0)
+    (X, y), (new, truth) = markers(rng, 80), markers(rng, 60)
+    fitted = bg.NaiveBayes(5, scoring=scoring).fit(pd.DataFrame(X).add_prefix("g"), y)
+    new = pd.DataFrame(new).add_prefix("g")
+    new = new[fitted.genes_]
+    for shift in np.arange(-3, 3.1, 0.25):
+        for n in (8, 60):
+            chances = fitted.predict_proba(new[:n] + shift)[:, 1]
+            assert roc_auc_score(truth[:n], chances) >= 0.5
+    np.testing.assert_allclose(fitted.predict_proba(new + 1.75), 0.5)
+    assert not fitted.explain(new + 1.75)["log_odds"].any()
+    assert fitted.adapt(new + 1.75).score(new + 1.75, truth) > 0.85
+
+
+def test_a_study_of_markers_alone_sees_a_cohort_that_is_largely_out_of_range():
+    rng = np.random.default_rng(0)
+    fitted, (new, _) = bg.NaiveBayes(5).fit(*markers(rng, 80, 10)), markers(rng, 60, 10)
+    assert not fitted.diagnose(new)["off_scale"].any()
+    assert fitted.diagnose(new + 1.75)["off_scale"].all()
+
+
+@pytest.mark.filterwarnings("ignore:Off the scale", "ignore:As a cohort")
+def test_a_list_of_one_class_or_with_a_bad_sample_or_gene_is_still_answered():
+    fitted = bg.NaiveBayes(5).fit(*draw([40, 30], 0))
+    X, y = draw([30, 30], 1)
+    X = X[fitted.genes_]
+    assert not fitted.diagnose(X[y == 1])["off_scale"].any()
+    assert not fitted.diagnose(X.assign(**{X.columns[0]: 0.0}))["off_scale"].any()
+    assert fitted.diagnose(pd.concat([2 ** X[:3], X[3:]]))["off_scale"].sum() == 3
+
+
+def test_a_cohort_of_controls_adapts_a_classifier_for_later_cases(fitted):
+    (X, y), (later, truth) = draw([60, 1], 1), draw([50, 50], 2)
+    adapted = fitted.adapt(elsewhere(X[y == 0]), priors=[1, 0])
+    assert adapted.score(elsewhere(X[y == 0]), y[y == 0]) == 1
+    assert roc_auc_score(truth, adapted.predict_proba(elsewhere(later))[:, 1]) > 0.98
+    assert adapted.score(elsewhere(later), truth) > 0.75
+    with pytest.raises(ValueError, match="shares that sum to 1"):
+        fitted.adapt(X, priors=[1.5, -0.5])
+
+
+@pytest.mark.filterwarnings("ignore:LogIntensity cannot", "ignore:LibrarySize cannot")
+@pytest.mark.parametrize("transform", [bg.LogIntensity(), bg.LibrarySize()], ids=repr)
+def test_a_fold_sizes_a_sample_by_the_stable_genes_as_a_refit_does(transform):
+    X, y = draw([20, 20], 0)
+    X, test = np.rint(2**X), np.array([0, 1, 39])
+    train, model = np.setdiff1d(np.arange(40), test), make_pipeline(transform, bg.NaiveBayes(5))
+    model.fit(X.iloc[train], y[train])
+    X.iloc[0] *= 3
+    X.loc[0, X.columns.difference([*model[0].stable_genes_, *model[1].genes_])] = np.nan
+    X.loc[1, X.columns.difference(model[1].genes_)] = np.nan
+    run = bg.cross_validate(model, X, y, cv=[(train, test)])
+    np.testing.assert_allclose(run.probabilities, model.predict_proba(X.iloc[test]), atol=1e-9)
