@@ -89,7 +89,7 @@ def learn_variance_prior(
                 f"are {len(variance):,} genes. Give one number, or one for each gene."
             )
         return prior
-    varying = variance if variance.min() > 0 else variance[variance > 0]
+    varying = variance if variance.min(initial=1) > 0 else variance[variance > 0]
     if prior != "learnt" or len(varying) < FEWEST_GENES:
         return VariancePrior(1.0, np.where(variance > 0, variance, 1.0))
     centre, spread = _huber_moments(np.log(varying))
