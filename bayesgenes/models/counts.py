@@ -1,6 +1,6 @@
 """Read counts, as negative binomial with each sample's library size as an offset."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -14,18 +14,22 @@ from bayesgenes._helpers.results import name_some
 from bayesgenes.data.library_sizes import FEWEST_GENES, POOL, library_sizes, reference_of
 from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.models.count_caps import cap_counts
-from bayesgenes.models.counts_design import CountsDesignFit, NegativeBinomials
-from bayesgenes.models.counts_integral import LOG_DISPERSIONS, Offsets
+from bayesgenes.models.counts_fit import Libraries, NegativeBinomials, Weighed, covariance_of
+from bayesgenes.models.counts_integral import LOG_DISPERSIONS
 from bayesgenes.models.dispersion_prior import DispersionPrior
 from bayesgenes.models.protocol import Fit, Model, Predictive
+from bayesgenes.models.shortlist import Shortlist, placed
 from bayesgenes.training.estimates import Estimates
-from bayesgenes.training.least_squares import LeastSquares
 from bayesgenes.training.view import Training
 
+# This many counts are worked on at a time, so that they stay in the processor's cache.
+CELLS_PER_CHUNK = 2**17
 # The dispersion prior has four parameters, and is learnt from this many genes.
 GENES_FOR_PRIOR = 600
 # No library has this many reads of a gene, and sums of such numbers would lose whole reads.
 LARGEST_COUNT = 1e15
+# Nothing bounds the log mean of a gene without reads, and its exponential must stay finite.
+_MOST_LOG_VARIANCE = 30.0
 
 _REMEDY = 'Give raw read counts, or use model="gaussian" for a log scale.'
 
@@ -79,9 +83,8 @@ class Counts(Model):
         if not 0 < self.effect_scale < np.inf:
             raise ValueError(f"effect_scale must be positive; got {self.effect_scale!r}.")
 
-    def fit(self, training: Training) -> Fit:
-        kept = _first_of_one(training)
-        mean, fingerprint = _survey(training, kept or training.blocks())
+    def fit(self, training: Training) -> "CountsFit":
+        mean, fingerprint = _by_chunk(training, partial(_survey, training))
         reference = np.empty(0, np.intp)
         named = self.reference_genes
         if self.offsets and (named is not None or np.count_nonzero(mean) >= FEWEST_GENES):
@@ -90,28 +93,42 @@ class Counts(Model):
         if np.isnan(sizes).any():
             raise _no_size(name_some(training.data.samples[training.rows[np.isnan(sizes)]]))
         typical = np.median(sizes)
-        sizes, kappa = sizes / typical, 2 / self.effect_scale**2
-        sample = _genes_for_prior(training, mean, fingerprint)
-        if training.has_effects:
-            return self._fit_design(training, sizes, kappa, mean, sample)
-
-        offsets, prior = Offsets.of(sizes, training.y, training.n_classes), DispersionPrior()
-        capped = partial(self._capped, training, sizes)
-        if len(sample):
-            likelihood = offsets.likelihood_on_grid(capped(training.columns(sample)), kappa)
+        libraries, prior = Libraries.of(training, sizes / typical), DispersionPrior()
+        if len(sample := _genes_for_prior(training, mean, fingerprint)):
+            X = self._capped(training, libraries, training.columns(sample))[0]
+            flat = NegativeBinomials(libraries, X, prior.centre(mean[sample]), np.inf)
+            likelihood = flat.on_grid(self._kappa)
             prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::2], likelihood)
-        evidence = np.empty((3, training.n_genes))
-        by_class = np.empty((5, training.n_classes, training.n_genes))
         centre = prior.centre(mean)
-        for genes, X in kept or training.blocks():
-            evidence[:, genes], by_class[..., genes] = offsets.integrate(
-                capped(X), centre[genes], prior.spread, kappa
-            )
-        log_null, linked, dispersion = evidence
-        log_bf = np.where(training.comparable(), linked - log_null, 0.0)
-        means = by_class[0], by_class[1], by_class[2:]
-        depths = reference, mean[reference] * typical, POOL * typical, sizes
-        return CountsFit(*depths, prior, dispersion, *means, log_null, log_bf)
+
+        def weigh(X: Floats, genes: slice) -> list[Floats]:
+            X, ceiling = self._capped(training, libraries, X)
+            some = NegativeBinomials(libraries, X, centre[genes], prior.spread)
+            found = some.weigh(self._kappa)
+            return [ceiling, *found, *some.class_means(found)]
+
+        ceiling, *found, means, level, covariance = _by_chunk(training, weigh)
+        depths, weighed = (reference, mean[reference] * typical, POOL * typical), Weighed(*found)
+        log_bf = np.where(training.comparable(), weighed.log_bf, 0.0)
+        by_class = means, level, covariance
+        return CountsFit(*depths, libraries, prior, centre, ceiling, weighed, by_class, log_bf)
+
+    def tuner(self, fit: Any, training: Training, k: int) -> Callable[[Training], Fit]:
+        """Folds take over the library sizes, the ceilings and the dispersion prior."""
+        half, number = fit.ceiling / 2, fit.weighed.number
+        mean = ((fit.class_means()[0] * number).sum(axis=0) + 1) / (number.sum(axis=0) + 1)
+        # A log variance from df samples has a variance of about 2/df.
+        prior_ss = 2 / fit.prior.spread**2 * mean * (1 + np.exp(fit.centre) * mean)
+        shortlist = Shortlist(training, k, fit.sizes, half, half, prior_ss)
+        return partial(self._shortlisted, fit, shortlist)
+
+    def _shortlisted(self, fit: "CountsFit", shortlist: Shortlist, fold: Training) -> Fit:
+        training, genes = shortlist.training, shortlist.genes(fold)
+        X = self._capped(training, fit.libraries, training.columns(genes))[0]
+        X[shortlist.left_out(fold)] = np.nan
+        some = NegativeBinomials(fit.libraries, X, fit.centre[genes], fit.prior.spread)
+        weighed = Weighed(*(placed(part, genes, fold) for part in some.weigh(self._kappa)))
+        return replace(fit, weighed=weighed, log_bf=np.fmax(weighed.log_bf, -np.inf))
 
     def estimates(self, training: Training, fit: Any) -> Estimates:
         """Return the class means at the median library size, and on a log scale too."""
@@ -125,44 +142,16 @@ class Counts(Model):
         means = np.where(seen, means, np.nan)
         return replace(logs, means=means, covariance=covariance, variance=unit, log2=logs)
 
-    def _capped(self, training: Training, sizes: Floats, X: Floats) -> Floats:
-        return cap_counts(X, sizes, training.class_counts) if self.cap else X
+    @property
+    def _kappa(self) -> float:
+        return 2 / self.effect_scale**2
 
-    def _fit_design(
-        self, training: Training, sizes: Floats, kappa: float, mean: Floats, sample: Indices
-    ) -> CountsDesignFit:
-        model, prior = training.least_squares(), DispersionPrior()
-        precision = training.group_precision(lambda X: np.log1p(X / sizes[:, None]))
-
-        capped = partial(self._capped, training, sizes)
-        genes_of = partial(_regressions, training, model, capped, sizes, precision, mean)
-        if len(sample):
-            likelihood = genes_of(prior, sample, kappa).on_grid(LOG_DISPERSIONS[::2])
-            prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::2], likelihood)
-        log_null, linked, log_dispersion = np.zeros((3, training.n_genes))
-        for genes in training.chunks(np.flatnonzero(training.comparable())):
-            some = genes_of(prior, genes, kappa)
-            log_null[genes], linked[genes], log_dispersion[genes] = some.evidence(some.centre)
-        (reads,) = training.by_gene(lambda X, _: [np.nansum(capped(X) / sizes[:, None], axis=0)])
-        regressions = partial(genes_of, prior)
-        return CountsDesignFit(
-            log_null, linked - log_null, log_dispersion, reads, training, regressions
-        )
-
-
-def _regressions(
-    training: Training,
-    model: LeastSquares,
-    capped: Callable[[Floats], Floats],
-    sizes: Floats,
-    precision: float,
-    mean: Floats,
-    prior: DispersionPrior,
-    genes: Indices,
-    kappa: float,
-) -> NegativeBinomials:
-    X, centre = capped(training.columns(genes)), prior.centre(mean[genes])
-    return NegativeBinomials(model, X, sizes, kappa, precision, centre, prior.spread)
+    def _capped(self, training: Training, libraries: Libraries, X: Floats) -> tuple[Floats, Floats]:
+        """Round X in place, and cap it; return it with each gene's ceiling at size 1."""
+        X, sizes = np.rint(X, out=X), libraries.sizes
+        if self.cap:
+            return X, cap_counts(X, sizes, training.class_counts)
+        return X, np.fmax.reduce(X / sizes[:, None], initial=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,63 +192,73 @@ class NegativeBinomial(Predictive):
 
 @dataclass(frozen=True, eq=False)
 class CountsFit(Fit):
-    """The fit, with sizes relative to the median library.
-
-    ``log_mean`` and its ``uncertainty`` (a variance) are the posterior's, by class and gene.
-    """
+    """The fit, with sizes relative to the median library. ``centre`` is the trend of log φ."""
 
     reference: Indices
     profile: Floats
     pool: float
-    sizes: Floats
+    libraries: Libraries
     prior: DispersionPrior
-    dispersion: Floats
-    log_mean: Floats
-    uncertainty: Floats
-    unshrunken: Floats
-    log_null: Floats = field()
+    centre: Floats
+    ceiling: Floats
+    weighed: Weighed
+    unshrunken: tuple[Floats, Floats, Floats]
     log_bf: Floats = field()
+
+    @property
+    def sizes(self) -> Floats:
+        return self.libraries.sizes
+
+    @property
+    def log_null(self) -> Floats:
+        return self.weighed.log_null
 
     @property
     def location(self) -> Floats:
         """The typical count, for the g-score. Plain means would follow the library sizes."""
-        return np.exp(self.log_mean)
+        if self.libraries.has_effects:  # half a read is added to each class
+            return self.unshrunken[0] + 0.5 / np.maximum(self.weighed.number, 1)
+        return np.exp(self.weighed.beta)
 
     @property
     def scale(self) -> Floats:
         mean = self.location
-        return np.sqrt(mean * (1 + self.dispersion * mean))
+        return np.sqrt(mean * (1 + self.weighed.dispersion * mean))
 
-    def predictive(self, genes: Indices) -> NegativeBinomial:
+    def predictive(self, genes: Indices) -> Predictive:
+        if self.libraries.has_effects:
+            return super().predictive(genes)
+        *_, dispersion, log_mean, factor, number = (part[..., genes] for part in self.weighed)
+        # A class without values gets a fresh δ from the prior, unless only one class has any.
+        variance = np.einsum("ccg->cg", covariance_of(factor)).clip(max=_MOST_LOG_VARIANCE)
+        variance = np.where(np.count_nonzero(number, axis=0) > 1, variance, variance.min(axis=0))
         # This has the mean and variance of a count whose log mean is normally distributed.
-        uncertainty = self.uncertainty[:, genes]
-        mean = np.exp(self.log_mean[:, genes] + uncertainty / 2)
-        dispersion = (1 + self.dispersion[genes]) * np.exp(uncertainty) - 1
+        mean, dispersion = np.exp(log_mean + variance / 2), (1 + dispersion) * np.exp(variance) - 1
         return NegativeBinomial(genes, mean, dispersion, self.reference, self.profile, self.pool)
 
-    def class_means(self) -> Floats:
-        """Return reads over summed sizes; the same with half a read more; its log's variance."""
+    def class_means(self) -> tuple[Floats, Floats, Floats]:
+        """Return the unshrunken means, as ``NegativeBinomials.class_means`` gives them."""
         return self.unshrunken
 
 
-def _first_of_one(training: Training) -> list[tuple[slice, Floats]]:
-    """Return the only block, to save building it twice; or nothing if there are several."""
-    genes, X = next(training.blocks())
-    return [(genes, X)] if X.shape[1] == training.n_genes else []
+def _by_chunk(training: Training, function: Callable[[Floats, slice], Any]) -> list[Floats]:
+    """As ``Training.by_gene``, in pieces that stay in the processor's cache."""
+    width = 100 + CELLS_PER_CHUNK // len(training.y)
+    chunks = (slice(start, start + width) for start in range(0, training.n_genes, width))
+    parts = [function(training.columns(genes), genes) for genes in chunks]
+    return [np.concatenate(pieces, -1) for pieces in zip(*parts, strict=True)]
 
 
-def _survey(training: Training, blocks: Iterable[tuple[slice, Floats]]) -> tuple[Floats, Floats]:
+def _survey(training: Training, X: Floats, genes: slice) -> tuple[Floats, Floats]:
     """Refuse impossible counts; return each gene's mean, and a hash of its counts."""
-    mean, fingerprint = np.empty((2, training.n_genes))
-    for genes, X in blocks:
-        mean[genes], fingerprint[genes], impossible = _tally(X)
-        if impossible:
-            row, column = np.argwhere((X < 0) | (X > LARGEST_COUNT))[0]
-            raise ValueError(
-                f'model="counts" needs counts, but X has {X[row, column]:g} for gene '
-                f"{name_some([training.data.genes[genes][column]])} in sample "
-                f"{name_some([training.data.samples[training.rows[row]]])}. {_REMEDY}"
-            )
+    mean, fingerprint, impossible = _tally(X)
+    if impossible:
+        row, column = np.argwhere((X < 0) | (X > LARGEST_COUNT))[0]
+        raise ValueError(
+            f'model="counts" needs counts, but X has {X[row, column]:g} for gene '
+            f"{name_some([training.data.genes[genes][column]])} in sample "
+            f"{name_some([training.data.samples[training.rows[row]]])}. {_REMEDY}"
+        )
     return mean, fingerprint
 
 

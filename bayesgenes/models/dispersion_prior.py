@@ -12,7 +12,8 @@ TYPICAL, SPREAD = float(np.log(0.1)), 1.5
 LEAST_SPREAD = 0.5
 # The trend stays well inside the grid on which dispersions are integrated.
 LOWEST, HIGHEST = -7.0, 3.5
-_EM_STEPS = 30
+# EM stops after this many steps, or when no gene's prior moves by more than this.
+_EM_STEPS, _SETTLED = 30, 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,17 @@ class DispersionPrior:
         # A little ridge keeps the trend flat when all genes are about equally abundant.
         solver = np.linalg.solve(basis.T @ basis + np.diag([0.0, 1.0, 1.0]), basis.T)
         centre, spread = np.full(len(abundance), TYPICAL), SPREAD
-        powers = nodes[:, None] ** np.arange(3)
+        powers = nodes ** np.arange(3)[:, None]
+        relative = np.maximum(log_likelihood.T - log_likelihood.max(axis=1), -200.0, order="C")
         for _ in range(_EM_STEPS):
-            log_weight = log_likelihood - 0.5 * ((nodes - centre[:, None]) / spread) ** 2
-            log_weight -= log_weight.max(axis=1, keepdims=True)
-            mass, first, second = (np.exp(np.maximum(log_weight, -50)) @ powers).T
-            coefficients = solver @ (first / mass)
+            log_weight = relative - ((nodes[:, None] - centre) * (0.5**0.5 / spread)) ** 2
+            mass, first, second = powers @ np.exp(log_weight)
+            coefficients, before = solver @ (first / mass), (centre, spread)
             centre = np.clip(basis @ coefficients, LOWEST, HIGHEST)
             variance = np.mean((second - 2 * centre * first) / mass + centre**2)
             spread = max(float(np.sqrt(variance)), LEAST_SPREAD)
+            if max(np.abs(centre - before[0]).max(), abs(spread - before[1])) < _SETTLED:
+                break
         return cls(tuple(coefficients.tolist()), spread, (float(low), float(high)))
 
 

@@ -5,7 +5,7 @@ A model is any object with ``fit(training) -> Fit``, and a fit is any object wit
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -122,6 +122,15 @@ class Model(ABC):
     def refit(self, fit: Fit, training: Training, rows: Indices) -> Fit:
         """Return the fit without some samples, of which only the densities will be used."""
         return fitted(self, training.without(rows))
+
+    def tuner(self, fit: Fit, training: Training, k: int) -> Callable[[Training], Fit] | None:
+        """Return a quicker way, if any, to fit the folds that only tune a classifier of k genes.
+
+        Only ``log_bf`` and the best genes' densities are used, so it may be −inf for genes far
+        from the top. The folds may take over what ``fit`` has learnt of ``training`` across genes,
+        or blind to class. There is no design.
+        """
+        return None
 
     def log_bfs(self, views: Views) -> Iterator[Floats]:
         """Yield the evidence of values and states in each view; −inf where a gene has none."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes.data.rows import gene_blocks
 from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.training.view import Training
 
@@ -12,16 +13,19 @@ from bayesgenes.training.view import Training
 View = tuple[Floats, Indices, Indices, Indices]
 
 
-def sorted_blocks(training: Training) -> Iterator[tuple[slice, View]]:
-    """Yield blocks of genes, each with what ``gather`` needs."""
+def sorted_view(training: Training, genes: Indices | slice) -> View:
+    """Return what ``gather`` needs of some genes."""
     if training.outliers is None and (ordered := training.sorted_genes()):
         labels = np.full(len(training.data.y), -1, np.intp)
         labels[training.rows] = training.y
-        yield slice(None), (ordered.values, ordered.rows, ordered.observed, labels)
-    else:
-        for genes, values in training.blocks():
-            ordered = SortedGenes.of(values)
-            yield genes, (ordered.values, ordered.rows, ordered.observed, training.y)
+        return ordered.values[genes], ordered.rows[genes], ordered.observed[genes], labels
+    ordered = SortedGenes.of(training.columns(genes))
+    return ordered.values, ordered.rows, ordered.observed, training.y
+
+
+def sorted_blocks(training: Training) -> Iterator[tuple[slice, View]]:
+    """Yield blocks of genes, each with its view."""
+    return ((genes, sorted_view(training, genes)) for genes in gene_blocks(training.data.X))
 
 
 @compiled

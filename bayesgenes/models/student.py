@@ -1,7 +1,9 @@
 """Heavy-tailed values: a wild point costs a little evidence, instead of deciding it."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import betaln, gammaln, stdtrit
@@ -11,13 +13,17 @@ from bayesgenes.models.gaussian import Conjugate
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.protocol import Fit, Model
 from bayesgenes.models.robust_estimates import Huber
-from bayesgenes.models.sorted_view import gather, sorted_blocks
+from bayesgenes.models.shortlist import Shortlist, placed
+from bayesgenes.models.sorted_view import View, gather, sorted_blocks, sorted_view
 from bayesgenes.models.student_design import QUARTILE_EFFICIENCY, fit_design
 from bayesgenes.models.student_integral import EFFECT_DF, integrate_genes
 from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
 from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.evidence import for_evidence
 from bayesgenes.training.view import Training
+
+# A shortlist is drawn from values clipped at this many σ, as by Huber's estimate.
+_CLIP = 1.5
 
 
 @dataclass(frozen=True)
@@ -68,35 +74,29 @@ class Student(Conjugate):
     def fit(self, training: Training) -> Fit:
         if training.has_effects:
             return fit_design(training, float(self.df), self.prior_count, self.variance_prior)
-        nu, kappa, n_samples = float(self.df), self.prior_count, len(training.y)
-        variance = self._blind_variance(training)
-        worth = 1 + max(round(QUARTILE_EFFICIENCY * n_samples), 1)
+        middle, variance = self._blind(training)
+        worth = 1 + max(round(QUARTILE_EFFICIENCY * len(training.y)), 1)
         prior = learn_variance_prior(self.variance_prior, variance, worth)
-        df, prior_ss = float(prior.df), prior.ss() * np.ones(training.n_genes)
+        prior_ss = prior.ss() * np.ones(training.n_genes)
+        parts = [
+            self._weigh(view, training.moments.count[:, at], variance[at], prior.df, prior_ss[at])
+            for at, view in sorted_blocks(training)
+        ]
+        found = (np.concatenate(pieces, -1) for pieces in zip(*parts, strict=True))
+        return StudentFit(float(self.df), prior, middle, variance, *found)
 
-        integrals = np.empty((2, training.n_genes))
-        location, scale = np.empty((2, training.n_classes, training.n_genes))
-        for genes, view in sorted_blocks(training):
-            integrals[:, genes], location[:, genes], scale[:, genes] = integrate_genes(
-                *view,
-                training.n_classes,
-                variance[genes],
-                prior_ss[genes],
-                df,
-                nu,
-                kappa,
-            )
+    def tuner(self, fit: Any, training: Training, k: int) -> Callable[[Training], Fit]:
+        """Folds take over the genes' quartiles and the variance prior."""
+        clipping = np.ones(len(training.y)), fit.middle, _CLIP * np.sqrt(fit.variance)
+        return partial(self._shortlisted, fit, Shortlist(training, k, *clipping, fit.prior.ss()))
 
-        count = training.moments.count
-        k, present = np.arange(1, len(count) + 1), np.count_nonzero(count, axis=0)
-        effect_constant = gammaln((EFFECT_DF + k - 1) / 2) - gammaln(EFFECT_DF / 2)
-        effect_constant -= 0.5 * ((k - 1) * np.log(EFFECT_DF * np.pi / kappa) + np.log(k))
-        log_bf = integrals[1] - integrals[0] + effect_constant[present - 1]
-        log_null = integrals[0] + np.log(2) + df / 2 * np.log(prior_ss / 2) - gammaln(df / 2)
-        log_null -= count.sum(axis=0) * (betaln(nu / 2, 0.5) + 0.5 * np.log(nu))
-        varies = variance > 0
-        log_bf, log_null = np.where(varies & (present > 1), log_bf, 0.0), log_null * varies
-        return StudentFit(location, scale, nu, prior, log_null, log_bf)
+    def _shortlisted(self, fit: "StudentFit", shortlist: Shortlist, fold: Training) -> Fit:
+        genes = shortlist.genes(fold)
+        view, prior_ss = sorted_view(fold, genes), fit.prior.ss(genes) * np.ones(len(genes))
+        count, variance = fold.moments.count[:, genes], fit.variance[genes]
+        found = self._weigh(view, count, variance * fold.comparable(genes), fit.prior.df, prior_ss)
+        location, scale, _, log_bf = (placed(part, genes, fold) for part in found)
+        return replace(fit, location=location, scale=scale, log_bf=np.fmax(log_bf, -np.inf))
 
     def estimates(self, training: Training, fit: Fit) -> Estimates:
         """The fit's own locations are shrunken, so effects come from Huber's, without a prior."""
@@ -106,26 +106,46 @@ class Student(Conjugate):
     def refit(self, fit: Fit, training: Training, rows: Indices) -> Fit:
         return Model.refit(self, fit, training, rows)
 
-    def _blind_variance(self, training: Training) -> Floats:
-        """Estimate σ² from the quartiles, or from the variance where ties make them equal."""
-        ranges = np.empty(training.n_genes)
-        for genes, view in sorted_blocks(training):
-            ranges[genes] = _interquartile_ranges(*view)
+    def _weigh(
+        self, view: View, count: Floats, variance: Floats, df: float, prior_ss: Floats
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return the locations, scales, log null and log Bayes factors of some genes."""
+        nu, kappa = float(self.df), self.prior_count
+        (null, linked), location, scale = integrate_genes(
+            *view, len(count), variance, prior_ss, float(df), nu, kappa
+        )
+        k, present = np.arange(1, len(count) + 1), np.count_nonzero(count, axis=0)
+        effect_constant = gammaln((EFFECT_DF + k - 1) / 2) - gammaln(EFFECT_DF / 2)
+        effect_constant -= 0.5 * ((k - 1) * np.log(EFFECT_DF * np.pi / kappa) + np.log(k))
+        log_bf = linked - null + effect_constant[present - 1]
+        log_null = null + np.log(2) + df / 2 * np.log(prior_ss / 2) - gammaln(df / 2)
+        log_null -= count.sum(axis=0) * (betaln(nu / 2, 0.5) + 0.5 * np.log(nu))
+        varies = variance > 0
+        return location, scale, log_null * varies, np.where(varies & (present > 1), log_bf, 0.0)
+
+    def _blind(self, training: Training) -> tuple[Floats, Floats]:
+        """Estimate the centre and σ² from the quartiles, or σ² from the variance if they tie."""
+        lower, upper = np.hstack([_quartiles(*view) for _, view in sorted_blocks(training)])
         count, _, total = training.moments.blind()
         n = np.maximum(np.arange(len(training.y) + 1), 2)
         expected = 2 * stdtrit(self.df, (n - n // 4 - 0.375) / (n + 0.25))  # Blom's positions
-        robust = (ranges / expected[count.astype(np.intp)]) ** 2
-        return np.where(robust > 0, robust, total / np.maximum(count - 1, 1))
+        robust = ((upper - lower) / expected[count.astype(np.intp)]) ** 2
+        return (lower + upper) / 2, np.where(robust > 0, robust, total / np.maximum(count - 1, 1))
 
 
 @dataclass(frozen=True, eq=False)
 class StudentFit(Fit):
-    """Posterior modes of shape (classes, genes). Scales allow for the locations' uncertainty."""
+    """Posterior modes of shape (classes, genes). Scales allow for the locations' uncertainty.
 
-    location: Floats = field()
-    scale: Floats = field()
+    ``middle`` and ``variance`` are each gene's, blind to class.
+    """
+
     df: float
     prior: VariancePrior
+    middle: Floats
+    variance: Floats
+    location: Floats = field()
+    scale: Floats = field()
     log_null: Floats = field()
     log_bf: Floats = field()
 
@@ -135,11 +155,10 @@ class StudentFit(Fit):
 
 
 @compiled
-def _interquartile_ranges(
-    values: Floats, rows: Indices, observed: Indices, labels: Indices
-) -> Floats:
-    ranges, x, y = np.zeros(len(values)), np.empty(len(labels)), np.empty(len(labels), np.intp)
+def _quartiles(values: Floats, rows: Indices, observed: Indices, labels: Indices) -> Floats:
+    found, x, y = np.zeros((2, len(values))), np.empty(len(labels)), np.empty(len(labels), np.intp)
     for g in range(len(values)):
         n = gather(values[g], rows[g], observed[g], labels, x, y)
-        ranges[g] = x[n - 1 - n // 4] - x[n // 4] if n else 0.0
-    return ranges
+        if n:
+            found[0, g], found[1, g] = x[n // 4], x[n - 1 - n // 4]
+    return found

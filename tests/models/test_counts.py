@@ -168,3 +168,42 @@ def test_the_average_does_not_learn_depth():
     means = np.outer(1 + 4 * y, rng.lognormal(1, 1.5, 400))
     X = rng.poisson(rng.gamma(10, means / 10))
     assert bg.cross_validate(bg.ModelAverage(model="counts"), X, y, cv=4).error > 0.3
+
+
+@pytest.mark.parametrize("design", ["batches", "groups"])
+def test_evidence_under_a_design_is_that_of_importance_sampling(design):
+    X, y, *_ = draw((4, 4), n_genes=100, changed=2, level=5)
+    block = np.array([0, 0, 0, 1, 0, 1, 1, 1]) if design == "batches" else np.arange(8) % 4
+    X[block == 1] *= 1 + np.arange(100) % 3
+    found = bg.Counts(cap=False).fit(bg.Training(X, y, **{design: block}))
+    others = np.eye(block.max() + 1)[block]
+
+    def evidence(g, linked):
+        x, A = X[:, g], np.c_[np.ones(8), others, y[:, None][:, :linked] - 0.5]
+        variance = np.exp(found.centre[g]) + 1 / (x.sum() / found.sizes.sum())
+        precision = found.libraries.group_precision / variance if design == "groups" else 0
+        precision = np.r_[0, np.full(others.shape[1], max(precision, 0.1)), np.ones(linked)]
+        spread = np.linalg.inv(A.T @ A / variance + np.diag(precision))
+        centre = spread @ A.T @ np.log((x + 0.5) / found.sizes) / variance
+        proposal = stats.multivariate_t(centre, 1.5 * spread, df=4, seed=0)
+        beta = proposal.rvs(40_000)
+        r = np.exp(-np.random.default_rng(1).normal(found.centre[g], found.prior.spread, 40_000))
+        odds = found.sizes * np.exp((beta @ A.T).clip(-30, 30)) / r[:, None]
+        log_p = stats.nbinom.logpmf(x, r[:, None], 1 / (1 + odds)).sum(axis=1)
+        log_p += stats.norm.logpdf(beta[:, 1:], scale=precision[1:] ** -0.5).sum(axis=1)
+        return logsumexp(log_p - proposal.logpdf(beta)) - np.log(len(beta))
+
+    null, linked = np.array([[evidence(g, linked) for g in range(4)] for linked in (0, 1)])
+    assert found.log_bf[:4] == pytest.approx(linked - null, abs=0.15)
+    assert found.log_null[:4] == pytest.approx(null, abs=0.3)
+
+
+def test_moving_samples_onto_a_few_sizes_changes_nothing(monkeypatch):
+    X, y, *_ = draw((60, 60), depth_sd=0.8)
+    X[::7, ::3], batches = np.nan, np.arange(120) % 2
+    moved = bg.Counts().fit(bg.Training(X, y, batches=batches))
+    monkeypatch.setattr("bayesgenes.models.counts_fit._MOST_MOVED", 0)
+    direct = bg.Counts().fit(bg.Training(X, y, batches=batches))
+    assert moved.libraries.weights is not None
+    assert direct.libraries.weights is None
+    assert moved.log_bf == pytest.approx(direct.log_bf, abs=2e-3)
