@@ -67,11 +67,11 @@ class Settings:
             return []
         return confounding(training.merged(self.model.expects_counts).design)
 
-    def problem(self, training: Training) -> Problem:
-        """Fit the model, and return the objective that a search works on."""
+    def problem(self, training: Training, fit: Any = None) -> Problem:
+        """Fit the model, unless given its fit, and return the objective of a search."""
         model, scoring, counts = self.model, self.scoring, self.model.expects_counts
         view = for_prediction(training, counts)[0] if scoring.predicts else seen_by(model, training)
-        fit = fitted(model, view)
+        fit = fitted(model, view) if fit is None else fit
         view = view if scoring.fits_design else for_evidence(view, counts)
         return Problem(scoring.for_training(training).bind(view, fit), view, fit)
 

@@ -1,6 +1,7 @@
 """Naive Bayes on one gene set, whose size and temperature come from inner folds."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -201,12 +202,12 @@ class NaiveLearner(Learner):
         return class_priors(training, self.priors, self.calibrate)
 
     def learn(self, training: Training) -> NaivePredictor:
-        choice, beta = 0, 1.0
+        chooser, choice, beta = self.chooser(training), 0, 1.0
         if self.tempers or len(self.sizes) > 1:
-            betas, losses = self._tune(training)
+            betas, losses = self._tune(chooser)
             choice = _typical_size(self.sizes, losses)
             beta = float(betas[choice]) if self.tempers else 1.0
-        return self.predictor(self.chooser(training), choice, beta)
+        return self.predictor(chooser, choice, beta)
 
     def chooser(self, training: Training) -> Chooser:
         return Chooser(self.settings, training, self.discount)
@@ -220,18 +221,24 @@ class NaiveLearner(Learner):
 
     def log_proba_by_size(self, training: Training, new: New) -> Floats:
         """Return (sizes, samples, classes): what ``learn`` would predict with each size alone."""
-        log_likelihood, log_odds = self._log_likelihoods(training, new)
+        chooser = self.chooser(training)
+        log_likelihood, log_odds = chooser.log_likelihoods(new, self.sizes, self.seed)
         if self.tempers:
-            log_likelihood *= self._tune(training)[0][:, None, None]
+            log_likelihood *= self._tune(chooser)[0][:, None, None]
         priors = self.class_priors(training)
         return log_posterior(log_likelihood + log_odds, priors)
 
-    def _tune(self, training: Training) -> tuple[Floats, Floats]:
-        values, log_odds, y = out_of_fold(self._log_likelihoods, training, self.seed, self.n_jobs)
+    def _tune(self, chooser: Chooser) -> tuple[Floats, Floats]:
+        predict, training = (
+            partial(self._in_fold, chooser.tuner(int(self.sizes[-1]))),
+            chooser.training,
+        )
+        values, log_odds, y = out_of_fold(predict, training, self.seed, self.n_jobs)
         return fit_temperature(values, y, class_priors(training, None), log_odds=log_odds)
 
-    def _log_likelihoods(self, training: Training, new: New) -> tuple[Floats, Floats]:
-        return self.chooser(training).log_likelihoods(new, self.sizes, self.seed)
+    def _in_fold(self, tuner: Any, fold: Training, new: New) -> tuple[Floats, Floats]:
+        chooser = Chooser(self.settings, fold, self.discount, tuner and tuner(fold))
+        return chooser.log_likelihoods(new, self.sizes, self.seed)
 
 
 def _typical_size(sizes: Indices, losses: Floats) -> int:

@@ -1,5 +1,6 @@
 """A ranked gene set that can judge new samples, with reserves for the genes it sets aside."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.protocols import completed
 from bayesgenes.inference.settings import Settings
-from bayesgenes.models.protocol import Predictive, fitted, states_for
+from bayesgenes.models.protocol import Fit, Predictive, fitted, states_for
 from bayesgenes.models.with_states import with_states
 from bayesgenes.predictors.redundancy import credence, gene_weights
+from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.problem import Problem
 from bayesgenes.training.adjustment import Adjustment, for_prediction, read
 from bayesgenes.training.states import States
@@ -115,9 +117,11 @@ class Chooser:
     on ``view``: the samples as new ones will be read, after the ``adjustment``.
     """
 
-    def __init__(self, settings: Settings, training: Training, discount: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, training: Training, discount: bool = False, fit: Any = None
+    ) -> None:
         self.settings, self.training, self.discount = settings, training, discount
-        self.problem = problem = settings.problem(training)
+        self.problem = problem = settings.problem(training, fit)
         self.view, self.adjustment = for_prediction(training, settings.model.expects_counts)
         self.fit, self._joint = problem.fit, problem.objective.predictive
         if self.view is not problem.training:
@@ -125,6 +129,13 @@ class Chooser:
             if self._joint is not None:
                 bound = Problem(settings.scoring.bind(self.view, self.fit), self.view)
                 self._joint = bound.objective.predictive
+
+    def tuner(self, k: int) -> Callable[[Training], Fit] | None:
+        """Return the model's quick fit for inner folds, if its Bayes factors choose the k genes."""
+        settings, training = self.settings, self.training
+        if settings.scoring == Evidence() and training.groups is None and not training.has_effects:
+            return settings.model.tuner(self.fit, training, k + n_reserves(k))
+        return None
 
     def signature(self, k: int, seed: int) -> Signature:
         """Search for k genes, and add reserves if the outlier rule can set a gene aside."""
