@@ -17,7 +17,6 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesgenes._helpers.arrays import Floats, Indices, compiled
-from bayesgenes._helpers.logarithm import log
 
 STEP = 0.25
 LOG_DISPERSIONS = np.arange(-11, 7.1, STEP)
@@ -34,7 +33,7 @@ _TABULATED = 4096
 _TOLERANCE, _SHORT, _MOST_STEPS = 1e-2, 0.02, 100
 # This many genes take a step side by side, in the processor's vector units.
 _LANES = 128
-_LOG_2 = math.log(2)
+_LOG_2, _SQRT_HALF_BITS = math.log(2), int(np.sqrt(0.5).view(np.int64))
 
 
 class Explored(NamedTuple):
@@ -207,7 +206,7 @@ def _newton(
         for j in range(n):
             small[j] = _exp(-min(abs(eta[j]), 600.0))
         for j in range(n):
-            softplus[j] = log(1 + small[j])
+            softplus[j] = _log(1 + small[j])
         for j in range(n):  # x becomes the slope in eta, and m the curvature
             e, up, down, high = small[j], x[j], -m[j], eta[j] > 0
             towards, away, share = down if high else up, up if high else down, 1 / (1 + e)
@@ -230,7 +229,7 @@ def _newton(
             H[a, own, j] = pivot = max(H[a, own, j], 1e-9)
             inverse[j] = 1 / pivot
             length[j] += H[a, p, j] ** 2 * inverse[j]
-            height[j] -= log(pivot) / 2
+            height[j] -= _log(pivot) / 2
         for b in range(max(a - n_groups + 1, 0), p):
             for c in range(b, p + 1):
                 for j in range(n):
@@ -253,6 +252,18 @@ def _exp(x: float) -> float:
     for power in range(12, 0, -1):  # |f| is below 0.35
         series = 1 + series * (f * (1 / power))
     return series * np.int64((np.int64(k) + 1023) << 52).view(np.float64)
+
+
+@compiled
+def _log(x: float) -> float:
+    """Return log(x) for a positive, finite x as e·log 2 + 2·atanh((m − 1)/(m + 1)), likewise."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s, series = (mantissa - 1) / (mantissa + 1), 0.0
+    for power in range(19, 0, -2):  # m is between √½ and √2, so s² is below 0.03
+        series = series * (s * s) + 2 / power
+    return exponent * _LOG_2 + s * series
 
 
 @compiled
