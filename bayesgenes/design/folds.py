@@ -49,8 +49,10 @@ def permuted(
     With covariates, ``log_chances`` is (samples, classes), and a shuffle is drawn in proportion to
     its probability: the conditional permutation test of Berrett, Wang, Barber and Samworth.
     """
-    unit = by_appearance(ranks if groups is None else groups * (y.max() + 1) + y, ranks)
     order = np.argsort(ranks)
+    if groups is None and batches is None and log_chances is None:
+        return y[order[np.argsort(rng.random(len(y)))]][np.argsort(order)]
+    unit = by_appearance(ranks if groups is None else groups * (y.max() + 1) + y, ranks)
     first = order[np.unique(unit[order], return_index=True)[1]]
     batch = np.zeros(len(y), np.intp) if batches is None else by_appearance(batches, ranks)
     block = batch[first]

@@ -276,10 +276,16 @@ class Training:
             self._comparable = self.regression(1.0).occam[0] < 1
         return self._comparable[genes].copy()
 
+    @property
+    def flagged(self) -> Cells:
+        """As ``dropped``, before the rule spares any."""
+        by_block = self._cleaned().flagged.items()
+        parts = [cells._replace(genes=cells.genes + start) for start, cells in by_block]
+        return among(Cells.join([NO_CELLS, *parts]), self._kept)
+
     def flags(self) -> Indices:
-        """Return how many values of each gene the rule flags, before it spares any."""
-        genes = [start + cells.genes for start, cells in self._cleaned().flagged.items()]
-        return np.bincount(np.concatenate([NO_CELLS.genes, *genes]), minlength=self.n_genes)
+        """Return how many values of each gene are ``flagged``."""
+        return np.bincount(self.flagged.genes, minlength=self.n_genes)
 
     def sorted_genes(self) -> SortedGenes | None:
         """Return the genes of all of ``data`` in order, if it is small enough to keep them so."""

@@ -18,6 +18,7 @@ from bayesgenes.design.study import check
 from bayesgenes.inference.beliefs import overstatement
 from bayesgenes.inference.copies import copies_of
 from bayesgenes.inference.settings import Settings
+from bayesgenes.models.leaders import Race
 from bayesgenes.models.protocol import fitted, seen_by
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
 from bayesgenes.scores import scoring_for
@@ -101,8 +102,7 @@ def rsn(
     table, problem = _frequencies(sets, runs, training), settings.problem(training)
     table["evidence"] = evidence = _evidence(settings, training, problem)
     table["higher_in"] = settings.higher_in(problem).array
-    shuffles = Views.of_shuffles(training, n_permutations, seed).batches()
-    null = np.hstack([[], *run_tasks(_largest, settings, shuffles, n_jobs, "permutations")])
+    null = _null_evidence(settings, Views.of_shuffles(training, n_permutations, seed), n_jobs)
     # Shuffling evens out the classes' spreads, so what unequal ones add must come off first.
     tested = evidence
     if _by_bayes_factors(settings) and len(null):
@@ -281,6 +281,21 @@ def _evidence(settings: Settings, training: Training, problem: Problem | None = 
     problem = problem or settings.problem(training)
     values = np.asarray(problem.per_gene, float)
     return np.where(problem.usable(slice(None)) & ~np.isnan(values), values, -np.inf)
+
+
+def _null_evidence(settings: Settings, shuffles: Views, n_jobs: int | None) -> Floats:
+    """Return the largest evidence of any gene under each shuffle."""
+    training, labels, model = shuffles.training, shuffles.labels, settings.model
+    assert labels is not None
+    largest = np.full(len(labels), np.nan)
+    if len(labels) and _by_bayes_factors(settings) and Race.suits(model, training, 1):
+        race = Race(model, training, 1)
+        batches = [labels[views] for views in race.batches(len(labels))]
+        found = run_tasks(Race.__call__, race, batches, n_jobs, "permutations", heavy=True)
+        largest = np.hstack([np.where(each.sure, each.log_bf[:, 0], np.nan) for each in found])
+    rest = replace(shuffles, labels=labels[unsure := np.isnan(largest)]).batches()
+    largest[unsure] = np.hstack([[], *run_tasks(_largest, settings, rest, n_jobs, "permutations")])
+    return largest
 
 
 def _largest(settings: Settings, shuffles: Views) -> list[float]:

@@ -1,0 +1,161 @@
+"""The best few genes of the Gaussian model, in many views at once.
+
+A gene's log Bayes factor is −(ν + df)/2 · log(1 − u) + log(occam)/2, where u is the share of its
+sum of squares, the prior's included, that the classes explain. One float32 product bounds u for all
+genes, and only those with the highest bounds are weighed exactly. A view is ``sure`` if the bounds
+prove that no other gene could lead. The others are left for an ordinary fit.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.moments import Moments
+from bayesgenes._helpers.ranking import ties
+from bayesgenes.models.gaussian import Gaussian, log_bayes_factors_given_rho
+from bayesgenes.models.variance_prior import learn_variance_prior, raised_for_loud
+from bayesgenes.training.regression import Regression
+from bayesgenes.training.stack import GROUP, Stack
+from bayesgenes.training.view import Training
+
+# (z + δ)² ≤ (1 + η) z² + (1 + 1/η) δ² allows for a rounding error δ, whatever η is.
+_ETA = 2**-8
+# So many cells of the product stay in the processor's cache.
+_CELLS_AT_ONCE = 2**20
+
+
+class Leaders(NamedTuple):
+    """Arrays are (views, k), best first. ``moments`` holds those genes end to end."""
+
+    genes: Indices
+    log_bf: Floats
+    moments: Moments
+    prior_df: Floats
+    prior_ss: Floats
+    sure: Mask
+
+
+class _Blind(NamedTuple):
+    """What is learnt without labels, with one row for each set of samples."""
+
+    n: Floats
+    prior_df: Floats
+    prior_variance: list[Floats]
+    per_unit: Floats  # u, for each unit of what the stack says is explained
+
+
+class Race:
+    """Finds the k leaders in views of a training set.
+
+    Views may leave samples out only if it ``takes_folds``. Otherwise they must be shuffles.
+    """
+
+    def __init__(self, model: Any, training: Training, k: int) -> None:
+        self.model, self.k, self.stack = model, k, Stack(training)
+        self.takes_folds = training.outliers is None and not self.stack.has_gaps
+        n_samples, self.n_genes = self.stack.values.shape
+        self.n_weighed = min(k + 8 + k // 8 + 48 * self.stack.has_gaps, self.n_genes)
+        self._whole = self._blind(np.ones((1, n_samples), bool))
+
+    @staticmethod
+    def suits(model: Any, training: Training, k: int) -> bool:
+        """Tell whether this is the very model, on independent samples, with genes to spare."""
+        return type(model) is Gaussian and k < training.n_genes and Stack.suits(training)
+
+    def batches(self, n_views: int) -> list[slice]:
+        """Split the views into sets whose products stay in the processor's cache."""
+        by_contrast, gathered = self.n_genes * (self.stack.n_classes - 1), len(self.stack.unit)
+        size = 1 + _CELLS_AT_ONCE // max(by_contrast, 8 * self.n_weighed * gathered)
+        return [slice(start, start + size) for start in range(0, n_views, size)]
+
+    def __call__(self, labels: Indices) -> Leaders:
+        members, kept = self.stack.members(labels), labels >= 0
+        blind = self._whole if kept.all() else self._blind(kept)
+        genes, rival = self._screen(members, blind)
+        moments, precise = self.stack.moments(members, genes)
+        log_bf, prior_ss = self._weigh(genes, moments, blind)
+
+        views, order = np.arange(len(labels))[:, None], np.argsort(-log_bf, axis=1)
+        log_bf, top = log_bf[views, order[:, : self.k + 1]], order[:, : self.k]
+        sure = (
+            precise & (members.sum(axis=1).min(axis=1) > 0) & (log_bf[:, self.k - 1] > rival + 1e-6)
+        )
+        sure &= ~ties(log_bf).any(axis=1)
+        if len(self.stack.flagged.rows):
+            sure &= ~self.stack.may_spare(members)
+        moments = moments.take((top + views * genes.shape[1]).ravel())
+        prior = np.broadcast_to(blind.prior_df, top.shape), prior_ss[views, top]
+        return Leaders(genes[views, top], log_bf[:, : self.k], moments, *prior, sure)
+
+    def _blind(self, kept: Mask) -> _Blind:
+        stack, priors = self.stack, []
+        n, per_unit = np.empty((len(kept), 1)), np.zeros((len(kept), stack.unit.shape[1]), "f4")
+        for view, rows in enumerate(kept):
+            blind = stack.blind.without_rows(stack.values, np.zeros(len(rows), np.intp), rows)
+            df, total = np.maximum(blind.count[0] - 1, 1), blind.ss[0]
+            n[view] = size = int(df.max()) + 1
+            priors.append(
+                prior := learn_variance_prior(self.model.variance_prior, total / df, size)
+            )
+            ratio = stack.blind.ss[0] / (prior.ss() + total)
+            np.minimum(ratio, 1e30, out=per_unit[view, : self.n_genes])
+        variances = [np.broadcast_to(prior.variance, self.n_genes) for prior in priors]
+        return _Blind(n, np.array([[prior.df] for prior in priors]), variances, per_unit)
+
+    def _screen(self, members: Floats, blind: _Blind) -> tuple[Indices, Floats]:
+        """Return the genes to weigh, and the most evidence that any other, or any state, has."""
+        stack, kappa = self.stack, self.model.prior_count
+        exponent, (u, log_occam) = (
+            (blind.prior_df + blind.n - 1) / 2,
+            stack.explained(members, kappa),
+        )
+        u += stack.rounding**2 / _ETA
+        u *= blind.per_unit
+        if stack.has_gaps:
+            # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself.
+            kept = 1 - stack.n_gaps / max(members.sum(axis=1).min(), 1)
+            kept = np.maximum(kept, kappa / (len(stack.unit) + kappa), dtype=np.float32)
+            u[:, : self.n_genes] /= kept
+            u[:, : self.n_genes] -= np.log(kept) * float((stack.n_classes - 1) / 2 / exponent.min())
+
+        def most_log_bf(u: Floats) -> Floats:
+            share = np.minimum(u.astype(float) * (1 + 2 * _ETA), 1 - 1e-12)
+            return -exponent * np.log1p(-share) + log_occam / 2
+
+        u[:, self.n_genes :] = -1
+        genes, cut = _highest(u, self.n_weighed)
+        rival = most_log_bf(cut)[:, 0] if self.n_weighed < self.n_genes else -np.inf
+        if stack.has_gaps:
+            odd, evidence = stack.states(members)
+            total = np.where(evidence > 0, most_log_bf(u[:, odd]).clip(0) + evidence, -np.inf)
+            rival = np.maximum(rival, total.max(axis=1, initial=-np.inf))
+        return genes, np.broadcast_to(rival, len(genes))
+
+    def _weigh(self, genes: Indices, moments: Moments, blind: _Blind) -> tuple[Floats, Floats]:
+        """Return the log Bayes factors of (views, genes), and their prior's sums of squares."""
+        parts = Regression.of(moments, self.model.prior_count)[:5]
+        regression = Regression(*(part.reshape(*part.shape[:-1], *genes.shape) for part in parts))
+        by_prior = zip(blind.prior_variance, np.split(genes, len(blind.n)), strict=True)
+        variance = np.vstack([variances[own] for variances, own in by_prior])
+        if self.model.variance_prior == "learnt":
+            variance = raised_for_loud(blind.prior_df, variance, regression, blind.n)
+        prior_ss = blind.prior_df * variance
+        log_bf = log_bayes_factors_given_rho(regression, blind.prior_df, prior_ss)[0]
+        return np.where(regression.occam[0] < 1, log_bf, -1e300), prior_ss
+
+
+def _highest(values: Floats, k: int) -> tuple[Indices, Floats]:
+    """Return the places of each row's k highest values, and the least of those.
+
+    They lie in the k groups with the highest maxima, which are much quicker to choose among.
+    """
+    rows, width = np.arange(len(values))[:, None], values.shape[1] // GROUP
+    places = np.broadcast_to(np.arange(values.shape[1]), values.shape)
+    if width > 2 * k:
+        maxima = values.reshape(len(values), GROUP, width).max(axis=1)
+        groups = np.argpartition(maxima, -k, axis=1)[:, None, -k:]
+        places = (groups + width * np.arange(GROUP)[:, None]).reshape(len(values), -1)
+        values = values.take(places + rows * values.shape[1])
+    best = np.argpartition(values, -k, axis=1)[:, -k:]
+    return places[rows, best], values[rows, best[:, :1]]

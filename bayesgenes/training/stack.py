@@ -1,0 +1,137 @@
+"""Many views of one matrix as arrays, with no ``Training`` for each.
+
+A view is a row of class codes, in which −1 marks a sample that is left out. What the classes
+explain of every gene, in all views, is then one matrix product.
+"""
+
+import numpy as np
+
+from bayesgenes._helpers import memory
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.moments import RELIABLE_SHARE, Moments
+from bayesgenes.training.states import FEWEST_CELLS, split_evidence
+from bayesgenes.training.view import Training
+
+# Columns are padded to a multiple of this, so that their maxima can be taken in equal groups.
+GROUP = 16
+_CELLS_IN_CACHE = 2**16
+
+
+class Stack:
+    """The values of independent samples, less all that a class-blind rule has flagged.
+
+    Attributes
+    ----------
+    values : (samples, genes), NaN where missing or flagged
+    blind : their moments as one class
+    unit : the same in float32, centred and scaled to length 1, with 0 for NaN
+    """
+
+    def __init__(self, training: Training) -> None:
+        self.flagged, self.values = training.flagged, training.data.X
+        if len(self.flagged.rows) or len(training.rows) < len(self.values):
+            self.values = self.values[training.rows]
+            self.values[self.flagged.rows, self.flagged.genes] = np.nan
+        n, n_genes = self.values.shape
+        self.n_classes, self.blind = (
+            training.n_classes,
+            Moments.of(self.values, np.zeros(n, int), 1),
+        )
+        self.n_gaps, (mean,), (ss,) = n - self.blind.count[0], self.blind.mean, self.blind.ss
+        self.unit = np.zeros((n, -(-n_genes // GROUP) * GROUP), np.float32)
+        factor = np.where(ss > 0, ss, np.inf) ** -0.5
+        for start in range(0, n, height := 1 + _CELLS_IN_CACHE // n_genes):
+            rows = slice(start, start + height)
+            np.multiply(self.values[rows] - mean, factor, out=self.unit[rows, :n_genes])
+        self.has_gaps = bool(self.n_gaps.any())
+        if self.has_gaps:
+            np.copyto(self.unit, 0, where=np.isnan(self.unit))
+            self._odd, self._states = self._in_states()
+
+    @staticmethod
+    def suits(training: Training) -> bool:
+        """Tell whether class moments say everything, and the matrix is cheap to copy."""
+        X, rule = training.data.X, training.outliers
+        return (
+            isinstance(X, np.ndarray)
+            and X.nbytes <= memory.SMALL
+            and training.diagonal
+            and not training.design.has_repeats
+            and (rule is None or rule.blind)
+        )
+
+    def members(self, labels: Indices) -> Floats:
+        """Return (views, samples, classes), with 1 where a sample is in a class."""
+        return 1.0 * (labels[..., None] == np.arange(self.n_classes))
+
+    def explained(self, members: Floats, kappa: float) -> tuple[Floats, Floats]:
+        """Return s'(I + κ)⁻¹s of each column of ``unit``, and log(occam), as in ``Regression``.
+
+        I is that of a gene without gaps. The first is (views, genes), with a root that is right to
+        within ``rounding``.
+        """
+        sizes = members.sum(axis=1, keepdims=True)
+        shares = sizes / sizes.sum(axis=2, keepdims=True)
+        centred = members - members.sum(axis=2, keepdims=True) * shares
+        values, vectors = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
+        contrasts = (centred @ vectors / np.sqrt(values[:, None] + kappa))[..., 1:]  # one is null
+        rows = contrasts.transpose(2, 0, 1).reshape(-1, len(self.unit)).astype(np.float32)
+        squares = rows @ self.unit
+        squares *= squares
+        by_contrast = squares.reshape(self.n_classes - 1, len(members), -1)
+        total = by_contrast[0] if len(by_contrast) == 1 else by_contrast.sum(axis=0)
+        return total, -np.log1p(values / kappa).sum(axis=1, keepdims=True)
+
+    @property
+    def rounding(self) -> float:
+        return (len(self.unit) + 4) * 2.0**-24 * self.n_classes**0.5
+
+    def moments(self, members: Floats, genes: Indices) -> tuple[Moments, Mask]:
+        """Return those of (views, k) genes, end to end, and the views in which they are precise."""
+        origin = self.blind.mean[0, genes, None]
+        distances = self.values.T[genes] - origin
+        count = np.broadcast_to(members.sum(axis=1)[:, None], (*genes.shape, self.n_classes))
+        if self.n_gaps[genes].any():
+            gaps = np.isnan(distances)
+            count, distances[gaps] = count - gaps @ members, 0.0
+        total, squares = distances @ members, np.square(distances) @ members
+        shift = total / np.maximum(count, 1)
+        ss = np.maximum(squares - shift * total, 0)
+        precise = (ss.sum(axis=2) >= RELIABLE_SHARE * squares.sum(axis=2)).all(axis=1)
+        parts = np.stack([count, (origin + shift) * (count > 0), ss]).reshape(3, -1, self.n_classes)
+        return Moments(*np.ascontiguousarray(parts.swapaxes(1, 2))), precise
+
+    def may_spare(self, members: Floats) -> Mask:
+        """Return the views in which flagged values are half of a class, and so may be kept."""
+        sizes, flags = members.sum(axis=1), np.bincount(self.flagged.genes)
+        genes = np.flatnonzero(flags * (flags + self.n_gaps[: len(flags)] >= sizes.min()))
+        which, places = self.flagged.of_genes(genes)
+        flagged = np.zeros((len(genes), len(self.unit)))
+        flagged[places, self.flagged.rows[which]] = 1
+        cells = flagged @ members
+        others = ~np.isnan(self.values[:, genes].T) @ members
+        return ((cells > 0) & (cells >= others)).any(axis=(1, 2))
+
+    def states(self, members: Floats) -> tuple[Indices, Floats]:
+        """Return genes, and (views, genes) upper bounds on the evidence of their states.
+
+        The views must have the same class sizes.
+        """
+        sizes = members[0].sum(axis=0).astype(np.intp)
+        columns = members.transpose(2, 0, 1).astype(np.float32)
+        evidence = np.zeros((len(members), len(self._odd)))
+        for some, state in self._states:
+            counts = (columns @ state).astype(np.intp).reshape(self.n_classes, -1)
+            evidence[:, some] += split_evidence(counts, sizes, 1, 0).reshape(len(members), -1)
+        return self._odd, evidence
+
+    def _in_states(self) -> tuple[Indices, list[tuple[Indices, Floats]]]:
+        genes = np.flatnonzero(self.n_gaps >= FEWEST_CELLS)
+        side = np.zeros((len(self.unit), len(genes)))
+        which, columns = self.flagged.of_genes(genes)
+        above = self.flagged.values[which] > self.blind.mean[0, genes[columns]]
+        side[self.flagged.rows[which], columns] = np.where(above, 1, -1)
+        states = np.isnan(self.values[:, genes]) & (side == 0), side < 0, side > 0
+        several = [np.flatnonzero(state.sum(axis=0) >= FEWEST_CELLS) for state in states]
+        pairs = zip(several, states, strict=True)
+        return genes, [(some, state[:, some].astype("f4")) for some, state in pairs if len(some)]

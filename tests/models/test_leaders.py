@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import bayesgenes as bg
+from bayesgenes.models.leaders import Race
+from bayesgenes.training.views import Views
+
+
+def study(kind, n_classes, n=36, n_genes=700):
+    rng = np.random.default_rng(n_classes)
+    y = np.arange(n) % n_classes
+    X = rng.normal(size=(n, n_genes)) * rng.lognormal(sigma=0.4, size=n_genes)
+    X[:, :5] += 2 * (y == 0)[:, None]
+    if kind == "scales":
+        X[:, ::7] *= 1e3
+        X[:, 1::7] *= 1e-4
+        X[:, 2::7] += 1e6
+        X[:, 3::70] = 1.5
+    elif kind == "typos":
+        X[rng.integers(n, size=5), [0, 1, 50, 60, 70]] = 1e9
+    elif kind == "tails":
+        X *= np.abs(rng.standard_t(2, size=X.shape))
+    elif kind == "gaps":
+        X[rng.random(X.shape) < np.linspace(0, 0.8, n_genes) ** 6] = np.nan
+    elif kind == "small class":
+        y = np.minimum(np.arange(n) // 3, n_classes - 1)
+        X[rng.random(X.shape) < 0.003] += 12
+    return X, y
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("outliers", [None, "thompson"])
+@pytest.mark.parametrize("kind", ["clean", "scales", "typos", "tails", "gaps", "small class"])
+def test_sure_leaders_of_shuffles_are_those_of_a_fit(kind, outliers, n_classes):
+    X, y = study(kind, n_classes)
+    shuffles = Views.of_shuffles(bg.Training(X, y, outliers=outliers), 30, 0)
+    found = Race(bg.Gaussian(), shuffles.training, 3)(shuffles.labels)
+    assert found.sure.mean() > (0.9 if kind == "clean" else 0)
+    for view, log_bf in enumerate(bg.Gaussian().log_bfs(shuffles)):
+        if found.sure[view]:
+            np.testing.assert_array_equal(found.genes[view], np.argsort(-log_bf)[:3])
+            np.testing.assert_allclose(found.log_bf[view], np.sort(log_bf)[:-4:-1], atol=1e-8)
+
+
+def test_ties_are_left_to_an_ordinary_fit():
+    X, y = study("clean", 2)
+    X[:, 1] = X[:, 0] = X[:, 0] + 15 * y
+    assert not Race(bg.Gaussian(), bg.Training(X, y), 1)(y[None]).sure[0]
+
+
+def test_a_subclass_is_fitted_as_it_says():
+    class Mine(bg.Gaussian):
+        pass
+
+    training = bg.Training(*study("clean", 2))
+    assert Race.suits(bg.Gaussian(), training, 5)
+    assert not Race.suits(Mine(), training, 5)
