@@ -18,7 +18,7 @@ from bayesgenes.training.view import Training
 
 
 class Weighed(NamedTuple):
-    """Each gene's log Bayes factor, less what is overstated, and which genes have one.
+    """Each gene's log Bayes factor, as its q-value is to take it, and which genes have one.
 
     ``floor`` is a least q-value for each gene, where there is no ``family`` to give one.
     """
@@ -63,7 +63,7 @@ def weighed(model: Model, training: Training, fit: Fit) -> Weighed:
     """Return the evidence of each gene's values and states, as ``score_genes`` weighs it."""
     evidence, usable = Evidence().bind(training, fit), training.comparable()
     usable[evidence.telling] = True
-    log_bf = evidence.per_gene - overstatement(model, training, fit)
+    log_bf = evidence.per_gene - overstatement(model, training, fit) + model.favour(training, fit)
     return Weighed(log_bf, usable, fit.normal_evidence(training))
 
 

@@ -128,11 +128,12 @@ def score_genes(
     columns, log_bf, family, floor = {}, fit.log_bf, fit.normal_evidence(view), None
     by_state, levels = np.zeros((3, len(usable))), estimates.means
     excess: Any = 0.0
+    favour: Any = 0.0
     if log_bf is not None and weights is None and not min_effect:
         states = states_for(fit, view)
         by_state[:, states.genes], usable[states_of(view).genes] = states.log_bf, True
         log_bf, levels = states.added_to(log_bf), states.levels(levels, log_bf)
-        excess = overstatement(model, view, fit)
+        excess, favour = overstatement(model, view, fit), model.favour(view, fit)
     if weights is not None or min_effect:
         if log_bf is None or not isinstance(scoring, Evidence):
             raise ValueError(
@@ -147,9 +148,9 @@ def score_genes(
         columns["score"] = _score_alone(settings.problem(training), usable)
         if scoring.additive and scoring.log_probability and not scoring.plain.is_evidence:
             log_bf, family = np.where(np.isfinite(columns["score"]), columns["score"], np.nan), None
-            by_state[:] = excess = 0.0
+            by_state[:] = excess = favour = 0.0
     columns["log_bf"] = np.full(len(usable), np.nan) if log_bf is None else np.asarray(log_bf)
-    weighed = Weighed(columns["log_bf"] - excess, usable, family, floor)
+    weighed = Weighed(columns["log_bf"] - excess + favour, usable, family, floor)
     order = _ranking(columns.get("score", weighed.log_bf), usable, data.genes)
 
     notes, shrinkage = _design_notes(training, settings), np.nan
@@ -173,6 +174,11 @@ def score_genes(
             notes.append(
                 "Half of the genes or more differ at least slightly. That is usual between tissues "
                 "or tumour types; between similar samples, look for a batch effect."
+            )
+        if np.any(favour):
+            notes.append(
+                "Genes at some levels differ more often than those at others. The probabilities, "
+                "the q-values and the order allow for that, and log_bf does not."
             )
         if np.any(excess > 1):
             notes.append(

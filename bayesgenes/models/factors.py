@@ -9,17 +9,21 @@ from scipy.special import expit, logit
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.models.gaussian import Gaussian, GaussianFit
+from bayesgenes.models.levels import log_weights
 from bayesgenes.models.mixtures import mixture_weights
-from bayesgenes.models.protocol import Model
+from bayesgenes.models.protocol import Fit, Model
 from bayesgenes.models.whitening import Whitened, whitened
 from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
 
 # Imagined genes that are null, that show their effect plainly, and that show it once whitened.
-_IMAGINED = np.array([9.0, 0.5, 0.5])
+_IMAGINED = np.array([9.0, 5.0, 5.0])
 # Neither kind of evidence is ever given less weight than this.
 _LEAST_WEIGHT = 0.02
+# The weights favour whichever evidence is the larger by chance. With the whitened null's variance
+# this much wider, shuffled labels give no more large Bayes factors than the plain evidence does.
+_WIDER = 1.15
 # In a few samples a narrow effect prior caps the Bayes factor, and the weights would then outweigh
 # the data. So the two are averaged under a prior that is at least this wide (see NormalEvidence).
 _LEAST_G = 25.0
@@ -34,7 +38,8 @@ class Factors(Gaussian):
     Hidden factors move many genes together, and a poor array is noisy in all of them. Whitening by
     the samples' covariance removes both. But a real class difference lies partly along those
     factors, and would go with them. So a gene's Bayes factor is the average of the plain and the
-    whitened one, with weights that are learnt across genes.
+    whitened one, with weights that are learnt across genes. Its prior probability depends on its
+    mean level, if the share of informative genes clearly does.
 
     It needs many more genes than samples; with too few, or with independent genes, it is
     ``Gaussian``. New samples are predicted by the plain densities of the genes that it chose.
@@ -62,7 +67,7 @@ class Factors(Gaussian):
             return plain
         wide, genes = replace(family, g=max(family.g, _LEAST_G)), found.genes
         odds = np.expm1(np.minimum(found.deviance / (family.df - family.contrasts / 2 - 1), 25.0))
-        direct, white = wide.log_bf(np.stack([family.odds(plain.log_bf[genes]), odds]))
+        direct, white = wide.log_bf(np.stack([family.odds(plain.log_bf[genes]), odds / _WIDER]))
 
         kinds = np.stack([np.zeros(len(genes)), direct, white])
         weights = mixture_weights(kinds, np.ones(len(genes)), _IMAGINED)[1:]
@@ -77,6 +82,17 @@ class Factors(Gaussian):
     def estimates(self, training: Training, fit: Any) -> Estimates:
         plain = super().estimates(training, fit)
         return fit.adjust(plain, training.moments.count) if isinstance(fit, FactorsFit) else plain
+
+    def favour(self, training: Training, fit: Fit) -> Floats | float:
+        if (family := fit.normal_evidence(training)) is None:
+            return 0.0
+        genes, width = np.flatnonzero(training.comparable()), max(_LEAST_G / family.g, 1) ** 0.5
+        wide = family.widened(fit.log_bf[genes], width)
+        if (weights := log_weights(wide, training.moments.blind()[1][genes])) is None:
+            return 0.0
+        favour, back = np.zeros(training.n_genes), replace(family, g=family.g * width**2)
+        favour[genes] = back.widened(wide + weights, 1 / width) - back.widened(wide, 1 / width)
+        return favour
 
     def log_bfs(self, views: Views) -> Iterator[Floats]:
         return Model.log_bfs(self, views)

@@ -119,6 +119,10 @@ class Model(ABC):
         moments = training.moments
         return Estimates.of(moments.mean, moments.variance(), moments, pooled=False)
 
+    def favour(self, training: Training, fit: Fit) -> Floats | float:
+        """Return what each gene's own prior adds to ``log_bf``, for probabilities and q-values."""
+        return 0.0
+
     def refit(self, fit: Fit, training: Training, rows: Indices) -> Fit:
         """Return the fit without some samples, of which only the densities will be used."""
         return fitted(self, training.without(rows))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import chdtri, fdtri
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes.models.levels import strata
 from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
 from bayesgenes.training.view import Training
 
@@ -56,12 +57,14 @@ class Whitening(NamedTuple):
     contrasts, residuals : to u given r, and to r; together white in a null gene
     offsets : to the class offsets, given r
     unit : the mean variance of u given r, where r has variance 1
+    optimism : that variance in a gene which did not shape the slopes, over one which did
     """
 
     contrasts: Floats
     residuals: Floats
     offsets: Floats
     unit: float
+    optimism: float
 
     @property
     def both(self) -> Floats:
@@ -86,7 +89,8 @@ class Whitening(NamedTuple):
         # Copies, such as the genes that lie at a floor throughout, must not make the bulk.
         order = np.argsort(explained)
         distinct = order[np.unique(residual[order].astype(np.float32), return_index=True)[1]]
-        deviance = _deviance(explained / ss, degrees, d, distinct)
+        # The bulk of the genes shaped the slopes, and those in the tail were given little weight.
+        deviance = _deviance(explained / ss, degrees, d, distinct, self.optimism)
         shams = _deviance(
             shams / (ss - shams).clip(1e-300), np.maximum(degrees - 1, 1), 1, distinct
         )
@@ -146,17 +150,15 @@ def _strata(training: Training) -> list[Indices]:
     """Split the genes by mean level: an array's faults are not the same in dim and bright genes."""
     genes = np.flatnonzero(training.comparable())
     count = int(np.clip(len(genes) // (_STRATUM_PER_SAMPLE * len(training.y)), 1, _MOST_STRATA))
-    level = training.moments.blind()[1][genes]
-    level = (level - level.min()).astype(np.float32)  # so that rounding error parts no ties
-    levels = np.unique(level)
-    stratum = levels[len(levels) * np.arange(1, count) // count].searchsorted(level, "right")
-    return [genes[stratum == each] for each in np.unique(stratum)]
+    return [genes[part] for part in strata(training.moments.blind()[1][genes], count)]
 
 
-def _deviance(odds: Floats, df: Floats, d: int, distinct: Indices) -> Floats:
+def _deviance(odds: Floats, df: Floats, d: int, distinct: Indices, wider: float = 1.0) -> Floats:
     """Put explained over residual sums of squares on the χ² scale, matched at the bulk of genes."""
     bulk = np.quantile((odds * df)[..., distinct], _BULK, axis=-1, keepdims=True).clip(1e-100)
-    return (df + d / 2 - 1).clip(0) * np.log1p(odds * (d * fdtri(d, np.median(df), _BULK) / bulk))
+    return (df + d / 2 - 1).clip(0) * np.log1p(
+        odds * (d * fdtri(d, np.median(df), _BULK) / bulk / wider)
+    )
 
 
 def _prior(residual: Floats, df: Indices | int, prior: str = "learnt") -> VariancePrior:
@@ -183,13 +185,14 @@ def _learn(to_u: Floats, to_r: Floats, classes: Floats, X: Floats) -> Whitening 
         white = whiten @ r
     scale, df = _scale(white)
     ridge = shrinkage / (1 - shrinkage) / variances
-    slopes, covariance = _regress(u / scale, white / scale, df, ridge)
+    slopes, covariance, optimism = _regress(u / scale, white / scale, df, ridge)
     given = to_u - slopes @ whiten @ to_r
     return Whitening(
         np.linalg.solve(np.linalg.cholesky(covariance), given),
         whiten @ to_r,
         np.linalg.pinv(to_u @ classes) @ given,
-        float(np.trace(covariance)) / len(to_u),
+        optimism * float(np.trace(covariance)) / len(to_u),
+        optimism,
     )
 
 
@@ -199,10 +202,10 @@ def _scale(white: Floats) -> tuple[Floats, float]:
     return np.sqrt((prior.ss() + residual) / (prior.df + len(white))), prior.df + len(white)
 
 
-def _regress(u: Floats, r: Floats, df: float, ridge: Floats) -> tuple[Floats, Floats]:
+def _regress(u: Floats, r: Floats, df: float, ridge: Floats) -> tuple[Floats, Floats, float]:
     """Regress u on r across genes, by EM. Errors are Student-t, and wider in genes with effects.
 
-    Return the slopes, and the covariance of the errors in null genes.
+    Return the slopes, the covariance of the errors in null genes, and its optimism.
     """
     (d, n), gram = u.shape, r @ r.T / r.shape[1]
     inverse = np.linalg.inv(gram + np.diag(ridge))
@@ -219,8 +222,7 @@ def _regress(u: Floats, r: Floats, df: float, ridge: Floats) -> tuple[Floats, Fl
         slopes += ((weights * errors) @ r.T / weights.sum() - slopes * ridge) @ inverse
         errors = u - slopes @ r
         covariance = (weights * errors) @ errors.T / n
-    # These errors are smaller than those of genes that the slopes were not fitted to.
-    return slopes, (covariance + 1e-9 * np.eye(d)) * (1 + 2 * np.sum(inverse * gram) / n)
+    return slopes, covariance + 1e-9 * np.eye(d), 1 + 2 * float(np.sum(inverse * gram)) / n
 
 
 def _filled(X: Floats, gaps: Mask, whiten: Floats) -> Floats:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayesgenes as bg
 
@@ -98,3 +99,29 @@ def test_null_genes_with_few_values_are_not_found(prior, design):
     X[:, :300][np.random.default_rng(0).random((24, 300)) < 0.8] = np.nan
     X[:, 0] = [1, 3, 1] + [np.nan] * 21  # a tie leaves a degree of freedom, but no residual
     assert not len(found(X, model=bg.models.Factors(variance_prior=prior), **design))
+
+
+def test_the_prior_follows_the_level_only_if_the_share_of_informative_genes_does():
+    rng = np.random.default_rng(0)
+    X, level = rng.normal(size=(24, 4000)), np.linspace(12, 4, 4000)
+    X[:, :200] += rng.choice([-1.2, 1.2], 200) * Y[:, None]
+    bright, plain = found(X + level, model="factors"), found(X + level)
+    assert (bright < 200).sum() > 1.3 * (plain < 200).sum() > 0
+    assert (bright >= 200).mean() < 0.12
+    scores = bg.score_genes(X + level, Y, model="factors")
+    assert "levels" in scores.attrs["notes"][0]
+    inclusion = bg.posterior(X + level, Y, model="factors").inclusion
+    assert np.allclose(inclusion[scores.index], scores["probability"])
+    anywhere = bg.score_genes(X + rng.permutation(level), Y, model="factors")
+    assert anywhere["log_bf"].is_monotonic_decreasing
+
+
+def test_shuffled_labels_give_the_whitened_evidence_no_longer_a_tail_than_chi_squared():
+    rng, X = np.random.default_rng(0), draw().to_numpy()[:, 60:]
+    large = expected = 0
+    for _ in range(30):
+        training = bg.Training(X, rng.permutation(Y))
+        fit = bg.Factors().fit(training)
+        large += np.sum(fit.whitened.deviance > stats.chi2.isf(0.002, 1))
+        expected += 0.002 * X.shape[1]
+    assert large < expected + 2 * np.sqrt(expected)
