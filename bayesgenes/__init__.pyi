@@ -49,6 +49,8 @@ from .predictors.average.protocol import Rules as Rules
 from .predictors.naive_bayes import NaiveBayes as NaiveBayes
 from .predictors.outlier_filter import OutlierFilter as OutlierFilter
 from .predictors.projection.score import Projection as Projection
+from .predictors.regression.estimators import ModelAverageRegressor as ModelAverageRegressor
+from .predictors.regression.estimators import ModelAverageSurvival as ModelAverageSurvival
 from .predictors.selector import GeneSelector as GeneSelector
 from .predictors.storage import load_model as load_model
 from .predictors.storage import save_model as save_model

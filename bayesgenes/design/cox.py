@@ -62,7 +62,14 @@ class RiskSets:
         terms = self.counted * (log_risk[self.events] - np.log(total))
         return Hazards(risk * self.exposure(steps), steps, terms.sum(axis=0))
 
-    def fit(self, Z: Floats, prior_sd: float, start: Floats | float = 0.0) -> tuple[Floats, Floats]:
+    def cumulative(self, log_risk: Floats, at: Floats) -> Floats:
+        """Return one model's cumulative baseline hazard at some times."""
+        hazard = np.append(0, self.hazards(log_risk).steps.cumsum())
+        return hazard[self.time[self.events].searchsorted(at, "right")]
+
+    def fit(
+        self, Z: Floats, prior_sd: float, start: Floats | float = 0.0, offset: Floats | float = 0.0
+    ) -> tuple[Floats, Floats]:
         """Return the posterior modes of (samples, models, columns) and their covariances."""
         _, n_models, p = Z.shape
         beta, step = start + np.zeros((n_models, p)), np.zeros((n_models, p))
@@ -70,7 +77,7 @@ class RiskSets:
         information, active, sets = np.empty((n_models, p, p)), np.arange(n_models), self
         for _ in range(_MOST_STEPS):
             trial = beta[active] + step[active]
-            log_risk = np.einsum("imp,mp->im", Z, trial)
+            log_risk = offset + np.einsum("imp,mp->im", Z, trial)
             expected, steps, height = sets.hazards(log_risk)
             height = height - (trial**2).sum(axis=1) / (2 * prior_sd**2)
             risk = sets.seen * np.exp(log_risk.clip(-200, 200))
@@ -98,3 +105,29 @@ def _products(A: Floats, B: Floats) -> Floats:
     if A.shape[2] == 1:  # a matrix product for each model would cost more than its sum
         return np.einsum("imp,imq->mpq", A, B)
     return A.transpose(1, 2, 0) @ B.transpose(1, 0, 2)
+
+
+def kaplan_meier(time: Floats, event: Mask, at: Floats, reverse: bool = False) -> Floats:
+    """Return the chance of outlasting some times or, in ``reverse``, of being followed beyond."""
+    times, place = np.unique(time, return_inverse=True)
+    at_risk, events = np.bincount(place)[::-1].cumsum()[::-1], np.bincount(place, event)
+    # Of an event and a censoring at one time, the event comes first.
+    ends, at_risk = (np.bincount(place, ~event), at_risk - events) if reverse else (events, at_risk)
+    return np.append(1, np.cumprod(1 - ends / at_risk.clip(1)))[times.searchsorted(at, "right")]
+
+
+def concordant(
+    time: Floats, event: Mask, risk: Floats, weights: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Return, for each sample, how many of its pairs the risks put in order, out of how many.
+
+    A pair counts if one had the event and the other outlasted it. Equal risks count half.
+    """
+    found, weights = np.zeros((2, len(time))), np.ones(len(time)) if weights is None else weights
+    for rows in np.array_split(np.flatnonzero(event), 1 + len(time) ** 2 // 2**22):
+        met = (time[rows, None] < time) | (time[rows, None] == time) & ~event
+        met = met * np.outer(weights[rows], weights)
+        both = np.stack([met * (1 + np.sign(risk[rows, None] - risk)) / 2, met])
+        found += both.sum(axis=1)
+        found[:, rows] += both.sum(axis=2)
+    return found[0], found[1]

@@ -81,6 +81,12 @@ class Measured(Outcome):
         other.ids = samples
         return other
 
+    def for_others(self) -> Any:
+        """Return a y that other libraries' estimators take, and that ours still recognise."""
+        other = copy(self)
+        other.ids = None
+        return other
+
     def needs_classes(self, what: str, remedy: str = "") -> ValueError:
         """Return the error for something that has no meaning for this outcome."""
         remedy = remedy or f"To predict it, use bg.{self.estimator}; to find genes, bg.score_genes."
@@ -88,11 +94,14 @@ class Measured(Outcome):
             f"{what} needs classes, but y is a {type(self).__name__.lower()} outcome. {remedy}"
         )
 
+    def code(self, label: Any, argument: str) -> int:
+        raise self.needs_classes(f"{argument}={label!r}", "Leave it out.")
+
     def refuse(self, **arguments: Any) -> None:
         """Raise if any of these arguments, which name classes, was given."""
         for name, value in arguments.items():
             if value is not None:
-                raise self.needs_classes(f"{name}={value!r}", "Leave it out.")
+                self.code(value, name)
 
     def columns_given(self, Z: Floats) -> Floats:
         """Its SD is that of a contrast between two equal classes, so one prior suits both."""
@@ -135,6 +144,7 @@ class Continuous(Measured):
 
     ends: ClassVar[tuple[str, str]] = ("low", "high")
     estimator: ClassVar[str] = "ModelAverageRegressor"
+    strata_labels = np.array(["quarter 1", "quarter 2", "quarter 3", "quarter 4"])
 
     def __init__(self, values: Any) -> None:
         column, ids = _column(values, "A continuous y")
@@ -197,6 +207,7 @@ class Survival(Measured):
 
     ends: ClassVar[tuple[str, str]] = ("low risk", "high risk")
     estimator: ClassVar[str] = "ModelAverageSurvival"
+    strata_labels = np.array(["censored late", "censored early", "event late", "event early"])
 
     def __init__(self, time: Any, event: Any) -> None:
         (times, ids), (events, own) = _column(time, "time"), _column(event, "event")
@@ -220,6 +231,9 @@ class Survival(Measured):
     def target(self) -> np.ndarray:
         return super().target.view(np.recarray)
 
+    def for_others(self) -> np.ndarray:
+        return np.array(self)
+
     @property
     def time(self) -> Floats:
         return self.table["time"][self.codes]
@@ -229,9 +243,15 @@ class Survival(Measured):
         return self.table["event"][self.codes]
 
     @property
+    def horizons(self) -> Floats:
+        """The times by which a tenth, two tenths, … nine tenths of the events had happened."""
+        times = self.time[self.event] if self.event.any() else self.time
+        return np.unique(np.quantile(times, np.arange(1, 10) / 10, method="lower"))
+
+    @property
     def strata(self) -> Indices:
         medians = [np.median(t) if len(t := self.time[self.event == e]) else 0 for e in (0, 1)]
-        return 2 * self.event + (self.time > np.take(medians, self.event))
+        return 2 * self.event + (self.time <= np.take(medians, self.event))
 
     def column(self, Z: Floats) -> Floats:
         sets, _, log_risk = self.without_genes(Z)
@@ -245,8 +265,7 @@ class Survival(Measured):
 
     def log_chances(self, Z: Floats) -> Floats:
         sets, _, log_risk = self.without_genes(Z)
-        hazard = np.append(0, sets.hazards(log_risk).steps.cumsum())
-        by_then = hazard[self.time[sets.events].searchsorted(self.table["time"], "right")]
+        by_then = sets.cumulative(log_risk, self.table["time"])
         return log_risk * self.table["event"] - np.exp(log_risk) * by_then
 
     def own_effects(self, X: Floats, Z: Floats) -> tuple[Floats, Floats]:
@@ -300,6 +319,8 @@ def _column(values: Any, argument: str) -> tuple[pd.Series, pd.Index | None]:
     ids = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
     values = as_pandas(values)
     rows = pd.RangeIndex(len(np.atleast_1d(np.asarray(values)))) if ids is None else ids
+    if not len(rows):
+        raise ValueError(f"{argument} has no values.")
     return pd.Series(per_sample(None, values, rows, argument), rows), ids
 
 

@@ -41,6 +41,11 @@ class Outcome(ABC):
         return self.codes
 
     @property
+    def strata_labels(self) -> np.ndarray:
+        """The names of the strata, by which plots group the samples."""
+        return self.labels
+
+    @property
     def target(self) -> np.ndarray:
         """What a user's function is given as y."""
         return self.codes

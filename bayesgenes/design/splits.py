@@ -74,7 +74,7 @@ class Splits:
             splits = (data.design.folds(int(self.cv), rng) for rng in streams)
             return [Fold(rows, rows) for split in splits for rows in split]
         outcome = data.design.outcome
-        strata = data.classes[y] if outcome.categorical else outcome.strata
+        strata = outcome.strata_labels[outcome.strata]
         pairs = self.cv if isinstance(self.cv, list) else self.cv.split(data.X, strata, groups)
         given = [_given_fold(data, pair) for pair in pairs]
         if not given:

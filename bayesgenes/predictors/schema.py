@@ -27,6 +27,8 @@ from bayesgenes.predictors.encoding import MOST_ITEMS, decode, encode
 from bayesgenes.predictors.naive_bayes import NaivePredictor
 from bayesgenes.predictors.novelty import Novelty
 from bayesgenes.predictors.projection.rule import Projected
+from bayesgenes.predictors.regression.links import Errors, Hazard, Link
+from bayesgenes.predictors.regression.rule import LinearRule
 from bayesgenes.predictors.scale import Scale
 from bayesgenes.predictors.signature import Signature
 from bayesgenes.scores.multivariate_t import MultivariateT
@@ -86,6 +88,11 @@ CLASSIFIER = {
     "profile": Key(Profile, optional=True, attribute="profile_"),
     "cohort": Key(Cohort, optional=True, attribute="cohort_"),
 }
+REGRESSOR = {
+    "genes": CLASSIFIER["genes"],
+    "by_id": CLASSIFIER["by_id"],
+    "predictor": Key(LinearRule, attribute="predictor_"),
+}
 
 # fmt: off
 PARTS: dict[str, tuple[type, dict[str, Key]]] = {
@@ -111,6 +118,24 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "priors": Key("shares that sum to 1", "classes"),
         "adjustment": Key(Adjustment, optional=True),
     }),
+    "linear-rule": (LinearRule, {
+        "genes": Key(_POSITIONS, "genes"),
+        "mean": Key("finite", "genes"),
+        "sd": Key("positive", "genes"),
+        "reach": Key("above 0", "genes"),
+        "coefficients": Key("finite", "genes"),
+        "n_chosen": Key("whole numbers"),
+        "intercept": Key("finite"),
+        "slopes": Key("finite", "columns"),
+        "link": Key(Link),
+        "adjustment": Key(Adjustment, optional=True),
+        "scale": Key(Scale),
+        "member_kinds": Key(np.ndarray, "members"),
+        "member_sizes": Key("whole numbers", "members"),
+        "member_weights": Key("from 0 to 1", "members"),
+    }),
+    "errors": (Errors, {"centre": Key("finite"), "scale": Key("0 or more"), "df": Key("positive")}),
+    "hazard": (Hazard, {"times": Key("0 or more", "times"), "baseline": Key("0 or more", "times")}),
     "pool": (Pool, {
         "density": Key(Predictive),
         "factors": Key(Factors),

@@ -57,11 +57,17 @@ class GeneSelector(Step, SelectorMixin, GeneEstimator):
         self, X: Any, y: Any, groups: Any = None, batches: Any = None, covariates: Any = None
     ) -> Self:
         """Choose genes, with the design as in ``score_genes``."""
-        data = check(X, y, groups, batches, covariates)
+        data = check(X, y, groups, batches, covariates, any_outcome=True)
         choose_k = not isinstance(self.k, int | np.integer)
         learner = NaiveBayes(**self.get_params(deep=False), calibrate=choose_k).learner(data)
-        predictor = learner.learn(learner.settings.training(data))
-        self.positions_ = predictor.genes[: predictor.n_chosen]
+        settings, training = learner.settings, learner.settings.training(data)
+        if training.categorical:
+            predictor = learner.learn(training)
+            self.positions_ = predictor.genes[: predictor.n_chosen]
+        elif choose_k:
+            raise data.design.outcome.needs_classes(f"k={self.k!r}", "Give a number of genes.")
+        else:
+            self.positions_ = settings.ranked(settings.problem(training), self.k, 0, learner.seed)
         self.genes_, self.settings_ = data.genes[self.positions_], learner.settings.names()
         self._remember(data.genes, has_named_columns(X))
         return self

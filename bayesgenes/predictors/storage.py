@@ -17,13 +17,16 @@ from bayesgenes.data import transforms
 from bayesgenes.io.writes import write_together
 from bayesgenes.predictors import schema
 from bayesgenes.predictors.average.estimator import ModelAverage
-from bayesgenes.predictors.base import Classifier
 from bayesgenes.predictors.encoding import MOST_ITEMS, NotStorable, decode, encode
 from bayesgenes.predictors.naive_bayes import NaiveBayes
+from bayesgenes.predictors.regression.estimators import ESTIMATORS
 
 FORMAT, VERSION = "bayesgenes model", 2
 
-_CLASSIFIERS: dict[str, type[Classifier]] = {"NaiveBayes": NaiveBayes, "ModelAverage": ModelAverage}
+_KINDS: dict[str, tuple[Any, dict[str, schema.Key]]] = {
+    **{each.__name__: (each, schema.CLASSIFIER) for each in (NaiveBayes, ModelAverage)},
+    **{each.__name__: (each, schema.REGRESSOR) for each in ESTIMATORS.values()},
+}
 _DAMAGE = LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError
 
 
@@ -35,7 +38,7 @@ def save_model(model: Any, path: str | PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : NaiveBayes, ModelAverage, or a Pipeline of our transforms that ends in one
+    model : NaiveBayes, a ModelAverage of any outcome, or a Pipeline of our transforms and one
         It may have been fitted with your own score, search, outlier rule or plug-in estimator,
         since predicting needs none of them. A model with a density of its own is refused.
     path : path
@@ -60,7 +63,7 @@ def load_model(path: str | PathLike[str]) -> Any:
 
     Returns
     -------
-    NaiveBayes, ModelAverage or Pipeline
+    estimator or Pipeline
         Fitted, as it was saved. A parameter that was an object comes back as its name in angle
         brackets: set it again before you refit.
     """
@@ -107,22 +110,24 @@ def as_json(model: Any) -> str:
 
 def _describe(classifier: Any) -> dict[str, Any]:
     kind = type(classifier).__name__
-    if _CLASSIFIERS.get(kind) is not type(classifier):
+    known, keys = _KINDS.get(kind, (None, {}))
+    if known is not type(classifier):
         raise ValueError(
-            f"Cannot store a {kind}: model must be a NaiveBayes or a ModelAverage, alone or at the "
-            "end of a Pipeline of bayesgenes's transforms."
+            f"Cannot store a {kind}: model must be a NaiveBayes or a ModelAverage of any outcome, "
+            "alone or at the end of a Pipeline of bayesgenes's transforms."
         )
     check_is_fitted(classifier)
     try:
         # One id of each type says as much as all of them.
-        encode([classifier.classes_, *{type(g): g for g in classifier.all_genes_}.values()])
+        classes = [classifier.classes_] if "classes" in keys else []
+        encode([*classes, *{type(g): g for g in classifier.all_genes_}.values()])
     except NotStorable as error:
         raise ValueError(
             f"Cannot store classes or gene ids of type {error}. Turn them into text, and fit again."
         ) from None
     try:
-        fitted = schema.write(classifier, schema.CLASSIFIER)
-        schema.check(classifier, schema.CLASSIFIER, {})
+        fitted = schema.write(classifier, keys)
+        schema.check(classifier, keys, {})
     except ValueError as error:
         raise ValueError(f"Cannot store this {kind}: {error}. Pickle it instead.") from None
     except NotStorable as error:
@@ -151,11 +156,12 @@ def _parameter(value: Any) -> Any:
 def _rebuild(stored: dict[str, Any]) -> Any:
     part = {**stored["classifier"]}
     name, kind, parameters, settings = map(part.pop, ["step", "kind", "parameters", "settings"])
-    classifier = _CLASSIFIERS[kind](**{key: decode(value) for key, value in parameters.items()})
+    known, keys = _KINDS[kind]
+    classifier = known(**{key: decode(value) for key, value in parameters.items()})
     if not all(isinstance(text, str) for text in [name or "", *settings.values()]):
         raise ValueError("its step and settings must be text")
-    classifier.__dict__.update(schema.read(part, schema.CLASSIFIER), settings_=settings)
-    schema.check(classifier, schema.CLASSIFIER, {})
+    classifier.__dict__.update(schema.read(part, keys), settings_=settings)
+    schema.check(classifier, keys, {})
     classifier._remember(classifier.all_genes_, classifier.by_id_)
     if name is None:
         return classifier

@@ -131,6 +131,8 @@ def _adjusted(training: Training, counts: bool) -> tuple[Training, Adjustment]:
     X -= offsets @ effects
     view = plain_view(training, unlogged(X, counts), training.dropped)
     found = (plain_view(training, X) if counts else view).estimates()
+    if not training.categorical:  # its estimates are slopes
+        found = replace(found, means=view.moments.mean)
     n_batches, batch_effects = np.count_nonzero(average[is_batch]), effects[is_batch]
     between = average[is_batch] @ (batch_effects - average[is_batch] @ batch_effects) ** 2
     between = np.maximum(between - found.variance * (n_batches - 1) / len(offsets), 0) * (
@@ -147,7 +149,7 @@ def _adjusted(training: Training, counts: bool) -> tuple[Training, Adjustment]:
     precision[witnesses] = 1 / within[witnesses]
     # How classes were dealt to batches says nothing of a new sample, so only covariates speak.
     propensity = Propensity(np.zeros(training.n_classes), np.zeros((len(unit), training.n_classes)))
-    if terms.names:
+    if terms.names and training.categorical:
         fitted = Propensity.learn((offsets / unit)[:, ~is_batch], design.outcome, _SLOPE_SD)
         propensity.slopes[~is_batch] = fitted.slopes / unit[~is_batch, None]
         propensity.intercepts[:] = fitted.intercepts

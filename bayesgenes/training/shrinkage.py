@@ -22,6 +22,7 @@ def believed_effects(training: Training) -> Floats:
     """Return γ, of shape (columns, genes), for the scaled columns of the sheet."""
     given_class, blind, statistic, variance, df = training.by_gene(training.least_squares().effects)
     typical_df, n_contrasts = max(np.median(df), 1), int(np.sum(training.class_counts > 0)) - 1
+    n_contrasts += not training.categorical
     effects = blind + _believed_share(statistic, n_contrasts, typical_df) * (given_class - blind)
 
     design = training.design

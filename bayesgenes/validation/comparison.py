@@ -14,16 +14,19 @@ from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.splits import Splits
 from bayesgenes.design.study import check
+from bayesgenes.predictors.regression.estimators import outcome_for
 from bayesgenes.training.view import Training
 from bayesgenes.validation.cross_validation import CrossValidation, validate
 from bayesgenes.validation.intervals import Estimate, interval, paired_difference
-from bayesgenes.validation.metrics import metric_for
+from bayesgenes.validation.metrics import metric_of
 from bayesgenes.validation.optimism import corrected_minimum
-from bayesgenes.validation.predictions import LOSSES, Losses
+from bayesgenes.validation.predictions import Losses
 from bayesgenes.validation.procedures import procedure_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LIMITS = {"auc": (0, 1), "concordance": (0, 1), "r2": (-np.inf, 1)}
 
 
 def compare(
@@ -55,7 +58,8 @@ def compare(
         ``sklearn.metrics``, gets class codes 0, 1, ... and the first of these that it can use: all
         probabilities, those of class 1, or predicted codes. Of two classes, 1 is the one that is
         not the ``reference``. Probabilities are scored within each fold, and predicted codes are
-        pooled over each repeat. Higher or lower may be better.
+        pooled over each repeat. Higher or lower may be better. A continuous outcome has "r2",
+        "mse" and "mae", and survival "concordance" and "brier"; ``"auto"`` is the first.
 
     The other parameters are those of ``cross_validate``.
 
@@ -71,11 +75,10 @@ def compare(
         raise ValueError(f"classifiers must map names to classifiers; got {classifiers!r}.")
     if tuples := [name for name in classifiers if isinstance(name, tuple)]:
         raise ValueError(f"Names in classifiers must be text or numbers; got {name_some(tuples)}.")
-    data, splits = (
-        check(X, y, groups, batches, covariates, reference),
-        Splits(cv, repeats, as_seed(random_state)),
-    )
-    measure = None if metric == "auto" else metric_for(metric, len(data.classes))
+    y = outcome_for(next(iter(classifiers.values())), y)
+    data = check(X, y, groups, batches, covariates, reference, any_outcome=True)
+    splits, outcome = Splits(cv, repeats, as_seed(random_state)), data.design.outcome
+    measure = None if metric == "auto" and outcome.categorical else metric_of(metric, outcome)
     whole, named = Training.of(data), has_named_columns(X)
     procedures = {n: procedure_of(c, whole, named, splits.seed) for n, c in classifiers.items()}
     folds, runs = splits.folds(data), {}
@@ -87,7 +90,7 @@ def compare(
             raise
     if measure is None:
         known = all(run.out_of_fold.predictions.has_probabilities for run in runs.values())
-        measure = metric_for("log_loss" if known else "error", len(data.classes))
+        measure = metric_of("log_loss" if known else "error", outcome)
     losses = {name: measure.losses(run) for name, run in runs.items()}
     ranks = data.design.ranks[next(iter(runs.values())).out_of_fold.tested]
     method = splits.describe(data)
@@ -113,8 +116,9 @@ class Comparison(Result):
     @cached_property
     def table(self) -> pd.DataFrame:
         """Best first: the metrics, and each one's ``difference`` from the winner (see below)."""
-        rows = [[getattr(self.runs[name], m) for m in (*LOSSES, "auc")] for name in self._ranking]
-        table = pd.DataFrame(rows, pd.Index(self._ranking, name="classifier"), [*LOSSES, "auc"])
+        shown = list(self.runs[self.winner].SIGNS)
+        rows = [[getattr(self.runs[name], m) for m in shown] for name in self._ranking]
+        table = pd.DataFrame(rows, pd.Index(self._ranking, name="classifier"), shown)
         if self.metric not in table:
             table[self.metric] = [self._value(name) for name in self._ranking]
         pairs = self.differences
@@ -148,7 +152,7 @@ class Comparison(Result):
         found = corrected_minimum(losses, self._sample_ranks, self.metric, self._seed)
         if self._sign < 0:
             found = Estimate(-found.estimate, -found.high, -found.low)
-        return Estimate(*np.clip(found, 0, 1).tolist()) if self.metric == "auc" else found
+        return Estimate(*np.clip(found, *_LIMITS.get(self.metric, (-np.inf, np.inf))).tolist())
 
     @property
     def indistinguishable(self) -> list[str]:

@@ -21,14 +21,18 @@ from bayesgenes.inference.settings import Settings
 from bayesgenes.models.leaders import Race
 from bayesgenes.models.protocol import fitted, seen_by
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
+from bayesgenes.predictors.regression.estimators import ESTIMATORS
+from bayesgenes.predictors.regression.learner import RegressionLearner
 from bayesgenes.scores import scoring_for
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.problem import Problem
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
 from bayesgenes.validation.intervals import Estimate, rate_interval
+from bayesgenes.validation.outcomes import as_validation
 from bayesgenes.validation.permutations import p_values
 from bayesgenes.validation.predictions import OutOfFold, Predictions
+from bayesgenes.validation.procedures import forecast
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,7 +96,8 @@ def rsn(
     check_count("k", k)
     check_count("repeats", repeats)
     check_count("n_permutations", n_permutations, least=0)
-    data, splits = check(X, y, groups, batches, covariates), Splits(cv, 1, as_seed(random_state))
+    data = check(X, y, groups, batches, covariates, any_outcome=True)
+    splits = Splits(cv, 1, as_seed(random_state))
     keywords = {"model": model, "outliers": outliers, "scoring": scoring, "search": search}
     learner = NaiveBayes(k, **keywords, calibrate=False, random_state=splits.seed).learner(data)
     settings, seed = learner.settings, splits.seed
@@ -157,6 +162,12 @@ class GeneConfidence(Result):
         return rate_interval(self.out_of_fold.losses("error"))
 
     @property
+    def performance(self) -> Estimate:
+        """The error; or, for another outcome, the R² or C of a regression on each set."""
+        run = self.out_of_fold
+        return self.error_interval if run.outcome.categorical else as_validation(run).performance
+
+    @property
     def misses(self) -> pd.Series:
         """The share of wrong predictions by sample id, for pairing with other runs."""
         return self.out_of_fold.misses
@@ -178,9 +189,13 @@ class GeneConfidence(Result):
 
     def summary(self) -> str:
         settings = ", ".join(f"{keyword}={name}" for keyword, name in self.settings.items())
+        if self.out_of_fold.outcome.categorical:
+            held_out = f"Error {self.performance:.1%}"
+        else:
+            held_out = f"{as_validation(self.out_of_fold).NAME} {self.performance:.2f}"
         lines = [
             f"RSN({self.k}); {self.method}; {settings}.",
-            f"Error {self.error_interval:.1%}. Stability {self.stability:.2f}.",
+            f"{held_out}. Stability {self.stability:.2f}.",
         ]
         if self.search_share:
             lines.append(f"{self.search_share:.0%} of the variation is between runs of the search.")
@@ -229,9 +244,15 @@ def _choose_in_folds(
 def _choose(
     learner: NaiveLearner, runs: int, folds: list[Fold], fold: Training, index: int
 ) -> list[tuple[Indices, Predictions]]:
-    chooser, new, results = learner.chooser(fold), fold.new(folds[index].test), []
-    for run in range(runs):
-        seed = int(stream(learner.seed, _RUN_STREAM, index, run).integers(2**31))
+    test, results = folds[index].test, []
+    seeds = [int(stream(learner.seed, _RUN_STREAM, index, r).integers(2**31)) for r in range(runs)]
+    if not fold.categorical:
+        settings, link = learner.settings, ESTIMATORS[type(fold.design.outcome)].link
+        problem, regression = settings.problem(fold), RegressionLearner(settings, link, None, 0)
+        sets = [settings.ranked(problem, int(learner.sizes[0]), 0, seed) for seed in seeds]
+        return [(genes, forecast(regression, [], genes, fold, test)) for genes in sets]
+    chooser, new = learner.chooser(fold), fold.new(test)
+    for seed in seeds:
         predictor = replace(learner, seed=seed).predictor(chooser, 0, 1.0)
         chosen = predictor.genes[: predictor.n_chosen]
         results.append((chosen, Predictions.of(predictor.log_proba(new))))

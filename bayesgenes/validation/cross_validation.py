@@ -1,7 +1,7 @@
 """Cross-validation in which everything is learnt inside the fold."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,11 @@ from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.splits import Fold, Splits
 from bayesgenes.design.study import check
+from bayesgenes.predictors.regression.estimators import outcome_for
 from bayesgenes.training.view import Training
 from bayesgenes.validation import roc
 from bayesgenes.validation.intervals import Estimate, interval, rate_interval, to_the_ends
+from bayesgenes.validation.outcomes import VALIDATIONS
 from bayesgenes.validation.pairing import with_pairs
 from bayesgenes.validation.predictions import LOSSES, Losses, OutOfFold
 from bayesgenes.validation.procedures import Procedure, procedure_of
@@ -40,7 +42,7 @@ def cross_validate(
     positive: Any = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
-) -> "CrossValidation":
+) -> Any:
     """Estimate how well a classifier will do on new samples.
 
     Variance priors, outlier masks, genes, their number and the temperature are all learnt afresh
@@ -51,7 +53,8 @@ def cross_validate(
     ----------
     classifier : ours, or any scikit-learn classifier or pipeline
     X : (samples, genes) DataFrame, array or sparse matrix
-    y : class labels
+    y : class labels, ``Continuous`` or ``Survival``
+        With a regressor, plain numbers are continuous.
     cv : int, "loo", "halves", splitter or iterable of (train, test) positions
         A number gives stratified folds. ``"loo"`` leaves out each sample, or each group.
     repeats : int
@@ -66,6 +69,10 @@ def cross_validate(
     n_jobs : int or None
         Workers; None means all cores.
 
+    Returns
+    -------
+    CrossValidation, RegressionValidation or SurvivalValidation
+
     Examples
     --------
     >>> import bayesgenes as bg
@@ -76,7 +83,8 @@ def cross_validate(
     """
     seed = as_seed(random_state)
     splits = Splits(cv, repeats, seed)
-    data = check(X, y, groups, batches, covariates, reference)
+    y = outcome_for(classifier, y)
+    data = check(X, y, groups, batches, covariates, reference, any_outcome=True)
     if positive is not None:
         data.design.outcome.code(positive, "positive")
     procedure = procedure_of(classifier, Training.of(data), has_named_columns(X), seed)
@@ -90,12 +98,14 @@ def validate(
     n_jobs: int | None,
     positive: Any = None,
     run: OutOfFold | None = None,
-) -> "CrossValidation":
+) -> Any:
     """Run the folds, unless their ``run`` is given."""
     data, run = procedure.training.data, run or procedure.run(folds, n_jobs)
-    pairs, others = with_pairs(run, procedure, splits, folds, n_jobs), data.design.outcome.others
+    pairs, method = with_pairs(run, procedure, splits, folds, n_jobs), splits.describe(data)
+    if not (outcome := data.design.outcome).categorical:
+        return VALIDATIONS[type(outcome)](procedure.description, method, run, pairs)
+    others = outcome.others
     positive = data.classes[others[0]] if positive is None and len(others) == 1 else positive
-    method = splits.describe(data)
     return CrossValidation(procedure.description, method, data.classes, positive, run, pairs)
 
 
@@ -114,6 +124,9 @@ class CrossValidation(Result):
     positive: Any
     out_of_fold: OutOfFold
     _pairs: Deferred[OutOfFold]
+
+    # The metrics that can rank classifiers; −1 where higher is better.
+    SIGNS: ClassVar = dict.fromkeys(LOSSES, 1) | {"auc": -1}
 
     @property
     def samples(self) -> pd.Index:

@@ -13,12 +13,15 @@ from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.deferred import Deferred
 from bayesgenes._helpers.results import name_some, result
 from bayesgenes.data.matrix import aligned, per_sample, sample_ids
+from bayesgenes.design.measured import Measured, as_measured
 from bayesgenes.design.outcomes import Classes
 from bayesgenes.predictors.base import Classifier
 from bayesgenes.predictors.matching import GeneClassifier, given
+from bayesgenes.predictors.regression.estimators import Regressor, outcome_for
 from bayesgenes.validation.cross_validation import CrossValidation
 from bayesgenes.validation.foreign import predictions_of
 from bayesgenes.validation.intervals import UNKNOWN, Estimate, Z, exact_interval
+from bayesgenes.validation.outcomes import as_validation
 from bayesgenes.validation.predictions import LOG_FLOOR, Losses, OutOfFold, Predictions
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ def evaluate(
     covariates: Any = None,
     reference: Any = None,
     positive: Any = None,
-) -> "Evaluation":
+) -> Any:
     """Score a fitted classifier on samples that played no part in fitting it. Nothing is refitted.
 
     Parameters
@@ -49,6 +52,10 @@ def evaluate(
     reference, positive : class labels, optional
         As in ``cross_validate``.
 
+    Returns
+    -------
+    Evaluation; or, for another outcome, RegressionValidation or SurvivalValidation
+
     Examples
     --------
     >>> import bayesgenes as bg
@@ -58,18 +65,27 @@ def evaluate(
     True
     """
     check_is_fitted(classifier)
-    classes, last, values = np.asarray(classifier.classes_), classifier, X
-    if isinstance(classifier, Pipeline) and isinstance(classifier[-1], GeneClassifier):
+    last, values = classifier, X
+    if isinstance(classifier, Pipeline) and isinstance(classifier[-1], GeneClassifier | Regressor):
         last, values = classifier[-1], classifier[:-1].transform(X) if len(classifier) > 1 else X
     samples = sample_ids(X)
     samples = pd.RangeIndex(np.shape(X)[0]) if samples is None else samples
-    labels = per_sample(X, y, samples, "y")
+    design, rows = given(batches=batches, covariates=covariates), np.arange(len(samples))
+    units = None if groups is None else pd.factorize(per_sample(X, groups, samples, "groups"))[0]
+    if (measured := as_measured(outcome_for(classifier, y))) is not None:
+        measured = measured.matched(X, samples)
+        measured.refuse(reference=reference, positive=positive)
+        found = _numbers(last, values, design, measured)
+        run = OutOfFold(rows, 0 * rows, found, measured.classes, units, samples, measured)
+        return as_validation(run, type(last).__name__, "on new samples")
+    if isinstance(last, Regressor):
+        last.require_own(y)
+    classes, labels = np.asarray(classifier.classes_), per_sample(X, y, samples, "y")
     if ((codes := pd.Index(classes).get_indexer(labels)) < 0).any():
         raise ValueError(
             f"y has the labels {name_some(pd.unique(labels[codes < 0]))}, but the classifier's are "
             f"{name_some(classes)}. Rename them, or leave those samples out."
         )
-    design = given(batches=batches, covariates=covariates)
     if isinstance(last, Classifier):
         predictions = Predictions.of(last.predict_log_proba(values, **design))
     else:
@@ -86,11 +102,18 @@ def evaluate(
         outcome.code(positive, "positive")
     elif len(classes) == 2:
         positive = classes[1 - first]
-    units = None if groups is None else pd.factorize(per_sample(X, groups, samples, "groups"))[0]
-    rows = np.arange(len(codes))
     run = OutOfFold(rows, np.zeros_like(rows), predictions, codes, units, samples)
     name = type(last).__name__
     return Evaluation(name, "on new samples", classes, positive, run, Deferred(value=run))
+
+
+def _numbers(model: Any, X: Any, design: dict[str, Any], outcome: Measured) -> Predictions:
+    if hasattr(model, "classes_"):
+        raise outcome.needs_classes(type(model).__name__)
+    if not isinstance(model, Regressor):
+        return Predictions.of_numbers(model.predict(X))
+    predicted, link = model.predict(X, **design), model.predictor_.link
+    return Predictions.of_numbers(predicted, link.checked(predicted, model.require_own(outcome)))
 
 
 @result

@@ -48,7 +48,7 @@ class Foreign:
         with config_context(enable_metadata_routing=True):
             return bool(_wanted(_with_requests(deepcopy(self.classifier), [name]), "fit", [name]))
 
-    def withholding(self, name: str, kind: type) -> str | None:
+    def withholding(self, name: str, kind: Any) -> str | None:
         """Name a wrapper that keeps this part of the design from the predictions of a ``kind``."""
         with config_context(enable_metadata_routing=True):
             nest = _with_requests(deepcopy(self.classifier), [name])
@@ -65,13 +65,13 @@ class Foreign:
     def predict(
         self,
         X_train: Any,
-        labels_train: np.ndarray,
+        labels_train: Any,
         X_test: Any,
-        classes: np.ndarray,
+        classes: np.ndarray | None,
         train_metadata: Mapping[str, Any],
         test_metadata: Mapping[str, Any],
-    ) -> tuple[Indices, Floats, bool]:
-        """Return predicted codes, (samples, classes) scores and if these are log probabilities.
+    ) -> Any:
+        """Return the fields of ``Predictions`` or, without ``classes``, the numbers predicted.
 
         The metadata, such as ``groups``, go to every step and splitter that takes them.
         """
@@ -91,7 +91,8 @@ class Foreign:
             model = getattr(model, "best_estimator_", model)
         if not hasattr(model, "predict"):
             raise _not_a_classifier(self.classifier)
-
+        if classes is None:
+            return call("predict", X_test)
         return predictions_of(model, lambda method: call(method, X_test), classes)
 
 

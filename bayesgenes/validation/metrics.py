@@ -16,6 +16,7 @@ from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.names import name_of
 from bayesgenes.validation import roc
 from bayesgenes.validation.cross_validation import CrossValidation
+from bayesgenes.validation.outcomes import VALIDATIONS
 from bayesgenes.validation.predictions import LOSSES, Losses, OutOfFold, check_metric
 
 # A larger fold is left out in this many parts, and not sample by sample.
@@ -33,7 +34,28 @@ class Metric(NamedTuple):
 
     name: str
     sign: int
-    losses: Callable[[CrossValidation], Losses]
+    losses: Callable[[Any], Losses]
+
+
+def metric_of(metric: Any, outcome: Any) -> Metric:
+    """Return what a name stands for with this outcome, of any kind."""
+    if outcome.categorical:
+        return metric_for(metric, len(outcome.labels))
+    signs = VALIDATIONS[type(outcome)].SIGNS
+    metric = next(iter(signs)) if metric == "auto" else metric
+    if metric not in signs:
+        raise outcome.needs_classes(f"metric={metric!r}", f"Use {' or '.join(signs)}.")
+
+    def losses(run: Any) -> Losses:
+        terms = run.terms(metric)
+        if np.isnan(terms.mean()):
+            raise ValueError(
+                f"metric={metric!r} has no value here. The Brier score needs survival curves, and "
+                "Harrell's C folds that hold out several samples together."
+            )
+        return terms._replace(values=signs[metric] * terms.values)
+
+    return Metric(metric, signs[metric], losses)
 
 
 def metric_for(metric: Any, n_classes: int) -> Metric:

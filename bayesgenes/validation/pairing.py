@@ -30,23 +30,24 @@ def with_pairs(
 
 def _has_pairs(folds: list[Fold], training: Training) -> bool:
     """Whether most folds test samples of different classes and groups together."""
-    mixed = sum(_is_mixed(fold.test, training) for fold in folds)
-    return mixed >= 0.75 * min(len(folds), training.class_counts.min())
+    strata = training.design.outcome.strata
+    mixed = sum(_is_mixed(fold.test, strata, training.groups) for fold in folds)
+    sizes = np.unique(strata, return_counts=True)[1]
+    return mixed >= 0.75 * min(len(folds), sizes.min())
 
 
 def _pairing_folds(training: Training, seed: int) -> list[Fold]:
     """Return the smallest stratified folds that hold out every class together."""
-    y, units = training.y, training.units
-    fewest = min(len(np.unique(units[y == c])) for c in range(training.n_classes))
+    y, units = training.design.outcome.strata, training.units
+    fewest = min(len(np.unique(units[y == c])) for c in np.unique(y))
     n_folds = max(2, min(fewest, (units.max() + 1) // 2))
     return Splits(int(n_folds), PAIRING_ROUNDS, seed).folds(training.data)
 
 
-def _is_mixed(rows: Indices, training: Training) -> bool:
-    groups = training.groups
+def _is_mixed(rows: Indices, strata: Indices, groups: Indices | None) -> bool:
     return (
         len(rows) > 1
-        and bool(np.ptp(training.y[rows]) > 0)
+        and bool(np.ptp(strata[rows]) > 0)
         and (groups is None or bool(np.ptp(groups[rows]) > 0))
     )
 

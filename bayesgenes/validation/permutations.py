@@ -13,8 +13,11 @@ from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.splits import Splits
 from bayesgenes.design.study import check
+from bayesgenes.predictors.regression.estimators import outcome_for
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
+from bayesgenes.validation.metrics import metric_of
+from bayesgenes.validation.outcomes import as_validation
 from bayesgenes.validation.predictions import check_metric
 from bayesgenes.validation.procedures import Procedure, procedure_of
 
@@ -28,7 +31,7 @@ def permutation_test(
     y: Any,
     *,
     n_permutations: int = 199,
-    metric: str = "balanced_error",
+    metric: str = "auto",
     cv: Any = 10,
     repeats: int = 1,
     groups: Any = None,
@@ -45,7 +48,8 @@ def permutation_test(
     ----------
     n_permutations : int
         The p-value is at least 1/(n_permutations + 1).
-    metric : "balanced_error", "error", "log_loss" or "brier"
+    metric : "auto", "balanced_error", "error", "log_loss" or "brier"
+        ``"auto"`` is the balanced error. Other outcomes have the metrics of ``compare``.
     groups : one id for each sample, optional
         Labels are shuffled within a group that holds several classes, and between whole groups
         that hold one. A group's samples of one class keep a common label.
@@ -65,19 +69,20 @@ def permutation_test(
     0.05
     """
     check_count("n_permutations", n_permutations)
-    check_metric(metric)
-    data, splits = (
-        check(X, y, groups, batches, covariates),
-        Splits(cv, repeats, as_seed(random_state)),
-    )
+    data = check(X, outcome_for(classifier, y), groups, batches, covariates, any_outcome=True)
+    splits, outcome, sign = Splits(cv, repeats, as_seed(random_state)), data.design.outcome, 1
+    if outcome.categorical:
+        check_metric(metric := "balanced_error" if metric == "auto" else metric)
+    else:
+        metric, sign, _ = metric_of(metric, outcome)
     procedure = procedure_of(classifier, Training.of(data), has_named_columns(X), splits.seed)
     loss, training = partial(_loss, procedure, splits, metric), procedure.training
     observed = loss(training, n_jobs=n_jobs)
     null = Views.of_shuffles(training, n_permutations, splits.seed).map(
         loss, n_jobs, "permutations"
     )
-    method = splits.describe(data)
-    return PermutationTest(procedure.description, method, metric, observed, np.array(null))
+    found = metric, sign * observed, sign * np.array(null), sign
+    return PermutationTest(procedure.description, splits.describe(data), *found)
 
 
 def p_values(observed: Floats | float, null: Floats) -> Floats:
@@ -95,10 +100,11 @@ class PermutationTest(Result):
     metric: str
     observed: float
     null: Floats
+    _sign: int = 1  # −1 if a higher metric is better
 
     @property
     def p_value(self) -> float:
-        return float(p_values(-self.observed, -self.null))
+        return float(p_values(-self._sign * self.observed, -self._sign * self.null))
 
     def summary(self) -> str:
         limit = " (the least possible)" if self.p_value == 1 / (len(self.null) + 1) else ""
@@ -133,5 +139,7 @@ def _loss(
     n_jobs: int | None = 1,
 ) -> float:
     run = procedure.run(splits.folds(training.data), n_jobs, training)
+    if not training.categorical:
+        return float(metric_of(metric, run.outcome).losses(as_validation(run)).mean())
     check_metric(metric, run)
     return float(run.losses(metric).mean())

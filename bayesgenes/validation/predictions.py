@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,12 @@ FEW_GROUPS = 10
 
 
 class Predictions(NamedTuple):
-    """Predictions for one fold. Leading axes, if any, are variants such as set sizes."""
+    """Predictions for one fold. Leading axes, if any, are variants such as set sizes.
 
-    predicted: Indices  # (..., samples)
+    For an outcome other than classes, ``predicted`` is a number and ``score`` is ``Link.checked``.
+    """
+
+    predicted: Any  # (..., samples)
     score: Floats  # (..., samples, classes): log probabilities, or else decision values
     has_probabilities: bool
     n_off: int = 0  # how many samples were off the scale, and got only the class priors
@@ -29,6 +32,12 @@ class Predictions(NamedTuple):
     @classmethod
     def of(cls, log_proba: Floats) -> "Predictions":
         return cls(log_proba.argmax(axis=-1), log_proba, True)
+
+    @classmethod
+    def of_numbers(cls, predicted: Any, checked: Floats | None = None) -> "Predictions":
+        predicted = np.asarray(predicted, float).ravel()
+        score = np.empty((len(predicted), 0)) if checked is None else checked
+        return cls(predicted, score, checked is not None)
 
 
 class Losses(NamedTuple):
@@ -63,6 +72,7 @@ class OutOfFold:
     y: Indices
     groups: Indices | None
     samples: pd.Index
+    outcome: Any = None
 
     @classmethod
     def join(
@@ -76,7 +86,8 @@ class OutOfFold:
             sum(n_off),
         )
         fold = np.repeat(np.arange(len(tests)), [len(test) for test in tests])
-        return cls(np.concatenate(tests), fold, predictions, data.y, data.groups, data.samples)
+        known = data.y, data.groups, data.samples, data.design.outcome
+        return cls(np.concatenate(tests), fold, predictions, *known)
 
     def variant(self, place: int) -> "OutOfFold":
         """Return the run of one variant, such as one set size."""
@@ -109,8 +120,9 @@ class OutOfFold:
         """Return what any summary should add about the samples' scale and independence."""
         n_off = self.predictions.n_off
         off = (
-            f"{n_off:,} held-out predictions were off the scale of their training folds, and got "
-            "only the class priors. For samples of another laboratory, use adapt and evaluate."
+            f"{n_off:,} held-out predictions were off the scale of their training folds"
+            + ", and got only the class priors" * (self.outcome is None or self.outcome.categorical)
+            + ". For samples of another laboratory, use adapt and evaluate."
         )
         return [off] * bool(n_off) + self._dependence()
 
@@ -141,6 +153,8 @@ class OutOfFold:
 
     def losses(self, metric: str) -> Losses:
         """Return the losses of a metric; NaN if it needs probabilities and there are none."""
+        if self.outcome is not None and not self.outcome.categorical:
+            raise self.outcome.needs_classes(f"The {metric}", "Read .performance instead.")
         truth = self.truth
         if metric == "log_loss":
             log_truth = self.predictions.score[..., np.arange(len(truth)), truth]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.arrays import Floats, Indices
@@ -19,6 +19,8 @@ from bayesgenes.data.transforms import Transform
 from bayesgenes.design.splits import Fold
 from bayesgenes.design.study import Checked
 from bayesgenes.predictors.base import Classifier, Learner
+from bayesgenes.predictors.regression.estimators import Regressor
+from bayesgenes.predictors.regression.learner import RegressionLearner
 from bayesgenes.predictors.scale import Witnesses, silenced
 from bayesgenes.training.adjustment import for_prediction
 from bayesgenes.training.view import New, Training
@@ -51,13 +53,19 @@ class Procedure:
 
 def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Procedure:
     """Bind a classifier to the samples. ``named`` says whether X had named columns."""
+    classifies = isinstance(classifier, BaseEstimator) and is_classifier(classifier)
+    if classifies and not whole.categorical:
+        raise whole.design.outcome.needs_classes(type(classifier).__name__)
+    transforms, ours = own_parts(classifier, Regressor)
+    if ours is not None:
+        return of_regressor(ours, transforms, whole)
     transforms, ours = own_parts(classifier)
     if ours is not None:
         learner = ours.learner(whole.data)
         return of_learner(ours, learner, transforms, whole, partial(log_proba_of, learner))
     foreign = Foreign(classifier, seed)
     if "covariates" in whole.data.given and (
-        wrapper := foreign.withholding("covariates", Classifier)
+        wrapper := foreign.withholding("covariates", Classifier | Regressor)
     ):
         raise ValueError(
             f"{wrapper} passes no covariates to the predictions of the classifier inside it, which "
@@ -73,13 +81,13 @@ def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Pr
     return Procedure(whole, foreign.description, partial(_foreign, foreign, named))
 
 
-def own_parts(classifier: Any) -> tuple[list[Transform], Classifier | None]:
+def own_parts(classifier: Any, base: type = Classifier) -> tuple[list[Transform], Any]:
     """Split our classifier from our transforms before it; None if any part is someone else's."""
     steps = classifier.steps if type(classifier) is Pipeline else [(None, classifier)]
     *transforms, last = (step for _, step in steps)
     # A subclass may have changed fit or predict, and then its learner is not the whole story.
     methods = ("fit", "predict", "predict_proba", "predict_log_proba")
-    is_ours = all(getattr(type(last), m, None) is getattr(Classifier, m) for m in methods)
+    is_ours = all(getattr(type(last), m, None) is getattr(base, m, None) for m in methods)
     if is_ours and all(isinstance(step, Transform) for step in transforms):
         return transforms, last
     return [], None
@@ -102,6 +110,37 @@ def of_learner(
     return Procedure(training, description, predict)
 
 
+def of_regressor(regressor: Regressor, transforms: list[Transform], whole: Training) -> Procedure:
+    """Bind one of our estimators for a continuous or survival outcome."""
+    learner = regressor.learner(whole.data)
+    training = learner.settings.training(whole.data, whole, raw=bool(transforms))
+    description = repr(regressor) + "".join(f" after {each!r}" for each in reversed(transforms))
+    return Procedure(training, description, partial(forecast, learner, transforms, None))
+
+
+def forecast(
+    learner: RegressionLearner,
+    transforms: list[Transform],
+    among: Indices | None,
+    fold: Training,
+    test: Indices,
+) -> Predictions:
+    """Learn from a fold, ``among`` some genes or all, and predict the test rows."""
+    fold = _transformed(transforms, fold)
+    rule = learner.learn(fold, among)
+    predicted, placed = rule.predict(fold.new(test))
+    checked = rule.link.checked(predicted, fold.data.design.outcome)
+    return Predictions(predicted, checked, True, int(placed.off.sum()))
+
+
+def _transformed(transforms: list[Transform], fold: Training) -> Training:
+    for transform in transforms:  # which treats each sample alone, so all can go through at once
+        data = fold.data
+        values = clone(transform).learnt_from(data.X, data.genes, fold.rows, data.y[fold.rows])
+        fold = fold.with_values(check_matrix(values)[0])
+    return fold
+
+
 def _on_fold(predict: Any, tests: list[Indices], fold: Training, index: int) -> Predictions:
     return predict(fold, tests[index])
 
@@ -118,9 +157,7 @@ def _own(
     fold: Training,
     test: Indices,
 ) -> Predictions:
-    for transform in transforms:  # which treats each sample alone, so all can go through at once
-        values = clone(transform).learnt_from(fold.data.X, fold.data.genes, fold.rows, fold.y)
-        fold = fold.with_values(check_matrix(values)[0])
+    fold = _transformed(transforms, fold)
     new, adjusts = fold.new(test), fold.data.design.sheet.size
     clear = witnesses and not adjusts and witnesses.are_ordinary(fold.ungrouped(), test)
     if clear or (scale := learner.scale(fold, witnesses)) is None:
@@ -143,6 +180,9 @@ def _foreign(foreign: Foreign, named: bool, fold: Training, test: Indices) -> Pr
         known["covariates"], new["covariates"] = _as_seen(
             known["covariates"], new["covariates"], data
         )
+    if not fold.categorical:
+        y = fold.design.outcome.for_others()
+        return Predictions.of_numbers(foreign.predict(X_train, y, X_test, None, known, new))
     labels = data.classes[fold.y]
     return Predictions(*foreign.predict(X_train, labels, X_test, data.classes, known, new))
 

@@ -61,6 +61,8 @@ class Input:
         self.data = bg.simulate(*shape, 30, 1.0, 7, correlation=0.3, gross_errors=0.002)
         self.X, self.y = np.ascontiguousarray(self.data.X), pd.factorize(self.data.y)[0]
         self.counts = 1.0 * np.random.default_rng(0).poisson(50 * 2 ** self.X.clip(-4, 4))
+        self.dose = self.y + np.random.default_rng(0).normal(size=len(self.y))
+        self.times = bg.Survival(np.exp(self.dose), np.arange(len(self.y)) % 3 > 0)
 
     def of(self, model):
         return self.counts if model == "counts" else self.X, self.y
@@ -169,6 +171,7 @@ def selection_rows():
     yield "score_genes no outliers", Row(call(bg.score_genes, outliers=None), rankers)
     for model in MODELS:
         yield f"score_genes {model}", Row(call(bg.score_genes, model=model))
+    yield "score_genes survival", Row(lambda given: bg.score_genes(given.X, given.times))
     yield "hidden_factors", Row(call(bg.hidden_factors))
     yield "prior_sensitivity", Row(call(bg.prior_sensitivity))
     yield "log_evidence", Row(call(bg.log_evidence, genes=range(K)))
@@ -202,6 +205,14 @@ def classifier_rows():
     yield "ModelAverage", Row(fit(bg.ModelAverage()), dict.fromkeys(("glmnet", "pamr", "sda")))
     for model in MODELS:
         yield f"ModelAverage {model}", Row(fit(bg.ModelAverage(model=model)))
+    yield (
+        "ModelAverageRegressor",
+        Row(lambda given: bg.ModelAverageRegressor().fit(given.X, given.dose)),
+    )
+    yield (
+        "ModelAverageSurvival",
+        Row(lambda given: bg.ModelAverageSurvival().fit(given.X, given.times)),
+    )
     yield "WeightedVoting", Row(fit(bg.WeightedVoting()))
     yield "GeneSelector", Row(fit(bg.GeneSelector(k=K)), {"SelectKBest": fit(PIPELINE[0])})
     peer = {"CalibratedClassifierCV": lambda given: given.fitted["peer"].predict_proba(given.X)}

@@ -368,5 +368,5 @@ def test_an_adapted_short_list_of_version_2_gives_its_recorded_probabilities():
 
 
 def test_recorded_files_hold_every_part():
-    text = "".join(file.read_text() for file in VERSION_1.parent.glob("version_*/*.json"))
+    text = "".join(file.read_text() for file in VERSION_1.parents[1].glob("*/version_*/*.json"))
     assert [word for word in PARTS if f'"type":"{word}"' not in text] == []

@@ -46,7 +46,7 @@ class AveragePredictor(Predictor):
 
     @property
     def n_chosen(self) -> int:
-        return _n_chosen(self.gene_weights)
+        return n_needed(self.gene_weights)
 
     def log_likelihood(self, X_new: Floats) -> Floats:
         batches = self.pool.batches(len(X_new))
@@ -72,10 +72,11 @@ def fold_together(members: Members, multipliers: Floats) -> tuple[Pool, Floats, 
     weights = np.abs(weights)
     weights /= weights.sum() or 1.0
     order = best(weights, len(weights), lambda: place)
-    return members.pool(order, _n_chosen(weights[order])), rule.take(order, axis=-1), weights[order]
+    return members.pool(order, n_needed(weights[order])), rule.take(order, axis=-1), weights[order]
 
 
-def _n_chosen(weights: Floats) -> int:
+def n_needed(weights: Floats) -> int:
+    """Return how many genes new data must have, given their shares in descending order."""
     enough = int(np.searchsorted(weights.cumsum(), CHOSEN_SHARE)) + 1
     return min(max(enough, FEWEST_CHOSEN), len(weights))
 

@@ -1,0 +1,1 @@
+"""Predicting a continuous or survival outcome from an average of ridge regressions."""

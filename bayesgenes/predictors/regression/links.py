@@ -1,0 +1,113 @@
+"""From a linear score to the distribution of an outcome: all in which the two estimators differ."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bayesgenes._helpers.arrays import Floats
+from bayesgenes.design.cox import RiskSets
+from bayesgenes.design.measured import Continuous, Survival
+
+# Validation checks the predictive intervals of this level.
+CHECKED_LEVEL = 0.9
+
+
+class Link(ABC):
+    """Scores are 0 for the average training sample, and ``centre`` + score is the prediction."""
+
+    centre: float
+
+    @staticmethod
+    @abstractmethod
+    def unit(outcome: Any) -> float:
+        """Return the score that, to first order, raises the outcome's column by 1."""
+
+    @staticmethod
+    @abstractmethod
+    def slopes(outcome: Any, Z: Floats, offset: Floats) -> Floats:
+        """Fit centred columns beside a given score, with a prior SD of 1 for each."""
+
+    @staticmethod
+    @abstractmethod
+    def log_likelihood(outcome: Any, scores: Floats) -> Floats:
+        """Judge each of (samples, candidates) scores."""
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, outcome: Any, held_out: Floats, df: int) -> Self:
+        """Learn from held-out scores, which leave ``df`` degrees of freedom."""
+
+    @abstractmethod
+    def checked(self, predicted: Floats, outcome: Any) -> Floats:
+        """Return the (samples, ...) summaries that validation sets against such an outcome."""
+
+
+@dataclass(frozen=True, eq=False)
+class Errors(Link):
+    """The outcome is the prediction plus ``scale`` times Student's t."""
+
+    centre: float
+    scale: float
+    df: float
+
+    @staticmethod
+    def unit(outcome: Continuous) -> float:
+        return 1.0
+
+    @staticmethod
+    def slopes(outcome: Continuous, Z: Floats, offset: Floats) -> Floats:
+        return np.linalg.solve(Z.T @ Z + np.eye(Z.shape[1]), Z.T @ (outcome.values - offset))
+
+    @staticmethod
+    def log_likelihood(outcome: Continuous, scores: Floats) -> Floats:
+        return -len(scores) / 2 * np.log((outcome.values[:, None] - scores).var(axis=0) + 1e-300)
+
+    @classmethod
+    def learn(cls, outcome: Continuous, held_out: Floats, df: int) -> Self:
+        centre = float(outcome.values.mean())
+        variance = np.mean((outcome.values - centre - held_out) ** 2)
+        return cls(centre, float(np.sqrt(variance * (df + 2) / df)), float(df))
+
+    def interval(self, predicted: Floats, level: float) -> Floats:
+        half = self.scale * stdtrit(self.df, (1 + level) / 2)
+        return predicted[:, None] + [-half, half]
+
+    def checked(self, predicted: Floats, outcome: Continuous) -> Floats:
+        return self.interval(predicted, CHECKED_LEVEL)
+
+
+@dataclass(frozen=True, eq=False)
+class Hazard(Link):
+    """The prediction is a log hazard ratio to the ``baseline``, cumulative by ``times``."""
+
+    times: Floats
+    baseline: Floats
+    centre: float = 0.0
+
+    @staticmethod
+    def unit(outcome: Survival) -> float:
+        return 1 / max(outcome.event.mean(), 1 / len(outcome))
+
+    @staticmethod
+    def slopes(outcome: Survival, Z: Floats, offset: Floats) -> Floats:
+        sets = RiskSets(outcome.time, outcome.event)
+        return sets.fit(Z[:, None], 1.0, offset=offset[:, None])[0][0]
+
+    @staticmethod
+    def log_likelihood(outcome: Survival, scores: Floats) -> Floats:
+        return RiskSets(outcome.time, outcome.event).hazards(scores).log_likelihood
+
+    @classmethod
+    def learn(cls, outcome: Survival, held_out: Floats, df: int) -> Self:
+        sets, times = RiskSets(outcome.time, outcome.event), np.unique(outcome.time[outcome.event])
+        return cls(times, sets.cumulative(held_out[:, None], times))
+
+    def survival(self, predicted: Floats, times: Floats) -> Floats:
+        by_then = np.append(0.0, self.baseline)[self.times.searchsorted(times, "right")]
+        return np.exp(-np.outer(np.exp(predicted.clip(-200, 200)), by_then))
+
+    def checked(self, predicted: Floats, outcome: Survival) -> Floats:
+        return self.survival(predicted, outcome.horizons)
