@@ -57,9 +57,13 @@ class Design:
         """Return the held-out rows of stratified folds that keep groups whole."""
         return folds.stratified(self.outcome.strata, self.groups, self.ranks, n_folds, rng)
 
-    def permuted(self, rng: np.random.Generator) -> Indices:
-        """Return labels that bear on groups, batches and covariates as these do, but on no gene."""
-        y, design = self.outcome.codes, (self.batches, self.ranks, rng, self._log_chances)
+    def permuted(self, rng: np.random.Generator, blocks: Indices | None = None) -> Indices:
+        """Return labels that bear on groups, batches and covariates as these do, but on no gene.
+
+        They stay within ``blocks``, which divide the batches further.
+        """
+        blocks = self.batches if blocks is None else blocks
+        y, design = self.outcome.codes, (blocks, self.ranks, rng, self._log_chances)
         if not self.outcome.categorical and self.groups is not None:
             y = folds.between_groups(y, self.units, self.groups, *design)
         return folds.permuted(y, self.groups, *design)

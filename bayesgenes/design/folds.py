@@ -50,8 +50,11 @@ def permuted(
     its probability: the conditional permutation test of Berrett, Wang, Barber and Samworth.
     """
     order = np.argsort(ranks)
-    if groups is None and batches is None and log_chances is None:
-        return y[order[np.argsort(rng.random(len(y)))]][np.argsort(order)]
+    if groups is None and log_chances is None:
+        block, labels = 0 * order if batches is None else batches[order], np.empty_like(y)
+        shuffled = np.lexsort((rng.random(len(y)), block))
+        labels[order[block.argsort(kind="stable")]] = y[order[shuffled]]
+        return labels
     unit = by_appearance(ranks if groups is None else groups * (y.max() + 1) + y, ranks)
     first = order[np.unique(unit[order], return_index=True)[1]]
     batch = np.zeros(len(y), np.intp) if batches is None else by_appearance(batches, ranks)

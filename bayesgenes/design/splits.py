@@ -16,6 +16,8 @@ from bayesgenes.design.study import Checked
 # cv="halves" trains on this many pairs of complementary half-samples.
 HALVINGS = 25
 _FOLD_STREAM = 2
+# Shuffles within blocks of this many samples are hardly more like the real labels than free ones.
+_SMALLEST_BLOCK = 6
 
 
 class Fold(NamedTuple):
@@ -82,6 +84,23 @@ class Splits:
         unit = np.arange(len(y)) if groups is None else groups
         alone = len(given) > unit.max() and not any(np.ptp(unit[f.left_out]) for f in given)
         return [fold._replace(alone=alone) for fold in given]
+
+    def for_shuffles(self, data: Checked) -> tuple[list[Fold] | None, Indices | None]:
+        """Return folds that serve all shuffles, if any do, and the blocks that those must keep to.
+
+        Labels that are shuffled within stratified folds were as likely to be given those folds as
+        the real ones, so a test stays exact. That fails for groups, which are dealt by size too.
+        """
+        if isinstance(self.cv, str | list):
+            return self.folds(data), None
+        if self.given or self.repeats > 1 or data.groups is not None:
+            return None, None
+        drawn, batches = self.folds(data), data.design.batches
+        blocks = np.zeros(len(data.y), np.intp) if batches is None else batches * len(drawn)
+        for number, fold in enumerate(drawn):
+            blocks[fold.test] += number
+        enough = len(blocks) >= _SMALLEST_BLOCK * len(np.unique(blocks))
+        return (drawn, blocks) if enough else (None, None)
 
 
 def _given_fold(data: Checked, pair: Any) -> Fold:

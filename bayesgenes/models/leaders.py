@@ -6,6 +6,7 @@ genes, and only those with the highest bounds are weighed exactly. A view is ``s
 prove that no other gene could lead. The others are left for an ordinary fit.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from bayesgenes.training.view import Training
 _ETA = 2**-8
 # So many cells of the product stay in the processor's cache.
 _CELLS_AT_ONCE = 2**20
+# The folds for which what is blind to class is remembered, since shuffles come back to them.
+_MOST_KNOWN = 20
 
 
 class Leaders(NamedTuple):
@@ -48,30 +51,34 @@ class _Blind(NamedTuple):
 class Race:
     """Finds the k leaders in views of a training set.
 
-    Views may leave samples out only if it ``takes_folds``. Otherwise they must be shuffles.
+    If it has gaps, or an outlier rule, views must be shuffles that keep all the samples.
     """
 
     def __init__(self, model: Any, training: Training, k: int) -> None:
         self.model, self.k, self.stack = model, k, Stack(training)
-        self.takes_folds = training.outliers is None and not self.stack.has_gaps
-        n_samples, self.n_genes = self.stack.values.shape
+        self.n_genes = training.n_genes
         self.n_weighed = min(k + 8 + k // 8 + 48 * self.stack.has_gaps, self.n_genes)
-        self._whole = self._blind(np.ones((1, n_samples), bool))
+        self._known: dict[bytes, _Blind] = {}
 
     @staticmethod
     def suits(model: Any, training: Training, k: int) -> bool:
         """Tell whether this is the very model, on independent samples, with genes to spare."""
         return type(model) is Gaussian and k < training.n_genes and Stack.suits(training)
 
-    def batches(self, n_views: int) -> list[slice]:
-        """Split the views into sets whose products stay in the processor's cache."""
-        by_contrast, gathered = self.n_genes * (self.stack.n_classes - 1), len(self.stack.unit)
-        size = 1 + _CELLS_AT_ONCE // max(by_contrast, 8 * self.n_weighed * gathered)
-        return [slice(start, start + size) for start in range(0, n_views, size)]
+    def batches(self, n_views: int, together: int = 1) -> list[slice]:
+        """Split the views into sets whose products stay in the processor's cache.
+
+        If runs of ``together`` views are long enough, no set spans two.
+        """
+        by_contrast, gathered = self.n_genes * (self.stack.n_classes - 1), len(self.stack.values)
+        size = 1 + _CELLS_AT_ONCE // max(by_contrast, 4 * self.n_weighed * gathered)
+        run = together if 4 * together > size else n_views
+        starts = [s for first in range(0, n_views, run) for s in range(first, first + run, size)]
+        return [slice(*ends) for ends in pairwise([*starts, n_views])]
 
     def __call__(self, labels: Indices) -> Leaders:
         members, kept = self.stack.members(labels), labels >= 0
-        blind = self._whole if kept.all() else self._blind(kept)
+        blind = self._shared(kept[:1]) if (kept == kept[0]).all() else self._blind(kept)
         genes, rival = self._screen(members, blind)
         moments, precise = self.stack.moments(members, genes)
         log_bf, prior_ss = self._weigh(genes, moments, blind)
@@ -88,18 +95,26 @@ class Race:
         prior = np.broadcast_to(blind.prior_df, top.shape), prior_ss[views, top]
         return Leaders(genes[views, top], log_bf[:, : self.k], moments, *prior, sure)
 
+    def _shared(self, kept: Mask) -> _Blind:
+        blind = self._known.get(kept.tobytes()) or self._blind(kept)
+        if len(self._known) < _MOST_KNOWN:
+            self._known[kept.tobytes()] = blind
+        return blind
+
     def _blind(self, kept: Mask) -> _Blind:
         stack, priors = self.stack, []
-        n, per_unit = np.empty((len(kept), 1)), np.zeros((len(kept), stack.unit.shape[1]), "f4")
+        n, per_unit = np.empty((len(kept), 1)), np.zeros((len(kept), len(stack.unit)), "f4")
         for view, rows in enumerate(kept):
             blind = stack.blind.without_rows(stack.values, np.zeros(len(rows), np.intp), rows)
-            df, total = np.maximum(blind.count[0] - 1, 1), blind.ss[0]
+            df = np.maximum(blind.count[0, : None if stack.has_gaps else 1] - 1, 1)
+            total = blind.ss[0]
             n[view] = size = int(df.max()) + 1
             priors.append(
-                prior := learn_variance_prior(self.model.variance_prior, total / df, size)
+                prior := learn_variance_prior(self.model.variance_prior, total * (1 / df), size)
             )
-            ratio = stack.blind.ss[0] / (prior.ss() + total)
-            np.minimum(ratio, 1e30, out=per_unit[view, : self.n_genes])
+            total += prior.ss()
+            with np.errstate(over="ignore"):
+                np.divide(stack.blind.ss[0], total, out=per_unit[view, : self.n_genes])
         variances = [np.broadcast_to(prior.variance, self.n_genes) for prior in priors]
         return _Blind(n, np.array([[prior.df] for prior in priors]), variances, per_unit)
 
@@ -115,7 +130,7 @@ class Race:
         if stack.has_gaps:
             # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself.
             kept = 1 - stack.n_gaps / max(members.sum(axis=1).min(), 1)
-            kept = np.maximum(kept, kappa / (len(stack.unit) + kappa), dtype=np.float32)
+            kept = np.maximum(kept, kappa / (len(stack.values) + kappa), dtype=np.float32)
             u[:, : self.n_genes] /= kept
             u[:, : self.n_genes] -= np.log(kept) * float((stack.n_classes - 1) / 2 / exponent.min())
 

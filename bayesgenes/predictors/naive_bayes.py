@@ -198,6 +198,10 @@ class NaiveLearner(Learner):
     def tempers(self) -> bool:
         return self.calibrate and not self.settings.scoring.calibrated
 
+    @property
+    def is_plain(self) -> bool:
+        return not self.calibrate and self.settings.outliers is None
+
     def class_priors(self, training: Training) -> Floats:
         return class_priors(training, self.priors, self.calibrate)
 

@@ -61,11 +61,14 @@ class Learner(ABC):
 
     def scale(self, training: Training, witnesses: Witnesses | None = None) -> Scale | None:
         """Return what ordinary samples are like. A model of counts allows for depth itself."""
-        return (
-            None
-            if self.settings.model.expects_counts
-            else Scale.learn(training.ungrouped(), witnesses)
-        )
+        if self.settings.model.expects_counts:
+            return None
+        return Scale.learn(training.ungrouped(), witnesses, not self.is_plain)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is Bayes's rule on the values as they are, which ordinary samples keep."""
+        return False
 
     @abstractmethod
     def learn(self, training: Training) -> Predictor:

@@ -6,12 +6,13 @@ question is put to witnesses: genes at even steps through the ids, which do not 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import fdtri, stdtrit
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled_sums
+from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.ranking import best
 from bayesgenes.data.rows import Rows
 from bayesgenes.training.adjustment import Adjustment
@@ -72,11 +73,19 @@ class Witnesses(NamedTuple):
         values = Rows(training.data.X, np.arange(len(training.data.y)))[:, genes]
         return cls(genes, np.ascontiguousarray(values, np.float64))
 
-    def are_ordinary(self, training: Training, rows: Indices) -> bool:
+    def are_ordinary(self, training: Training, rows: Indices, levels: bool = True) -> bool:
         """Tell whether some rows can be read as they are. It spares most folds a ``Scale``."""
-        count, mean, ss = _testimony(training, self.genes)
-        gauges, some = _Gauge.both(mean, _sd(count, ss)), training.rows[_some_rows(training)]
-        return all(_ordinary(gauges, self.values, rows)) and not _enough(gauges, self.values, some)
+        count, mean, ss = _testimony(training.moments.take(self.genes), len(training.y))
+        sd, some = _sd(count, ss), training.rows[_some_rows(training)]
+        if levels and _enough(_Gauge.both(mean, sd), self.values, some):
+            return False
+        return bool(_ordinary(self.values[rows], mean, sd).all())
+
+    def find_ordinary(self, moments: Moments, n_samples: Floats, rows: Indices) -> Mask:
+        """Do the same for (views, rows), without levelling, given the views' moments end to end."""
+        found = _testimony(moments, n_samples, (len(rows), len(self.genes)))
+        count, mean, ss = (part[:, None] for part in found)
+        return np.asarray(_ordinary(self.values[rows], mean, _sd(count, ss)).all(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,16 +114,19 @@ class Scale:
     enough: int | None = None
 
     @classmethod
-    def learn(cls, training: Training, witnesses: Witnesses | None = None) -> "Scale":
+    def learn(
+        cls, training: Training, witnesses: Witnesses | None = None, levels: bool = True
+    ) -> "Scale":
+        """Without ``levels``, only a sample that is unusual will be moved."""
         genes, values = witnesses or Witnesses.of(training)
-        count, mean, ss = _testimony(training, genes)
+        count, mean, ss = _testimony(training.moments.take(genes), len(training.y))
         some = _some_rows(training)
         scale = cls.of(genes, count, mean, ss, values, training.rows[some])
-        if scale.enough:
-            levels = _Gauge(mean, scale.sd, scale.weights).measure(values, training.rows[some])[0]
-            if not _is_nuisance(levels, training, some):
-                return replace(scale, enough=None)
-        return scale
+        if scale.enough and levels:
+            found = _Gauge(mean, scale.sd, scale.weights).measure(values, training.rows[some])[0]
+            if _is_nuisance(found, training, some):
+                return scale
+        return replace(scale, enough=None)
 
     @classmethod
     def of(
@@ -144,7 +156,7 @@ class Scale:
         allowed = np.maximum(np.minimum(FAR_SHARE + 1.5 / root, 0.99), self.usual_far)
         reach = self.reach * np.sqrt(np.sum(self.sd > 0)) / root
         unusual = (far > allowed) | (np.abs(level - self.centre) > reach)
-        unusual &= ~_ordinary(_Gauge.both(self.mean, self.sd), values, rows)
+        unusual &= ~_ordinary(values, self.mean, self.sd)
         routine = seen >= (self.enough or np.inf)
         if adjustment:  # a batch that is not known is told by its effects, the level among them
             routine &= ~adjustment.offsets(new)[1]
@@ -156,17 +168,15 @@ class Scale:
         return Placed(np.where(off, 0.0, shifts), unusual, off)
 
 
-def _testimony(training: Training, genes: Indices) -> tuple[Floats, Floats, Floats]:
+def _testimony(moments: Moments, n_samples: Any, shape: Any = -1) -> tuple[Floats, Floats, Floats]:
     """Return the genes' moments, blind to class. A marker is made to seem constant."""
-    moments = training.moments.take(genes)
-    count, mean, ss = moments.blind()
-    most = _by_chance(len(training.y), training.n_classes)
-    return count, mean, ss * (ss <= most * moments.ss.sum(axis=0))
+    count, mean, ss, within = (a.reshape(shape) for a in (*moments.blind(), moments.ss.sum(axis=0)))
+    return count, mean, ss * (ss <= _by_chance(n_samples, len(moments.ss))[..., None] * within)
 
 
-def _by_chance(n_samples: int, n_classes: int) -> float:
+def _by_chance(n_samples: Any, n_classes: int) -> Floats:
     """Return the most that a total sum of squares exceeds that within classes, as a ratio."""
-    contrasts, df = n_classes - 1, max(n_samples - n_classes, 1)
+    contrasts, df = n_classes - 1, np.maximum(n_samples - n_classes, 1)
     return 1 + contrasts * fdtri(contrasts, df, 1 - MARKER_LEVEL) / df
 
 
@@ -234,12 +244,16 @@ def _sd(count: Floats, ss: Floats) -> Floats:
     return np.sqrt(np.where(ss > 0, variance, np.nan))
 
 
-def _ordinary(gauges: list[_Gauge], values: Floats, rows: Indices) -> Mask:
-    """Return which rows would be ordinary in any study."""
-    ordinary = np.ones(len(rows), bool)
-    for gauge in gauges:
-        level, far, _ = gauge.measure(values, rows)
-        ordinary &= (far <= FAR_SHARE) & (np.abs(level) <= ORDINARY * gauge.error())
+def _ordinary(values: Floats, mean: Floats, sd: Floats) -> Mask:
+    """Return which (..., samples) would be ordinary in any study, by either gauge."""
+    gaps, most = values - mean, FAR * sd
+    known, heard = ~np.isnan(gaps + most), sd > 0
+    ordinary = np.sum(np.abs(gaps) > most, axis=-1) <= FAR_SHARE * known.sum(axis=-1)
+    cut, sd = np.where(known, np.clip(gaps, -most, most), 0.0), np.where(heard, sd, 1.0)
+    for weights in (1.0 * heard, heard / sd):
+        error = np.sqrt(np.sum((weights * sd) ** 2, axis=-1)) / weights.sum(axis=-1).clip(1e-300)
+        total, weight = np.vecdot(cut, weights), np.vecdot(known, weights)
+        ordinary &= np.abs(total) <= ORDINARY * error * weight
     return ordinary
 
 

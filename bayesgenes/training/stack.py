@@ -9,6 +9,7 @@ import numpy as np
 from bayesgenes._helpers import memory
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import RELIABLE_SHARE, Moments
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.training.states import FEWEST_CELLS, split_evidence
 from bayesgenes.training.view import Training
 
@@ -24,7 +25,8 @@ class Stack:
     ----------
     values : (samples, genes), NaN where missing or flagged
     blind : their moments as one class
-    unit : the same in float32, centred and scaled to length 1, with 0 for NaN
+    centred : (genes, samples), the values less their mean
+    unit : the same in float32 and scaled to length 1, with 0 for NaN
     """
 
     def __init__(self, training: Training) -> None:
@@ -38,11 +40,16 @@ class Stack:
             Moments.of(self.values, np.zeros(n, int), 1),
         )
         self.n_gaps, (mean,), (ss,) = n - self.blind.count[0], self.blind.mean, self.blind.ss
-        self.unit = np.zeros((n, -(-n_genes // GROUP) * GROUP), np.float32)
-        factor = np.where(ss > 0, ss, np.inf) ** -0.5
-        for start in range(0, n, height := 1 + _CELLS_IN_CACHE // n_genes):
-            rows = slice(start, start + height)
-            np.multiply(self.values[rows] - mean, factor, out=self.unit[rows, :n_genes])
+        self.centred = np.empty((n_genes, n))
+        self.unit = np.zeros((-(-n_genes // GROUP) * GROUP, n), np.float32)
+        factor = 1 / np.sqrt(np.where(ss > 0, ss, np.inf))[:, None]
+
+        def fill(start: int) -> None:
+            genes = slice(start, min(start + width, n_genes))
+            self.centred[genes] = (self.values[:, genes] - mean[genes]).T
+            np.multiply(self.centred[genes], factor[genes], out=self.unit[genes])
+
+        side_by_side(fill, range(0, n_genes, width := 64 + _CELLS_IN_CACHE // n))
         self.has_gaps = bool(self.n_gaps.any())
         if self.has_gaps:
             np.copyto(self.unit, 0, where=np.isnan(self.unit))
@@ -65,7 +72,7 @@ class Stack:
         return 1.0 * (labels[..., None] == np.arange(self.n_classes))
 
     def explained(self, members: Floats, kappa: float) -> tuple[Floats, Floats]:
-        """Return s'(I + κ)⁻¹s of each column of ``unit``, and log(occam), as in ``Regression``.
+        """Return s'(I + κ)⁻¹s of each row of ``unit``, and log(occam), as in ``Regression``.
 
         I is that of a gene without gaps. The first is (views, genes), with a root that is right to
         within ``rounding``.
@@ -75,8 +82,8 @@ class Stack:
         centred = members - members.sum(axis=2, keepdims=True) * shares
         values, vectors = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
         contrasts = (centred @ vectors / np.sqrt(values[:, None] + kappa))[..., 1:]  # one is null
-        rows = contrasts.transpose(2, 0, 1).reshape(-1, len(self.unit)).astype(np.float32)
-        squares = rows @ self.unit
+        rows = contrasts.transpose(2, 0, 1).reshape(-1, len(self.values)).astype(np.float32)
+        squares = rows @ self.unit.T
         squares *= squares
         by_contrast = squares.reshape(self.n_classes - 1, len(members), -1)
         total = by_contrast[0] if len(by_contrast) == 1 else by_contrast.sum(axis=0)
@@ -84,17 +91,19 @@ class Stack:
 
     @property
     def rounding(self) -> float:
-        return (len(self.unit) + 4) * 2.0**-24 * self.n_classes**0.5
+        return (len(self.values) + 4) * 2.0**-24 * self.n_classes**0.5
 
     def moments(self, members: Floats, genes: Indices) -> tuple[Moments, Mask]:
-        """Return those of (views, k) genes, end to end, and the views in which they are precise."""
+        """Return those of (views or 1, k) genes, end to end, and which views are precise."""
         origin = self.blind.mean[0, genes, None]
-        distances = self.values.T[genes] - origin
-        count = np.broadcast_to(members.sum(axis=1)[:, None], (*genes.shape, self.n_classes))
-        if self.n_gaps[genes].any():
+        distances = self.centred.take(genes, axis=0)
+        shape = len(members), genes.shape[1], self.n_classes
+        count = np.broadcast_to(members.sum(axis=1)[:, None], shape)
+        if self.has_gaps:
             gaps = np.isnan(distances)
             count, distances[gaps] = count - gaps @ members, 0.0
-        total, squares = distances @ members, np.square(distances) @ members
+        total = distances @ members
+        squares = np.square(distances, out=distances) @ members
         shift = total / np.maximum(count, 1)
         ss = np.maximum(squares - shift * total, 0)
         precise = (ss.sum(axis=2) >= RELIABLE_SHARE * squares.sum(axis=2)).all(axis=1)
@@ -106,7 +115,7 @@ class Stack:
         sizes, flags = members.sum(axis=1), np.bincount(self.flagged.genes)
         genes = np.flatnonzero(flags * (flags + self.n_gaps[: len(flags)] >= sizes.min()))
         which, places = self.flagged.of_genes(genes)
-        flagged = np.zeros((len(genes), len(self.unit)))
+        flagged = np.zeros((len(genes), len(self.values)))
         flagged[places, self.flagged.rows[which]] = 1
         cells = flagged @ members
         others = ~np.isnan(self.values[:, genes].T) @ members
@@ -127,7 +136,7 @@ class Stack:
 
     def _in_states(self) -> tuple[Indices, list[tuple[Indices, Floats]]]:
         genes = np.flatnonzero(self.n_gaps >= FEWEST_CELLS)
-        side = np.zeros((len(self.unit), len(genes)))
+        side = np.zeros((len(self.values), len(genes)))
         which, columns = self.flagged.of_genes(genes)
         above = self.flagged.values[which] > self.blind.mean[0, genes[columns]]
         side[self.flagged.rows[which], columns] = np.where(above, 1, -1)

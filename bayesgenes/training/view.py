@@ -90,16 +90,19 @@ class Training:
         training._start(data, outliers)
         return training
 
-    def without(self, rows: Indices, *, retest: bool = True) -> "Training":
+    def without(
+        self, rows: Indices, *, retest: bool = True, like: "Training | None" = None
+    ) -> "Training":
         """Return the fold that leaves out some of these samples, with its own outlier mask.
 
         Folds that only tune a setting of this training set pass ``retest=False``. They then take
         over its class-blind outlier test, which is most of a fold's cost. Every step that reads
-        labels is still done afresh. Never measure performance on such a fold.
+        labels is still done afresh. Never measure performance on such a fold. It is safe to take
+        over the test of ``like``, the same fold under other labels.
         """
         kept = self._kept.copy()
         kept[self.rows[rows]] = False
-        return self._view(kept, None if retest else self)
+        return self._view(kept, like if retest else self)
 
     def relabelled(self, y: Indices) -> "Training":
         """Return the same samples under a shuffle of their labels that keeps repeats together."""

@@ -34,6 +34,7 @@ class Views:
     kept, labels : (views, samples); None where all views have the training set's own
     retest : as in ``Training.without``
     alone : whether the views are the folds of a leave-one-out
+    like : the same folds under other labels, whose class-blind outlier tests these take over
     """
 
     training: Training
@@ -41,6 +42,7 @@ class Views:
     labels: Indices | None = None
     retest: bool = True
     alone: bool = False
+    like: Sequence[Training] | None = None
 
     @classmethod
     def of_folds(cls, training: Training, folds: Sequence[Fold], retest: bool = True) -> "Views":
@@ -50,10 +52,11 @@ class Views:
         return cls(training, kept, retest=retest, alone=folds[0].alone)
 
     @classmethod
-    def of_shuffles(cls, training: Training, n: int, seed: int) -> "Views":
-        shuffles = [
-            training.design.permuted(stream(seed, _PERMUTATION_STREAM, i)) for i in range(n)
-        ]
+    def of_shuffles(
+        cls, training: Training, n: int, seed: int, blocks: Indices | None = None
+    ) -> "Views":
+        streams = (stream(seed, _PERMUTATION_STREAM, i) for i in range(n))
+        shuffles = [training.design.permuted(rng, blocks) for rng in streams]
         return cls(training, labels=np.array(shuffles, np.intp).reshape(n, len(training.y)))
 
     def __len__(self) -> int:
@@ -65,7 +68,8 @@ class Views:
         )
         if self.kept is None:
             return view
-        fold = view.without(left_out := np.flatnonzero(~self.kept[index]), retest=self.retest)
+        left_out, like = np.flatnonzero(~self.kept[index]), self.like and self.like[index]
+        fold = view.without(left_out, retest=self.retest, like=like or None)
         if self.alone:
             # A fold is short of the class that it tests, and priors would bet against that class.
             # So they are taken as if every class had lost as many samples.

@@ -20,6 +20,7 @@ from bayesgenes.scores.problem import Problem
 from bayesgenes.training.view import Training
 from bayesgenes.validation.intervals import Estimate, rate_interval
 from bayesgenes.validation.optimism import corrected_minimum
+from bayesgenes.validation.plain import PlainFolds
 from bayesgenes.validation.predictions import LOSSES, OutOfFold, Predictions
 from bayesgenes.validation.procedures import Procedure, of_learner, own_parts, procedure_of
 
@@ -67,7 +68,8 @@ def error_curve(
     if isinstance(ours, NaiveBayes):
         learner = clone(ours).set_params(k=k).learner(data)
         procedure = of_learner(ours, learner, transforms, whole, learner.log_proba_by_size)
-        return ErrorCurve.of(procedure, learner.sizes, splits, n_jobs)
+        plain = None if transforms else PlainFolds.of(learner, procedure.training, by_size=True)
+        return ErrorCurve.of(replace(procedure, plain=plain), learner.sizes, splits, n_jobs)
     bind = partial(procedure_of, whole=whole, named=has_named_columns(X), seed=splits.seed)
     first = bind(classifier)
     names = [name for name in classifier.get_params() if name.split("__")[-1] == "k"]
@@ -78,7 +80,9 @@ def error_curve(
         )
     sizes = check_sizes(k, len(data.genes), resolve())
     variants = [bind(clone(classifier).set_params(**{names[0]: int(size)})) for size in sizes]
-    return ErrorCurve.of(replace(first, predict=partial(_each, variants)), sizes, splits, n_jobs)
+    return ErrorCurve.of(
+        replace(first, predict=partial(_each, variants), plain=None), sizes, splits, n_jobs
+    )
 
 
 def leaky_error_curve(

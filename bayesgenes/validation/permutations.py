@@ -1,28 +1,31 @@
 """Is the classifier better than chance? The whole pipeline is run again on shuffled labels."""
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.arguments import check_count
-from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes._helpers.results import Result, result
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import has_named_columns
-from bayesgenes.design.splits import Splits
+from bayesgenes.design.splits import Fold, Splits
 from bayesgenes.design.study import check
 from bayesgenes.predictors.regression.estimators import outcome_for
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
 from bayesgenes.validation.metrics import metric_of
 from bayesgenes.validation.outcomes import as_validation
-from bayesgenes.validation.predictions import check_metric
+from bayesgenes.validation.predictions import OutOfFold, check_metric
 from bayesgenes.validation.procedures import Procedure, procedure_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# Plain naive Bayes takes this many shuffles in one task.
+_PLAIN_AT_ONCE = 125
 
 
 def permutation_test(
@@ -42,7 +45,9 @@ def permutation_test(
 ) -> "PermutationTest":
     """Test whether a cross-validated loss is lower than labels unrelated to X would give.
 
-    Every permutation draws its folds, drops outliers, chooses genes and calibrates afresh.
+    Every permutation chooses genes and calibrates afresh. Where the folds hold six samples or more
+    (of each batch), and there are no groups or repeats, labels are shuffled within the folds, which
+    is as exact and much faster. Otherwise each permutation draws folds of its own.
 
     Parameters
     ----------
@@ -76,11 +81,7 @@ def permutation_test(
     else:
         metric, sign, _ = metric_of(metric, outcome)
     procedure = procedure_of(classifier, Training.of(data), has_named_columns(X), splits.seed)
-    loss, training = partial(_loss, procedure, splits, metric), procedure.training
-    observed = loss(training, n_jobs=n_jobs)
-    null = Views.of_shuffles(training, n_permutations, splits.seed).map(
-        loss, n_jobs, "permutations"
-    )
+    observed, *null = _losses(procedure, splits, metric, n_permutations, n_jobs)
     found = metric, sign * observed, sign * np.array(null), sign
     return PermutationTest(procedure.description, splits.describe(data), *found)
 
@@ -130,16 +131,40 @@ class PermutationTest(Result):
         return draw_null(self.null, self.observed, self.metric.replace("_", " "), ax)
 
 
-def _loss(
-    procedure: Procedure,
-    splits: Splits,
-    metric: str,
-    training: Training,
-    _index: int = 0,
-    n_jobs: int | None = 1,
-) -> float:
-    run = procedure.run(splits.folds(training.data), n_jobs, training)
-    if not training.categorical:
+class _Shuffled(NamedTuple):
+    """A procedure to run on other labels, with the ``folds`` that all share, if any."""
+
+    procedure: Procedure
+    splits: Splits
+    metric: str
+    folds: list[Fold] | None
+    like: list[Training] | None
+
+    def losses(self, labels: Indices, n_jobs: int | None = 1) -> list[float]:
+        views = map(self.procedure.training.relabelled, labels)
+        labelled = [(view, self.folds or self.splits.folds(view.data)) for view in views]
+        return [_loss(run, self.metric) for run in self.procedure.runs(labelled, n_jobs, self.like)]
+
+
+def _losses(
+    procedure: Procedure, splits: Splits, metric: str, n: int, n_jobs: int | None
+) -> list[float]:
+    """Return the loss under the real labels, and then under each of n shuffles."""
+    training, (folds, blocks) = procedure.training, splits.for_shuffles(procedure.training.data)
+    labels = Views.of_shuffles(training, n, splits.seed, blocks).labels
+    assert labels is not None
+    like = list(Views.of_folds(training, folds)) if folds and training.outliers else None
+    at_once = min(_PLAIN_AT_ONCE, (n + 3) // 4) if procedure.plain else 1
+    procedure = procedure.unguarded() if procedure.plain else procedure
+    shuffled = _Shuffled(procedure, splits, metric, folds, like)
+    observed = shuffled.losses(training.design.outcome.codes[None], n_jobs)
+    batches = np.split(labels, range(at_once, n, at_once))
+    null = run_tasks(_Shuffled.losses, shuffled, batches, n_jobs, "permutations", at_once > 1)
+    return observed + [loss for batch in null for loss in batch]
+
+
+def _loss(run: OutOfFold, metric: str) -> float:
+    if not run.outcome.categorical:
         return float(metric_of(metric, run.outcome).losses(as_validation(run)).mean())
     check_metric(metric, run)
     return float(run.losses(metric).mean())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -26,29 +26,61 @@ from bayesgenes.training.adjustment import for_prediction
 from bayesgenes.training.view import New, Training
 from bayesgenes.training.views import Views
 from bayesgenes.validation.foreign import Foreign
+from bayesgenes.validation.plain import PlainFolds
 from bayesgenes.validation.predictions import OutOfFold, Predictions
 
 
 @dataclass(frozen=True, eq=False)
 class Procedure:
-    """``predict(fold, test)`` learns from a fold of ``training``, and predicts those rows."""
+    """``predict(fold, test)`` learns from a fold of ``training``, and predicts those rows.
+
+    ``plain``, if there is one, gives the same for most folds, many at a time.
+    """
 
     training: Training
     description: str
     predict: Callable[[Training, Indices], Predictions]
+    plain: PlainFolds | None = None
 
-    def run(
-        self, folds: Sequence[Fold], n_jobs: int | None, training: Training | None = None
-    ) -> OutOfFold:
-        """Predict every fold of the bound data, or of a relabelled view of it."""
-        views, tests = Views.of_folds(training or self.training, folds), [f.test for f in folds]
+    def run(self, folds: Sequence[Fold], n_jobs: int | None) -> OutOfFold:
+        """Predict every fold of the bound data."""
+        return self.runs([(self.training, folds)], n_jobs)[0]
+
+    def runs(
+        self,
+        labelled: Sequence[tuple[Training, Sequence[Fold]]],
+        n_jobs: int | None,
+        like: Sequence[Training] | None = None,
+    ) -> list[OutOfFold]:
+        """Predict the folds of each of some relabelled views. ``like`` is as in ``Views``."""
+        found: Any = [[None] * len(folds) for _, folds in labelled]
+        if self.plain:
+            found = self.plain.predictions(labelled, n_jobs)
+        runs = []
+        for (training, folds), by_fold in zip(labelled, found, strict=True):
+            if rest := [i for i, predictions in enumerate(by_fold) if predictions is None]:
+                alike = like and [like[i] for i in rest]
+                fitted = iter(self._fit(training, [folds[i] for i in rest], n_jobs, alike))
+                by_fold = [predictions or next(fitted) for predictions in by_fold]
+            runs.append(OutOfFold.join([fold.test for fold in folds], by_fold, training.data))
+        return runs
+
+    def _fit(
+        self, training: Training, folds: list[Fold], n_jobs: int | None, like: Any
+    ) -> list[Predictions]:
+        views, tests = replace(Views.of_folds(training, folds), like=like), [f.test for f in folds]
         try:
-            by_fold = views.map(partial(_on_fold, self.predict, tests), n_jobs, "folds")
+            return views.map(partial(_on_fold, self.predict, tests), n_jobs, "folds")
         except ValueError as error:
             if shortage := _shortage(views):
                 error.add_note(shortage)
             raise
-        return OutOfFold.join(tests, by_fold, views.training.data)
+
+    def unguarded(self) -> "Procedure":
+        """Return a ``plain`` procedure that reads held-out samples as they are, however odd."""
+        assert self.plain is not None
+        predict = partial(_as_they_are, self.plain.learner)
+        return replace(self, predict=predict, plain=self.plain._replace(witnesses=None))
 
 
 def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Procedure:
@@ -62,7 +94,8 @@ def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Pr
     transforms, ours = own_parts(classifier)
     if ours is not None:
         learner = ours.learner(whole.data)
-        return of_learner(ours, learner, transforms, whole, partial(log_proba_of, learner))
+        own = of_learner(ours, learner, transforms, whole, partial(log_proba_of, learner))
+        return own if transforms else replace(own, plain=PlainFolds.of(learner, own.training))
     foreign = Foreign(classifier, seed)
     if "covariates" in whole.data.given and (
         wrapper := foreign.withholding("covariates", Classifier | Regressor)
@@ -149,6 +182,10 @@ def log_proba_of(learner: Learner, fold: Training, new: New) -> Floats:
     return learner.learn(fold).log_proba(new)
 
 
+def _as_they_are(learner: Learner, fold: Training, test: Indices) -> Predictions:
+    return Predictions.of(log_proba_of(learner, fold, fold.new(test)))
+
+
 def _own(
     learner: Learner,
     transforms: list[Transform],
@@ -159,7 +196,11 @@ def _own(
 ) -> Predictions:
     fold = _transformed(transforms, fold)
     new, adjusts = fold.new(test), fold.data.design.sheet.size
-    clear = witnesses and not adjusts and witnesses.are_ordinary(fold.ungrouped(), test)
+    clear = (
+        witnesses
+        and not adjusts
+        and witnesses.are_ordinary(fold.ungrouped(), test, not learner.is_plain)
+    )
     if clear or (scale := learner.scale(fold, witnesses)) is None:
         return Predictions.of(log_proba(fold, new))
     adjustment = for_prediction(fold, counts=False)[1]
