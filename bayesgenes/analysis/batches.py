@@ -19,7 +19,8 @@ class BatchCheck(NamedTuple):
     Attributes
     ----------
     baseline : the error of predicting the largest class of each sample's own batch
-    error : the error on batches that were held out whole; None if no batch can be spared
+    error : the error on batches that were held out whole; None if no batch can be spared. For
+        another outcome it is R² or C, and there is no baseline.
     """
 
     baseline: float
@@ -42,9 +43,10 @@ def across_batches(classifier: Any, data: Dataset, raw: Checked, **work: Any) ->
         sizes = [len(set(units[train & (y == c)])) for c in range(counts.shape[1])]
         # A class that the other batches cannot teach would be missed by any method.
         test = (part == held) & (np.array(sizes)[y] >= 2)
-        if test.any() and sum(size >= 2 for size in sizes) >= 2:
+        if test.any() and sum(size >= 2 for size in sizes) >= min(len(sizes), 2):
             folds.append((train, test))
+    baseline = baseline if raw.design.outcome.categorical else np.nan
     if not folds:
         return BatchCheck(baseline, None)
     run = cross_validate(classifier, data.X, data.y, cv=folds, **data.design, **work)
-    return BatchCheck(baseline, run.error_interval)
+    return BatchCheck(baseline, run.performance)

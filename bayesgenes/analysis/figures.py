@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from bayesgenes.analysis.parts import GENES_SHOWN, Parts
-from bayesgenes.validation.evaluation import Evaluation
 
 # Sizes in inches. The page shows 90 pixels to the inch, so this resolution stays sharp on paper.
 HALF, FULL, DPI = 5.0, 10.0, 150
@@ -31,7 +30,9 @@ def images(found: Parts) -> dict[str, list[Image]]:
     return {"prediction": _prediction(found), "genes": _genes(found), "arrays": _arrays(found)}
 
 
-def evaluation_images(run: Evaluation) -> list[Image]:
+def evaluation_images(run: Any) -> list[Image]:
+    if not run.out_of_fold.outcome.categorical:
+        return [_image(run.plot, run.CAPTION, 4.2)]
     shown = [_image(run.plot_calibration, _CALIBRATION, 4.2)]
     if run.auc == run.auc:  # it needs two classes
         shown.insert(0, _image(run.plot, "ROC curve. The diagonal is guessing.", 4.2))
@@ -46,6 +47,8 @@ def evaluation_images(run: Evaluation) -> list[Image]:
 
 def _prediction(found: Parts) -> list[Image]:
     run = found.validation
+    if not found._outcome.categorical:
+        return evaluation_images(run)
     shown = [
         _image(
             run.plot,
@@ -70,17 +73,19 @@ def _prediction(found: Parts) -> list[Image]:
 
 def _genes(found: Parts) -> list[Image]:
     height = 1.0 + 0.19 * min(GENES_SHOWN, len(found.genes))
-    picked = "These genes were picked for differing between classes, so even noise shows blocks."
+    differ = "between classes" if found._outcome.categorical else "with the outcome"
+    picked = f"These genes were picked for differing {differ}, so even noise shows blocks."
     shown = [_image(found.plot, f"The best genes in every sample. {picked}", height, FULL)]
 
     def by_class(*axes: Any) -> None:
         for gene, ax in zip(found.genes.index, axes, strict=False):
             found.outliers.plot_gene(gene, ax).set_ylabel("value" if ax is axes[0] else "")
-            if sum(len(str(name)) + 2 for name in found.validation.classes) > 36:
+            if sum(len(str(name)) + 2 for name in found._outcome.strata_labels) > 36:
                 ax.tick_params("x", rotation=90)
 
+    by = "class" if found._outcome.categorical else "band of the outcome"
     crosses = "dropped as outliers" if found._resolved.outliers else "outliers, which were kept"
-    caption = f"The best genes by class. Lines are means; crosses, if any, are {crosses}."
+    caption = f"The best genes by {by}. Lines are means; crosses, if any, are {crosses}."
     shown.append(_image(by_class, caption, 3.2, FULL, min(GENES_DRAWN, len(found.genes))))
 
     # The band repeats the whole procedure on shuffled labels, which only sorting makes quick.
@@ -97,7 +102,7 @@ def _genes(found: Parts) -> list[Image]:
         shown.append(_image(found.selection.plot, caption, 3.4, FULL))
     if found.posterior is not None:
         caption = (
-            "How many genes differ between classes. It takes genes to be independent, so it is too "
+            f"How many genes differ {differ}. It takes genes to be independent, so it is too "
             "sure of the number."
         )
         shown.append(_image(found.posterior.plot, caption, 4.6))

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bayesgenes.analysis.parts import Parts
 from bayesgenes.analysis.significance import LEVEL
 from bayesgenes.design.covariates import Terms
@@ -22,7 +20,9 @@ class Answer(NamedTuple):
 def answers(found: Parts) -> list[Answer]:
     return [
         Answer("Is there a signal?", *_signal(found)),
-        Answer("How large is the error?", *_error(found)),
+        Answer("How large is the error?", *_error(found))
+        if found._outcome.categorical
+        else Answer("How well is it predicted?", *_performance(found)),
         Answer("Which genes hold up?", *_genes(found)),
         Answer("Which arrays look bad?", *_arrays(found)),
     ]
@@ -31,8 +31,7 @@ def answers(found: Parts) -> list[Answer]:
 def study(found: Parts) -> str:
     """Give the size of the study."""
     data, run = found._data, found.validation
-    sizes = zip(run.classes, np.bincount(run.out_of_fold.y), strict=True)
-    parts = [f"{len(run.samples):,} samples ({', '.join(f'{c} {n:,}' for c, n in sizes)})"]
+    parts = [f"{len(run.samples):,} samples ({found._outcome.describe()})"]
     for nouns, column in ((("group", "groups"), data.groups), (("batch", "batches"), data.batches)):
         if column is not None:
             parts.append(_count(len(set(column)), *nouns))
@@ -49,12 +48,17 @@ def _signal(found: Parts) -> tuple[str, str, bool]:
     limits += ["in keeping with the covariates"] * (found._data.covariates is not None)
     within = f" {' and '.join(limits)}" if limits else ""
     shuffled = f"Labels shuffled{within}" if within else "Shuffled labels"
+    does, to = (
+        ("separate the samples", "classify")
+        if found._outcome.categorical
+        else ("fit the genes", "predict")
+    )
     p_value = f"permutation p = {signal.p_value:.2g}"
     if signal.found:
-        detail = f"{shuffled} rarely separate the samples this well ({p_value})."
+        detail = f"{shuffled} rarely {does} this well ({p_value})."
         if predicts:
             return "There is a clear signal.", detail, True
-        doubt = "But these samples do not show that it is strong enough to classify new ones."
+        doubt = f"But these samples do not show that it is strong enough to {to} new ones."
         return "There is some signal.", f"{detail} {doubt}", False
     if not signal.attainable:
         detail = (
@@ -62,7 +66,7 @@ def _signal(found: Parts) -> tuple[str, str, bool]:
             f"could be chance ({p_value}). Treat everything here as a lead."
         )
         return "There are too few samples to tell.", detail, False
-    detail = f"{shuffled} can separate the samples about as well ({p_value})."
+    detail = f"{shuffled} can {does} about as well ({p_value})."
     if predicts:
         causes = ["batches"] * bool(found.across_batches) + ["covariates"] * (
             "covariates" in within
@@ -71,7 +75,7 @@ def _signal(found: Parts) -> tuple[str, str, bool]:
         cause = f": it may owe that to the {' or '.join(causes)}" if causes else cause
         return (
             "The evidence is mixed.",
-            f"{detail} Yet the classifier beats guessing{cause}.",
+            f"{detail} Yet the {found._noun} beats guessing{cause}.",
             False,
         )
     doubt = "A weak signal could still be hidden in a study of this size."
@@ -81,6 +85,8 @@ def _signal(found: Parts) -> tuple[str, str, bool]:
 def _beats_guessing(found: Parts) -> bool:
     """Without the genes, the balanced error is 1 − 1/C, and the error at least the baseline."""
     run, most = found.validation, found.validation.metrics["high"]
+    if not found._outcome.categorical:
+        return bool(run.performance.low > run.CHANCE)
     return bool(most["balanced_error"] < 1 - 1 / len(run.classes) or most["error"] < run.baseline)
 
 
@@ -113,11 +119,26 @@ def _error(found: Parts) -> tuple[str, str, bool]:
     return f"{error:.0%} of held-out samples are misclassified.", detail, good
 
 
+def _performance(found: Parts) -> tuple[str, str, bool]:
+    run, good = found.validation, _beats_guessing(found)
+    estimate, low, high = run.performance
+    detail = f"The 95% interval is {low:.2f} to {high:.2f}; knowing nothing gives {run.CHANCE:g}."
+    detail += " The model is not clearly better than that." * (not good)
+    detail += " It includes what the covariates predict." * (found._data.covariates is not None)
+    if (batches := found.across_batches) and batches.error:
+        detail += " On batches held out whole it is {:.2f} ({:.2f} to {:.2f}).".format(
+            *batches.error
+        )
+    return f"{run.NAME} is {estimate:.2f} on held-out samples.", detail, good
+
+
 def _genes(found: Parts) -> tuple[str, str, bool]:
     genes, confirmed = found.genes, found.confirmed_genes
     used = genes.index[genes["in_model"]]
-    signature = f"The classifier uses {_count(len(used), 'gene', 'genes')}"
-    signature += "." if found.settings["classifier"] == "ModelAverage" else f": {_list(used)}."
+    signature = f"The {found._noun} uses {_count(len(used), 'gene', 'genes')}"
+    name = found.settings["classifier"]
+    is_dense = name == "ModelAverage" or (name != "NaiveBayes" and found.settings["k"] == "auto")
+    signature += "." if is_dense else f": {_list(used)}."
     signature += f" {found.short_list.verdict}" if found.short_list else ""
     if not len(confirmed):
         detail = (

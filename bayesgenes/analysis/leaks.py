@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import comb
 from sklearn.metrics import pairwise_distances_chunked
 
-from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.arrays import Floats, Mask
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
 from bayesgenes.data.dataset import Dataset
@@ -32,16 +32,34 @@ def refuse_outcome_copies(data: Checked, trusted: Iterable[Hashable]) -> None:
     """Refuse genes that have one value for each class. A real marker varies where it is on."""
     n, width = len(data.y), _CELLS_AT_ONCE // len(data.y) + 1
     blocks = (dense(data.X[:, at : at + width]) for at in range(0, len(data.genes), width))
+    if not data.design.outcome.categorical:
+        outcome = data.design.outcome.to_frame().to_numpy(float)
+        copies = np.hstack([_restates(X, outcome) for X in blocks])
+        return _refuse(copies, "outcome", data, trusted)
     spells, at_top, at_ends = np.hstack([_levels(X, data) for X in blocks])
     # Among sparse counts, some gene is 1 in just the samples of a small class. Each of the genes
     # that share out two values in the same numbers had the same chance of that.
     alike = np.bincount(at_top[at_ends == n], minlength=n + 1)[at_top].clip(1)
     lucky = len(data.classes) * alike > LUCK * comb(n, at_top)
     copies = (spells > 0) & ~(lucky & (at_ends[spells == 0] > 2 * n / 3).any())
+    return _refuse(copies, "class", data, trusted)
+
+
+def _restates(X: Floats, outcome: Floats) -> Mask:
+    """Return the genes that are a column of the outcome, in any unit, but for rounding."""
+    X, outcome = (
+        np.nan_to_num(X - np.ma.masked_invalid(X).mean(axis=0).data),
+        outcome - outcome.mean(axis=0),
+    )
+    most = np.outer((outcome**2).sum(axis=0), (X**2).sum(axis=0))
+    return (0.99999 * most < (outcome.T @ X) ** 2).any(axis=0) & (len(X) >= 10)
+
+
+def _refuse(copies: Mask, what: str, data: Checked, trusted: Iterable[Hashable]) -> None:
     copies[data.positions(trusted, "trusted_genes")] = False
     if copies.any():
         raise ValueError(
-            f"The class alone gives the value of {name_some(data.genes[copies])}, so that is "
+            f"The {what} alone gives the value of {name_some(data.genes[copies])}, so that is "
             "likely a copy of the outcome and not a gene. Leave it out, as metadata= does on "
             "reading, or name it in trusted_genes= if it was really measured."
         )

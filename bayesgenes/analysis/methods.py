@@ -39,14 +39,18 @@ def methods(found: Parts) -> str:
         + ("its Bayes factor" if by_evidence else f"the {found._resolved.names()['scoring']} score")
         + (f", allowing for {', '.join(terms)}." if terms else ".")
     )
-    if by_evidence:
+    of_classes = found._outcome.categorical
+    if not of_classes:
+        sentences.append(f"Genes were set against {found._outcome.against}.")
+    elif by_evidence:
         sentences.append("Gaps and outliers counted as evidence where they followed the class.")
     if settings["ranking"] != settings["model"]:
         sentences.append(
             "The gene table's Bayes factors, q-values and effects also allowed for a covariance "
             "between samples, learnt across genes; adjusted p-values and confidences did not."
         )
-    sentences.append(f"Effects were measured from the class {found.reference}.")
+    effects = f"measured from the class {found.reference}" if of_classes else found._outcome.effect
+    sentences.append(f"Effects were {effects}.")
     classifier = (
         "a weighted average of naive Bayes, linear discriminant and sparse logistic rules"
         if settings["classifier"] == "ModelAverage"
@@ -58,10 +62,13 @@ def methods(found: Parts) -> str:
             f"a ridge regression on genes that {settings['search']} search chose to reproduce the "
             "log odds of a calibrated average of classifiers (projection)"
         )
+    if not of_classes:
+        classifier = "a weighted average of dense and sparse ridge regressions"
+        classifier += f", projected on to {settings['k']} genes" * (settings["k"] != "auto")
     steps = "the transform, " * (settings["transform"] != "none")
     steps += "the outliers, " * (settings["outliers"] != "none")
     sentences += [
-        f"Samples were classified by {classifier}.",
+        f"Samples were {'classified' if of_classes else 'predicted'} by {classifier}.",
         f"Performance was estimated by cross-validation ({settings['cv']}), with {steps}the genes "
         "and the calibration learnt afresh in each training fold.",
         f"A gene's confidence is the share of training folds in which it was among the "
@@ -82,6 +89,11 @@ def methods(found: Parts) -> str:
         f"({significance.SET_FOLDS} folds, {significance.SET_PERMUTATIONS} permutations, "
         f"p = {found.signal.p_set:.3g})"
     )
+    if not of_classes:
+        second = (
+            f"that of the sum of all genes' log Bayes factors ({significance.SET_PERMUTATIONS} "
+            f"permutations, p = {found.signal.p_set:.3g})"
+        )
     sentences.append(
         "The p-value for any signal is twice the smaller of two: the best gene's adjusted p-value "
         f"({found.signal.p_gene:.3g}), and {second}."

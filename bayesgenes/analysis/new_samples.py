@@ -13,6 +13,7 @@ from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.ids import match
 from bayesgenes.data.matrix import check_matrix
 from bayesgenes.data.scale import LARGEST_LOG
+from bayesgenes.design.measured import as_measured
 from bayesgenes.io.annotation import REPEATED
 from bayesgenes.io.labels import meaning
 from bayesgenes.predictors.cohort import FEWEST_SAMPLES
@@ -30,7 +31,7 @@ class Classified(NamedTuple):
     table: pd.DataFrame
     lines: list[str]
     model: Any
-    evaluation: Evaluation | None
+    evaluation: Any
 
 
 def classify(
@@ -45,8 +46,7 @@ def classify(
         may = needs and n_units >= FEWEST_SAMPLES and not _is_mixed(classifier, X, data)
         if adapt or (adapt is None and (priors or may)):
             classifier = classifier.adapt(X, _by_class(priors, classifier.classes_), **data.design)
-            steps = getattr(model, "steps", None)
-            model = Pipeline([*steps[:-1], (steps[-1][0], classifier)]) if steps else classifier
+            model = _ending_in(classifier, model)
             shares = zip(classifier.classes_, classifier.class_prior_, strict=True)
             lines.append(
                 "These samples are not on the scale of the training data. "
@@ -73,9 +73,47 @@ def classify(
     lines.append(f"Predicted {len(predicted):,} sample{'s' * (len(predicted) != 1)}: {counts}.")
     if data.y is None:
         return Classified(table, lines, model, None)
+    if (measured := as_measured(data.y)) is not None:
+        raise measured.needs_classes("Scoring this model", "Give the column of classes as label=.")
     table.insert(0, "class", data.y)
     evaluation, scored = _scored(classifier, X, data, reference, ~silenced.to_numpy())
     return Classified(table, lines + scored, model, evaluation)
+
+
+def forecast(model: Any, data: Dataset, adapt: bool | None = None) -> Classified:
+    """Do as ``classify`` does, with a model of a continuous or survival outcome."""
+    last, (X, is_logged), lines = classifier_of(model), _values(model, data), []
+    n_units = len(X) if data.groups is None else len(set(data.groups))
+    rule = last.predictor_
+    # Standardising cannot make logarithms of raw values, nor undo a second logarithm.
+    if is_logged or _is_raw(rule.mean.max(initial=0), X):
+        raise ValueError(
+            "These values are not of the kind that the model was fitted to: one is logged, and the "
+            "other is not. Give it values like those of training."
+        )
+    needs = n_units >= FEWEST_SAMPLES and last.needs_adapting(X, **data.design)
+    if adapt or (adapt is None and needs):
+        model = _ending_in(last := last.adapt(X, **data.design), model)
+        lines.append(
+            "These samples are not on the scale of the training data. " * needs
+            + "The model was adapted to them, taking their outcomes to be spread as in training."
+        )
+    predicted = last.predict(X, **data.design)
+    table = last.diagnose(X, **data.design)
+    for place, (name, column) in enumerate(rule.link.columns(predicted).items(), 1):
+        table.insert(place, name, column)
+    lines.append(f"Predicted {len(X):,} sample{'s' * (len(X) != 1)}.")
+    if data.y is None:
+        return Classified(table, lines, model, None)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        run = evaluate(last, X, last.require_own(data.y), **data.design)
+    lines.append(f"{run.NAME} {run.performance:.2f}.")
+    return Classified(pd.concat([data.y.to_frame(), table], axis=1), lines, model, run)
+
+
+def _ending_in(last: Any, model: Any) -> Any:
+    steps = getattr(model, "steps", None)
+    return Pipeline([*steps[:-1], (steps[-1][0], last)]) if steps else last
 
 
 def _values(model: Any, data: Dataset) -> tuple[pd.DataFrame, bool]:
@@ -109,11 +147,13 @@ def _is_mixed(classifier: Any, X: pd.DataFrame, data: Dataset) -> bool:
 
 
 def _looks_raw(classifier: Any, X: pd.DataFrame) -> bool:
-    """Tell whether values are large and skewed, where those of training were logarithms."""
-    if not classifier.profile_ or classifier.profile_.means.max() > LARGEST_LOG:
-        return False
+    return bool(classifier.profile_) and _is_raw(classifier.profile_.means.max(), X)
+
+
+def _is_raw(highest: float, X: pd.DataFrame) -> bool:
+    """Tell whether values are large and skewed, where training's ``highest`` was a logarithm."""
     means = X.mean().dropna()
-    return bool(means.max() > LARGEST_LOG and means.mean() > 1.5 * abs(means.median()))
+    return bool(means.max() > LARGEST_LOG >= highest and means.mean() > 1.5 * abs(means.median()))
 
 
 def _by_class(priors: dict[str, float] | None, classes: np.ndarray) -> Any:

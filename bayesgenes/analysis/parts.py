@@ -16,7 +16,6 @@ from bayesgenes.inference.outlier_diagnosis import OutlierDiagnosis
 from bayesgenes.inference.set_posterior import Posterior
 from bayesgenes.inference.settings import Settings
 from bayesgenes.validation.confidence import GeneConfidence
-from bayesgenes.validation.cross_validation import CrossValidation
 from bayesgenes.validation.curves import ErrorCurve
 from bayesgenes.validation.short_lists import ShortList
 
@@ -32,7 +31,7 @@ class Parts(Result):
 
     signal: Signal
     genes: pd.DataFrame
-    validation: CrossValidation
+    validation: Any
     across_batches: BatchCheck | None
     outliers: OutlierDiagnosis
     curves: tuple[ErrorCurve, ...]
@@ -51,6 +50,14 @@ class Parts(Result):
     _resolved: Settings
     # Not public, because its error comes from values that were transformed outside the folds.
     _stability: GeneConfidence
+
+    @property
+    def _outcome(self) -> Any:
+        return self.validation.out_of_fold.outcome
+
+    @property
+    def _noun(self) -> str:
+        return "classifier" if self._outcome.categorical else "model"
 
     @property
     def confirmed_genes(self) -> pd.Index:
@@ -76,9 +83,11 @@ class Parts(Result):
         from bayesgenes.plots.heat_map import draw_heat_map
 
         genes = self.genes.index[:n_genes]
-        values, run = dense(check_matrix(self._logged[genes])[0]), self.validation
-        y = run.out_of_fold.y
+        values = dense(check_matrix(self._logged[genes])[0])
+        present, y = np.unique(self._outcome.strata, return_inverse=True)
         # Genes that peak in the same class go together, so that each class shows as a block.
         means = pd.DataFrame(values).groupby(y).mean().fillna(-np.inf).to_numpy()
         order = np.argsort(means.argmax(axis=0), kind="stable")
-        return draw_heat_map(values[:, order], y, run.classes, genes[order], ax)
+        return draw_heat_map(
+            values[:, order], y, self._outcome.strata_labels[present], genes[order], ax
+        )

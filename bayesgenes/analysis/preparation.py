@@ -21,6 +21,7 @@ from bayesgenes.data.transforms import (
     Transform,
     choose_transform,
 )
+from bayesgenes.design.measured import as_measured
 from bayesgenes.design.study import Checked
 from bayesgenes.models import model_for
 from bayesgenes.models.counts import Counts
@@ -52,21 +53,22 @@ def labelled(data: Any) -> Dataset:
                 if len(columns)
                 else "Read them with samples= and label= for a sample sheet and its column."
             )
+            + " For survival, give time= and event= instead."
         )
     values, genes, samples = check_matrix(data.X)
     # The caller may have sorted or filtered the genes since the annotation was read.
     annotation = data.genes.set_axis(tell_apart(data.genes.index)).reindex(genes)
-    return replace(data, X=as_frame(values, samples, genes), genes=annotation)
+    y = data.y if (measured := as_measured(data.y)) is None else measured.matched(data.X, samples)
+    return replace(data, X=as_frame(values, samples, genes), y=y, genes=annotation)
 
 
 def require_enough(data: Checked) -> None:
     """Refuse a study too small to hold any samples out."""
     n_groups = len(data.y) if data.groups is None else data.groups.max() + 1
     if len(data.y) < FEWEST_SAMPLES or n_groups < FEWEST_GROUPS:
-        sizes = [f"{name} {n}" for name, n in zip(data.classes, np.bincount(data.y), strict=True)]
-        grouped = data.groups is not None
+        grouped, sizes = data.groups is not None, data.design.outcome.describe()
         raise ValueError(
-            f"Too few samples to analyse: there are {len(data.y)} ({', '.join(sizes)})"
+            f"Too few samples to analyse: there are {len(data.y)} ({sizes})"
             f"{f' in {n_groups} group(s)' * grouped}, and holding some out needs at least "
             f"{FEWEST_SAMPLES}{f' in {FEWEST_GROUPS} groups' * grouped}. bg.score_genes can still "
             "rank the genes, in Python."
@@ -133,7 +135,8 @@ def depth_by_class(fitted: Any, data: Checked, thins: bool) -> str:
     """Say how deeply each class was sequenced, if the values are counts."""
     if not (isinstance(fitted, LibrarySize) and fitted.counted_):
         return ""
-    depths = pd.Series(fitted.sizes_).groupby(data.classes[data.y]).agg(["median", "min", "max"])
+    strata = data.design.outcome.strata_labels[data.design.outcome.strata]
+    depths = pd.Series(fitted.sizes_).groupby(strata).agg(["median", "min", "max"])
     each = "; ".join("{} {:,.0f} ({:,.0f} to {:,.0f})".format(*row) for row in depths.itertuples())
     return f" Median depth by class, in reads: {each}." + (
         f" Depth follows the class, so deeper libraries are thinned to {fitted.depth_:,.0f} reads."

@@ -2,6 +2,7 @@
 
 import platform
 from importlib.metadata import version
+from typing import Any
 
 import jinja2
 import pandas as pd
@@ -11,16 +12,16 @@ from bayesgenes.analysis import findings
 from bayesgenes.analysis.figures import evaluation_images, images
 from bayesgenes.analysis.methods import methods
 from bayesgenes.analysis.parts import GENES_SHOWN, Parts
-from bayesgenes.validation.evaluation import Evaluation
 
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "matplotlib")
 SAMPLES_SHOWN = 8
 
 
 def render(found: Parts) -> str:
-    predictions, chances = found.predictions, found.validation.probabilities
-    predictions["probability"] = chances.max(axis=1).to_numpy()
-    missed = predictions[predictions["class"] != predictions["predicted"]]
+    predictions, missed = found.predictions, pd.DataFrame({"probability": []})
+    if found._outcome.categorical:
+        predictions["probability"] = found.validation.probabilities.max(axis=1).to_numpy()
+        missed = predictions[predictions["class"] != predictions["predicted"]]
     by_sample = found.outliers.by_sample.sort_values("bad", ascending=False, kind="stable")
     versions = {"bayesgenes": __version__, "Python": platform.python_version()}
     return _template("report").render(
@@ -42,7 +43,7 @@ def render(found: Parts) -> str:
     )
 
 
-def render_evaluation(run: Evaluation, notes: list[str]) -> str:
+def render_evaluation(run: Any, notes: list[str]) -> str:
     lines = [*notes, *run.summary().splitlines()[2:]]  # the notes give the error
     shown = evaluation_images(run)
     return _template("evaluation").render(run=run, lines=lines, images=shown, version=__version__)

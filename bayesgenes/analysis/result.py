@@ -24,7 +24,7 @@ class Analysis(Parts):
     genes : DataFrame by gene, best first
         ``p_adjusted`` and ``confidence`` from ``rsn``, the columns of ``score_genes``, whether the
         gene is ``in_model``, and its annotation.
-    validation : CrossValidation
+    validation : CrossValidation, RegressionValidation or SurvivalValidation
         Of the transform and the classifier together.
     across_batches : BatchCheck or None
         The ``error`` on batches held out whole, and the ``baseline`` of knowing the batch alone.

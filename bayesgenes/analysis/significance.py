@@ -10,13 +10,14 @@ from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.seeds import stream
 from bayesgenes.data.dataset import as_frame
 from bayesgenes.data.matrix import check_matrix, dense
-from bayesgenes.design.study import Checked
+from bayesgenes.design.study import Checked, check
 from bayesgenes.inference.settings import Settings
 from bayesgenes.models.gaussian import Conjugate, Gaussian
 from bayesgenes.models.plug_ins import MeanSD
 from bayesgenes.predictors.naive_bayes import NaiveBayes
+from bayesgenes.training.views import Views
 from bayesgenes.validation.confidence import GeneConfidence
-from bayesgenes.validation.permutations import permutation_test
+from bayesgenes.validation.permutations import p_values, permutation_test
 
 LEVEL = 0.05
 # A shuffle costs twenty times as much with a model that is fitted iteratively.
@@ -33,7 +34,8 @@ class Signal:
     ----------
     p_gene : how often shuffled labels give some gene as much evidence as the best real one
     p_set : how often they give a cross-validated classifier as low a balanced error. None if the
-        first test left so little doubt that the second could not have lowered ``p_value``.
+        first test left so little doubt that the second could not have lowered ``p_value``. For
+        another outcome, it is how often they give all genes together as much evidence.
     attainable : whether there are enough samples for even a perfect separation to be found
     """
 
@@ -79,7 +81,11 @@ def signal_of(
 ) -> Signal:
     """Test transformed values. Labels can only have made a transform take differences away."""
     p_gene, p_set = float(confidence.genes["p_adjusted"].min()), None
-    if p_gene > 1 / (SET_PERMUTATIONS + 1):
+    if not data.design.outcome.categorical:
+        p_set = _of_all_genes(
+            settings, check(X, data.design.outcome, **design, any_outcome=True), seed
+        )
+    elif p_gene > 1 / (SET_PERMUTATIONS + 1):
         if data.design.paired.any() and not settings.model.expects_counts:
             # Differences between patients would drown those within each of them.
             X = _centred(X, np.where(data.design.paired, np.asarray(data.groups), -1))
@@ -99,9 +105,18 @@ def signal_of(
     return signal if signal.found else Signal(p_gene, p_set, _attainable(data, seed))
 
 
+def _of_all_genes(settings: Settings, data: Checked, seed: int) -> float:
+    """Test the genes' summed evidence, which is close to Goeman's global test."""
+    training = settings.training(data)
+    own = Views(training, labels=data.design.outcome.codes[None])
+    views = [own, *Views.of_shuffles(training, SET_PERMUTATIONS, seed).batches()]
+    sums = [x[x > -np.inf].sum() for some in views for x in settings.model.log_bfs(some)]
+    return float(p_values(sums[0], np.array(sums[1:])))
+
+
 def _attainable(data: Checked, seed: int) -> bool:
     """A shuffle that splits the samples as the real labels do must do as well as they do."""
-    rng, split = stream(seed), pd.factorize(data.y)[0]
+    rng, split = stream(seed), pd.factorize(data.design.outcome.codes)[0]
     shuffles = (data.design.permuted(rng) for _ in range(GENE_PERMUTATIONS))
     same = [np.array_equal(pd.factorize(labels)[0], split) for labels in shuffles]
     return bool(2 * np.mean(same) < LEVEL)

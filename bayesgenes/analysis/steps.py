@@ -40,6 +40,7 @@ from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.models.protocol import states_for
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.naive_bayes import NaiveBayes
+from bayesgenes.predictors.regression.estimators import ESTIMATORS
 from bayesgenes.validation.confidence import rsn
 from bayesgenes.validation.cross_validation import cross_validate
 from bayesgenes.validation.curves import ErrorCurve, error_curve, leaky_error_curve
@@ -81,6 +82,10 @@ def analyze(
     honest for one run: if you try several settings and keep the best, it is too low (see
     ``compare``).
 
+    A ``Continuous`` or ``Survival`` outcome is predicted by ``ModelAverageRegressor`` or
+    ``ModelAverageSurvival``, cut down to ``k`` genes if that is given. The other keywords then
+    choose the genes of the table.
+
     Parameters
     ----------
     data : Dataset
@@ -117,9 +122,12 @@ def analyze(
     (True, True)
     """
     data, seed = labelled(data), as_seed(random_state)
-    data = with_repeats_grouped(data, check(data.X, data.y, data.groups))
-    reference, because = reference_for(data.y, reference)
-    raw = check(data.X, data.y, **data.design, reference=reference)
+    data = with_repeats_grouped(data, raw := check(data.X, data.y, data.groups, any_outcome=True))
+    outcome, notes = raw.design.outcome, [*data.notes]
+    if outcome.categorical:
+        reference, because = reference_for(data.y, reference)
+        notes.append(f"Effects are measured from {reference}, {because}.")
+    raw = check(data.X, data.y, **data.design, reference=reference, any_outcome=True)
     require_enough(raw)
     refuse_outcome_copies(raw, trusted_genes)
     allows_factors = is_auto(model) and is_auto(scoring) and len(raw.y) <= MOST_WHITENED
@@ -130,12 +138,14 @@ def analyze(
     naive = NaiveBayes(k, **keywords, **work)
     sizes, settings = naive.learner(raw).sizes, resolve(**keywords)
     untuned = all(map(is_auto, (k, scoring, search)))
-    classifier = ModelAverage(model=model, outliers=outliers, **work) if untuned else naive
+    classifier: Any = ModelAverage(model=model, outliers=outliers, **work) if untuned else naive
+    if not outcome.categorical:
+        kept = None if is_auto(k) else k
+        classifier = ESTIMATORS[type(outcome)](kept, outliers=outliers, random_state=seed)
     transform, why = transform_for(data.X, transform, settings.model)
     y, design, size = data.y, data.design, int(np.clip(STABILITY_SIZE, sizes[0], sizes[-1]))
     cv = list(cv) if isinstance(cv, Iterator) else cv  # which can be read only once
     folding: dict[str, Any] = {"cv": cv, "repeats": repeats, **design, **work}
-    notes = [*data.notes, f"Effects are measured from {reference}, {because}."]
 
     with _noting_warnings(notes):
         logs = to_logs(data, transform, settings.model)
@@ -152,21 +162,23 @@ def analyze(
         diagnosis = find_outliers(logged, y, outliers=settings.outliers or "thompson", **design)
 
         if (
-            is_auto(scoring)
+            outcome.categorical
+            and is_auto(scoring)
             and is_auto(search)
             and not untuned
             and _suits(settings, X, y, design, sizes)
         ):
             classifier = clone(naive).set_params(scoring="projection")
         whole, listed, learner = behind(transform, classifier), None, classifier.learner(raw)
-        if len(sizes) == 1 and is_projected(learner):
+        if outcome.categorical and len(sizes) == 1 and is_projected(learner):
             listed = short_list(whole, data.X, y, reference=reference, **folding)
             validation = listed.validation
         else:
             validation = cross_validate(whole, data.X, y, reference=reference, **folding)
         batch_check = across_batches(whole, data, raw, **work)
         curves: tuple[ErrorCurve, ...] = ()
-        if settings.search.nested:  # or else each point would cost as much as the whole analysis
+        # Without a nested search, each point would cost as much as the whole analysis.
+        if outcome.categorical and settings.search.nested:
             plain = clone(naive).set_params(k=k if len(sizes) > 1 else "auto", calibrate=False)
             curves = (
                 error_curve(behind(transform, plain), data.X, y, k=plain.k, **folding),
@@ -207,9 +219,9 @@ def analyze(
             "transform": "none" if transform is None else repr(transform),
             "classifier": type(classifier).__name__,
             "k": str(k),
-            **learner.settings.names(),
+            **(learner.settings if outcome.categorical else settings).names(),
             "ranking": scores.attrs["settings"]["model"],
-            "reference": str(reference),
+            **({"reference": str(reference)} if outcome.categorical else {}),
             "cv": validation.method,
             "seed": str(seed),
         },

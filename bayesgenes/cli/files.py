@@ -60,6 +60,11 @@ reading = together(
     click.argument("source", metavar="EXPRESSION", type=FILE),
     option("--samples", type=FILE, help="A sample sheet, matched by id, or a CLS file."),
     option("--label", metavar="COLUMN", help="The column of classes."),
+    option("--continuous", is_flag=True, help="The --label column holds a number, not classes."),
+    option("--time", metavar="COLUMN", help="The column of survival or follow-up times."),
+    option(
+        "--event", metavar="COLUMN[=VALUE]", help="The column that tells events from censoring."
+    ),
     option("--group", metavar="COLUMN", help="Samples that belong together, such as a patient's."),
     option("--batch", metavar="COLUMN", help="The column of batches."),
     option(

@@ -51,7 +51,7 @@ def predict(
     reference: str | None,
     **reading: Any,
 ) -> None:
-    """Classify new samples with a saved model.
+    """Predict new samples with a saved model.
 
     MODEL is a model.json. EXPRESSION holds values of the kind that was analysed; its genes are
     matched by id. The covariates that the model was fitted with are read from --samples.
@@ -63,15 +63,23 @@ def predict(
         raise click.UsageError("--share is for adapting, so it cannot go with --no-adapt.")
     names = [out.name, f"{out.stem}.report.html", f"{out.stem}.model.json"] if out else []
     files.reserve(out and out.parent, names[:2])
-    from bayesgenes.analysis.new_samples import classifier_of, classify
+    from bayesgenes.analysis.new_samples import classifier_of, classify, forecast
     from bayesgenes.analysis.tables import as_tsv
     from bayesgenes.predictors.storage import as_json
 
     model = bg.load_model(saved)
     if adjustment := classifier_of(model).predictor_.adjustment:
         reading["covariates"] = reading["covariates"] or adjustment.terms.names
+    classifies = hasattr(classifier_of(model), "classes_")
+    if not classifies and (shares or reference):
+        raise click.UsageError("--share and --reference name classes, and this model has none.")
+    reading["continuous"] |= bool(reading["label"]) and not classifies
     data = files.read_data(reading, [str(gene) for gene in classifier_of(model).all_genes_])
-    table, lines, used, evaluation = classify(model, data, adapt, shares, reference)
+    table, lines, used, evaluation = (
+        classify(model, data, adapt, shares, reference)
+        if classifies
+        else forecast(model, data, adapt)
+    )
     lines = [*data.notes, *lines]
     if out is None:
         click.echo(as_tsv(table), nl=False)
@@ -85,6 +93,6 @@ def predict(
     if used is not model:
         files.reserve(out.parent, names[2:])
         texts[names[2]] = as_json(used)
-    files.show(lines, table.loc[:, :"probability"].head(SAMPLES_PRINTED))
+    files.show(lines, (table.loc[:, :"probability"] if classifies else table).head(SAMPLES_PRINTED))
     write_together(out.parent, texts)
     files.announce(out.parent, texts)

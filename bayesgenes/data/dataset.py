@@ -1,13 +1,22 @@
 """An expression matrix with what is known of its samples and genes."""
 
 from dataclasses import field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 from scipy import sparse
 
 from bayesgenes._helpers.results import Result, result
 from bayesgenes.data.matrix import Matrix, as_pandas, row_major
+
+
+@runtime_checkable
+class Described(Protocol):
+    """An outcome other than classes, as far as a data set needs to know it."""
+
+    def describe(self) -> str: ...
+
+    def matched(self, X: Any, samples: pd.Index) -> Any: ...
 
 
 @result
@@ -18,8 +27,8 @@ class Dataset(Result):
     ----------
     X : DataFrame of shape (n_samples, n_genes)
         The values; NaN means missing.
-    y : Series or None
-        The class of each sample, or None if no label was asked for.
+    y : Series, Continuous, Survival or None
+        The class or other outcome of each sample, or None if no label was asked for.
     groups : Series or None
         Samples that must stay on one side of every fold, such as those of one patient.
     batches : Series or None
@@ -42,7 +51,7 @@ class Dataset(Result):
     """
 
     X: pd.DataFrame
-    y: pd.Series | None = None
+    y: Any = None
     groups: pd.Series | None = None
     batches: pd.Series | None = None
     samples: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -69,7 +78,9 @@ class Dataset(Result):
     def summary(self) -> str:
         """Give the size, the classes and the notes."""
         lines = ["{:,} samples × {:,} genes".format(*self.X.shape)]
-        if self.y is not None:
+        if isinstance(self.y, Described):
+            lines.append(f"{type(self.y).__name__} outcome: {self.y.describe()}")
+        elif self.y is not None:
             sizes = self.y.value_counts().sort_index()
             lines.append("Classes: " + ", ".join(f"{name} {n:,}" for name, n in sizes.items()))
         for name, column in (("Groups", self.groups), ("Batches", self.batches)):
@@ -83,6 +94,8 @@ class Dataset(Result):
         """Return the sample sheet, with each sample's class as it will be analysed."""
         if self.y is None:
             return self.samples.copy()
+        if isinstance(self.y, Described):
+            return self.samples.assign(**self.y.matched(self.X, self.X.index).to_frame())
         return self.samples.assign(**{str(self.y.name or "class"): self.y})
 
 

@@ -1,5 +1,6 @@
 """Outcomes that are not classes: a number, or a time to an event. Each is one design column."""
 
+import re
 from abc import abstractmethod
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -31,6 +32,9 @@ class Measured(Outcome):
     categorical: ClassVar[bool] = False
     ends: ClassVar[tuple[str, str]]  # the words for a low and a high value of the column
     estimator: ClassVar[str]
+    # In prose: the column, and a gene's effect.
+    against: ClassVar[str]
+    effect: ClassVar[str]
     own_effects: Any = None
     labels = np.array(["all"])
     table: np.ndarray
@@ -117,10 +121,6 @@ class Measured(Outcome):
         """Raise unless there is something to learn from these outcomes."""
 
     @abstractmethod
-    def describe(self) -> str:
-        """Say in a few words what the outcomes are like."""
-
-    @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """Return the outcomes by sample."""
 
@@ -144,6 +144,8 @@ class Continuous(Measured):
 
     ends: ClassVar[tuple[str, str]] = ("low", "high")
     estimator: ClassVar[str] = "ModelAverageRegressor"
+    against: ClassVar[str] = "the outcome, in a linear model"
+    effect: ClassVar[str] = "the change in the gene for one unit of the outcome"
     strata_labels = np.array(["quarter 1", "quarter 2", "quarter 3", "quarter 4"])
 
     def __init__(self, values: Any) -> None:
@@ -207,6 +209,8 @@ class Survival(Measured):
 
     ends: ClassVar[tuple[str, str]] = ("low risk", "high risk")
     estimator: ClassVar[str] = "ModelAverageSurvival"
+    against: ClassVar[str] = "the martingale residuals of Cox's model without genes"
+    effect: ClassVar[str] = "the log hazard ratio of one unit of the gene"
     strata_labels = np.array(["censored late", "censored early", "event late", "event early"])
 
     def __init__(self, time: Any, event: Any) -> None:
@@ -343,7 +347,8 @@ def _events(column: pd.Series) -> Mask:
     words = column.astype(str).str.lower().str.strip().str.replace(r"\.0$|:.*", "", regex=True)
     if not words.isin(_HAPPENED | _CENSORED).all():
         found = column.drop_duplicates().sort_values(key=lambda each: each.astype(str))
-        remedy = f"Say which is the event, as in event == {name_some(found[-1:])}."
+        last = re.sub(r"\.0$", "", name_some(found[-1:]))
+        remedy = f"Say which is the event, as in status == {last} or, for a file, status={last}."
         raise ValueError(
             "event must be true or 1 for an event, and false or 0 for a censored time; got "
             f"{name_some(found)}. " + (remedy if len(found) < 6 else "Are time and event swapped?")

@@ -59,6 +59,10 @@ class Outcome(ABC):
         """Return (samples, codes) log p(outcome | Z), but for terms in the sample or code alone."""
 
     @abstractmethod
+    def describe(self) -> str:
+        """Say in a few words what the outcomes are like."""
+
+    @abstractmethod
     def take(self, rows: Indices) -> Self:
         """Return the outcomes of some samples."""
 
@@ -84,6 +88,10 @@ class Classes(Outcome):
 
     def log_chances(self, Z: Floats) -> Floats:
         return Propensity.learn(Z[:, 1:], self, _SHUFFLING_SD).log_odds(Z[:, 1:])
+
+    def describe(self) -> str:
+        sizes = np.bincount(self.codes, minlength=len(self.labels))
+        return ", ".join(f"{label} {n:,}" for label, n in zip(self.labels, sizes, strict=True))
 
     def take(self, rows: Indices) -> "Classes":
         return self.recoded(self.codes[rows])

@@ -44,7 +44,11 @@ class HiddenFactors(Result):
             return "No hidden factor stands out from noise."
         lines = [
             f"{len(self.shares)} hidden factor(s) hold {self.shares.sum():.0%} of the variance "
-            "within classes."
+            + (
+                "that the outcome leaves."
+                if "outcome" in self.r_squared.columns[:1]
+                else "within classes."
+            )
         ]
         for factor, row in self.r_squared.where(
             self.p_values * self.p_values.size < LEVEL
@@ -94,13 +98,15 @@ def hidden_factors(
     >>> bg.hidden_factors(X, y, pd.DataFrame({"day": day})).r_squared["day"].round(1).tolist()
     [1.0]
     """
-    data = check(X, y, groups, batches, covariates)
+    data = check(X, y, groups, batches, covariates, any_outcome=True)
     if not isinstance(sheet, pd.DataFrame | None):
         raise ValueError(f"sheet must be a DataFrame; got a {type(sheet).__name__}.")
-    columns = {"class": pd.Series(data.y, dtype="category")}
+    outcome, columns = data.design.outcome, {"class": pd.Series(data.y, dtype="category")}
+    if not outcome.categorical:
+        columns = {"outcome": pd.Series(data.design.tested[:, 0])}
     for name, column in () if sheet is None else sheet.items():
         column = aligned(X, column, data.samples, "sheet")
-        if not np.array_equal(pd.factorize(column)[0], pd.factorize(data.y)[0]):
+        if not np.array_equal(pd.factorize(column)[0], pd.factorize(outcome.codes)[0]):
             columns.setdefault(name, column)
     training = resolve(outliers=outliers).training(data).ungrouped()
     found = training.estimates()

@@ -130,7 +130,8 @@ class OutlierDiagnosis(Result):
         column = data.positions([gene], "gene")
         values = training.with_outliers(None).columns(column)[:, 0]
         dropped = np.isnan(training.columns(column)[:, 0]) & ~np.isnan(values)
-        return draw_gene(gene, values, dropped, training.y, data.classes, data.samples, ax)
+        strata = data.design.outcome.strata, data.design.outcome.strata_labels
+        return draw_gene(gene, values, dropped, *strata, data.samples, ax)
 
 
 def _count(n: int, noun: str) -> str:

@@ -73,7 +73,8 @@ def find_outliers(
     >>> set(find_outliers(data.X, data.y).bad_samples) == set(data.bad_samples)
     True
     """
-    data, settings = check(X, y, groups, batches, covariates), resolve(outliers=outliers)
+    data = check(X, y, groups, batches, covariates, any_outcome=True)
+    settings = resolve(outliers=outliers)
     check_scale(data.X, data.genes, name_of(settings.model), expects_counts=False)
     training = Training.of(data, settings.outliers).ungrouped()
     cells = _Flagged(training)
@@ -138,7 +139,7 @@ def _by_sample(training: Training, cells: _Flagged) -> pd.DataFrame:
         p_again, still_bad = _judge(distinct, observed)
         p_adjusted[suspects], bad[suspects] = p_again[suspects], still_bad[suspects]
     columns = {
-        "class": data.classes[training.y],
+        "class": data.design.outcome.strata_labels[data.design.outcome.strata],
         "observed": observed,
         "outliers": counts,
         **({} if training.groups is None else {"confirmed": counts - own}),

@@ -133,13 +133,18 @@ def require_filled(column: pd.Series, argument: str) -> None:
 
 
 def covariate(
-    contents: Contents, name: str, exact: bool, dialect: Dialect, sheet_dialect: Dialect | None
+    contents: Contents,
+    name: str,
+    exact: bool,
+    dialect: Dialect,
+    sheet_dialect: Dialect | None,
+    role: str = "covariate",
 ) -> pd.Series:
     """Return a column as numbers or as categories, with NaN where it is missing.
 
     ``sheet_dialect`` is that of the sheet, if the column is from there.
     """
-    column = column_of(contents, name, "covariates")
+    column = column_of(contents, name, "covariates" if role == "covariate" else "The outcome")
     column = column.mask(column.isin([*NO_NAME, *dialect.missing]), "")
     filled = set(column) - MISSING
     words = sorted(text for text in filled if not is_number(text))
@@ -147,14 +152,18 @@ def covariate(
         return (column if exact else unify(column, contents.notes)).where(column != "")
     if words:
         raise ValueError(
-            f"The covariate {column.name!r} mixes numbers with {name_some(words)}, for "
+            f"The {role} {column.name!r} mixes numbers with {name_some(words)}, for "
             f"{counted(list(column.index[column.isin(words)]), 'sample')}. Correct that, or list "
             "it in missing= if it stands for no value. Categories must all be words."
         )
 
     # Sites and stages are often numbered, and levels allow for whatever a slope would.
     codes = {str(code) for code in range("0" not in filled, len(filled) + ("0" not in filled))}
-    if filled == codes and 2 < len(codes) <= min(len(column) // 4, MOST_CODES):
+    if (
+        role == "covariate"
+        and filled == codes
+        and 2 < len(codes) <= min(len(column) // 4, MOST_CODES)
+    ):
         contents.notes.append(
             f"The covariate {column.name!r} numbers {len(codes)} levels, each with its own mean. "
             "For a slope, write it with decimals, as in 1.0."

@@ -14,6 +14,7 @@ from bayesgenes.io.annotation import attach, label_genes, tidy_genes
 from bayesgenes.io.contents import Contents, counted
 from bayesgenes.io.numbers import MISSING
 from bayesgenes.io.options import Dialect, Layout
+from bayesgenes.io.outcomes import outcome_columns, outcome_of
 from bayesgenes.io.sheet import Sheet
 from bayesgenes.io.table import Table, find_name
 
@@ -27,6 +28,9 @@ def read(
     group: str | None = None,
     batch: str | None = None,
     *,
+    continuous: bool = False,
+    time: str | None = None,
+    event: str | None = None,
     covariates: Names | None = None,
     classes: Names | None = None,
     merge: Mapping[str, str] | None = None,
@@ -68,6 +72,11 @@ def read(
     label, group, batch : str, optional
         Columns of the sheet, or of what ``source`` itself says of its samples. Samples of one
         group, such as a patient, are never split between folds.
+    continuous : bool
+        Read ``label`` as numbers, so that ``y`` is a ``Continuous``.
+    time, event : str, optional
+        Columns that make ``y`` a ``Survival``. If it is not plain which value marks the event, add
+        it, as in ``event="status=2"``.
     covariates : str or list of str, optional
         Further such columns, such as age and sex: numbers if all their cells are, or else text.
         A few codes that count from 0 or 1 are categories.
@@ -133,7 +142,8 @@ def read(
         listed = formats.read_samples(
             samples, Dialect(encoding, worksheet=samples_worksheet), label
         )
-    adjusted = [] if covariates is None else labels.as_list(covariates)
+    measured = outcome_columns(label, continuous, time, event)
+    adjusted = measured + ([] if covariates is None else labels.as_list(covariates))
     sheet = Sheet(listed, sample_id, label, adjusted) if isinstance(listed, Table) else None
     conditions = [name for choice in (keep, drop) if isinstance(choice, Mapping) for name in choice]
     wanted = tuple(
@@ -151,7 +161,7 @@ def read(
         _label_by_position(contents, listed, label or "class")
     factors = _choose(
         contents,
-        {"label": label or contents.label, "group": group, "batch": batch},
+        {"label": None if measured else label or contents.label, "group": group, "batch": batch},
         classes,
         merge,
         labels.choose_samples(contents, keep, drop, exact_labels),
@@ -164,6 +174,7 @@ def read(
             exact_labels,
             dialect,
             sheet.table.dialect if sheet and name not in wanted else None,
+            "outcome" if name in measured else "covariate",
         )
         for name in adjusted
     ]
@@ -179,6 +190,9 @@ def read(
         pd.Series(factors[role].tolist(), ids, name=factors[role].name) if role in factors else None
         for role in ("label", "group", "batch")
     )
+    if measured:
+        y = outcome_of([column.set_axis(ids) for column in columns[: len(measured)]], event)
+        columns = columns[len(measured) :]
     taken = [column.name for column in factors.values()]
     about = contents.samples.set_axis(ids)
     about = about.mask(about.isin(labels.NO_NAME) & ~about.columns.isin(taken))

@@ -141,6 +141,11 @@ class CrossValidation(Result):
         return self._rate_interval(self.out_of_fold.losses("error"))
 
     @property
+    def performance(self) -> Estimate:
+        """The main metric of any kind of outcome: here, the error."""
+        return self.error_interval
+
+    @property
     def balanced_error(self) -> float:
         """The mean of the classes' error rates."""
         return float(self.out_of_fold.losses("balanced_error").mean())

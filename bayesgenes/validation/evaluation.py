@@ -102,7 +102,7 @@ def evaluate(
         outcome.code(positive, "positive")
     elif len(classes) == 2:
         positive = classes[1 - first]
-    run = OutOfFold(rows, np.zeros_like(rows), predictions, codes, units, samples)
+    run = OutOfFold(rows, np.zeros_like(rows), predictions, codes, units, samples, outcome)
     name = type(last).__name__
     return Evaluation(name, "on new samples", classes, positive, run, Deferred(value=run))
 

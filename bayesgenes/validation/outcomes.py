@@ -44,6 +44,9 @@ class OutcomeValidation(Result):
     # The main metric's name in prose, and its value for a model that knows nothing.
     NAME: ClassVar[str]
     CHANCE: ClassVar[float]
+    # A report's words for the outcome, for the table of metrics and for the plot.
+    TITLE: ClassVar[str]
+    LEGEND: ClassVar[str]
     CAPTION: ClassVar[str]
 
     @abstractmethod
@@ -112,6 +115,8 @@ class RegressionValidation(OutcomeValidation):
     SIGNS: ClassVar = {"r2": -1, "mse": 1, "mae": 1}
     NAME: ClassVar = "R²"
     CHANCE: ClassVar = 0.0
+    TITLE: ClassVar = "a continuous outcome"
+    LEGEND: ClassVar = "R² is the share of the outcome's variance that is predicted."
     CAPTION: ClassVar = "Each outcome against its held-out prediction. The diagonal is exact."
 
     @property
@@ -172,6 +177,11 @@ class SurvivalValidation(OutcomeValidation):
     SIGNS: ClassVar = {"concordance": -1, "brier": 1}
     NAME: ClassVar = "Harrell's C"
     CHANCE: ClassVar = 0.5
+    TITLE: ClassVar = "survival"
+    LEGEND: ClassVar = (
+        "C is the share of pairs in the right order. The Brier score is the squared error of the "
+        "survival curves, averaged over the deciles of the event times."
+    )
     CAPTION: ClassVar = (
         "Kaplan–Meier curves of the thirds of held-out risk. Ticks are censored times. Samples "
         "helped to predict one another, so a log-rank test of these curves would overstate."

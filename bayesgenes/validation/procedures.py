@@ -168,8 +168,8 @@ def forecast(
 
 def _transformed(transforms: list[Transform], fold: Training) -> Training:
     for transform in transforms:  # which treats each sample alone, so all can go through at once
-        data = fold.data
-        values = clone(transform).learnt_from(data.X, data.genes, fold.rows, data.y[fold.rows])
+        data, strata = fold.data, fold.design.outcome.strata
+        values = clone(transform).learnt_from(data.X, data.genes, fold.rows, strata)
         fold = fold.with_values(check_matrix(values)[0])
     return fold
 

@@ -199,7 +199,7 @@ def test_a_structured_array_and_series_in_other_orders_are_read(stored):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: bg.Survival([1, 2, 3, 4], [1, 2, 2, 1]), "event == 2"),
+        (lambda: bg.Survival([1, 2, 3, 4], [1, 2, 2, 1]), "status == 2"),
         (lambda: bg.Survival([1, 2, 3, 4], ["A", "B", "B", "A"]), "Say which is the event"),
         (lambda: bg.Survival([1, 0] * 4, np.arange(8)), "swapped"),
         (lambda: bg.Survival([1, -2, 3, 4], [1, 1, 0, 1]), "negative"),

@@ -14,6 +14,7 @@ from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
+from bayesgenes.data.dataset import Described
 from bayesgenes.data.library_sizes import POOL, library_sizes, reference_of
 from bayesgenes.data.matrix import Matrix, check_matrix, dense, has_named_columns, per_sample
 from bayesgenes.data.scale import Kind, is_whole, kind_of
@@ -84,6 +85,10 @@ class LibrarySize(Transform):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from training samples. Their classes ``y`` only decide how far to thin."""
         values, genes, samples = check_matrix(X)
+        if isinstance(y, Described):  # bands of the outcome stand for classes
+            y = y.matched(X, samples).strata
+        elif isinstance(y, np.ndarray) and y.dtype.names:  # scikit-survival's events and times
+            y = y[y.dtype.names[0]]
         classes = None if y is None else pd.factorize(per_sample(X, y, samples, "y"))[0]
         return (
             self.set_genes(genes, has_named_columns(X))._fit(values, classes)._find_stable(values)

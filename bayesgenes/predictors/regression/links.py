@@ -44,6 +44,10 @@ class Link(ABC):
     def checked(self, predicted: Floats, outcome: Any) -> Floats:
         """Return the (samples, ...) summaries that validation sets against such an outcome."""
 
+    @abstractmethod
+    def columns(self, predicted: Floats) -> dict[str, Floats]:
+        """Return what a table of predictions shows of each sample's distribution."""
+
 
 @dataclass(frozen=True, eq=False)
 class Errors(Link):
@@ -78,6 +82,9 @@ class Errors(Link):
     def checked(self, predicted: Floats, outcome: Continuous) -> Floats:
         return self.interval(predicted, CHECKED_LEVEL)
 
+    def columns(self, predicted: Floats) -> dict[str, Floats]:
+        return dict(zip(("low", "high"), self.interval(predicted, CHECKED_LEVEL).T, strict=True))
+
 
 @dataclass(frozen=True, eq=False)
 class Hazard(Link):
@@ -111,3 +118,8 @@ class Hazard(Link):
 
     def checked(self, predicted: Floats, outcome: Survival) -> Floats:
         return self.survival(predicted, outcome.horizons)
+
+    def columns(self, predicted: Floats) -> dict[str, Floats]:
+        times = np.quantile(self.times, [0.25, 0.5, 0.75], method="lower")
+        chances = self.survival(predicted, times).T
+        return {f"survival_{time:g}": each for time, each in zip(times, chances, strict=True)}
