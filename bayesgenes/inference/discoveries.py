@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, logit, logsumexp, softmax
 
-from bayesgenes._helpers.arrays import Floats, compiled
+from bayesgenes._helpers.arrays import Floats
 from bayesgenes.models.mixtures import mixture_weights
 from bayesgenes.models.normal_evidence import NormalEvidence
 
@@ -105,31 +106,21 @@ def _learn_prior(log_bf: Floats, sizes: Floats, family: NormalEvidence) -> Effec
     )
 
 
-@compiled
 def _learn_share(log_bf: Floats, sizes: Floats) -> float:
     """Return the π that maximises π (1 − π)⁹ Π(1 − π + π B), whose logarithm is concave."""
-    gains = np.empty(len(sizes))
-    for i in range(len(sizes)):
-        gains[i] = np.expm1(log_bf[i])
-    low = 1e-12
-    high = share = LARGEST_SHARE
-    for _ in range(45):
-        share = np.sqrt(low * high)
-        slope = IMAGINED_INFORMATIVE / share - IMAGINED_NULL / (1 - share)
-        for i in range(len(sizes)):
-            slope += sizes[i] * gains[i] / (1 + share * gains[i])
-        low, high = (share, high) if slope > 0 else (low, share)
-    return share
+    gains = np.expm1(log_bf)
+
+    def slope(log_share: float) -> float:
+        share = np.exp(log_share)
+        prior = IMAGINED_INFORMATIVE - IMAGINED_NULL * share / (1 - share)
+        return prior + sizes @ (share * gains / (1 + share * gains))
+
+    low, high = np.log(1e-12), np.log(LARGEST_SHARE)
+    return LARGEST_SHARE if slope(high) >= 0 else float(np.exp(brentq(slope, low, high)))
 
 
-@compiled
 def _q_values(null: Floats, floor: Floats) -> Floats:
     """Return the least false share of a list that holds each gene. Ties stay together."""
-    mean, total = np.empty(len(null)), 0.0
-    for i in range(len(null)):
-        total += null[i]
-        mean[i] = min(max(total / (i + 1), floor[i]), 1.0)
-    for i in range(len(null) - 2, -1, -1):
-        if null[i + 1] - null[i] <= 1e-9 * null[i] or mean[i + 1] < mean[i]:
-            mean[i] = mean[i + 1]
-    return mean
+    mean = np.maximum(null.cumsum() / np.arange(1, len(null) + 1), floor).clip(max=1)
+    mean[:-1][np.diff(null) <= 1e-9 * null[:-1]] = np.inf
+    return np.minimum.accumulate(mean[::-1])[::-1]

@@ -107,15 +107,20 @@ class Thompson(OutlierRule):
         if not self.blind:
             return flagged
         count, genes = block.moments.count, flagged.genes
-        # Cells are sorted by gene, so a run this long shows whether any gene has enough of them.
+        # Cells are sorted by gene, so a run this long shows which genes have enough of them.
         fewest = max(int(count.min() + 1) // 2, 1)
-        if not (genes[fewest - 1 :] == genes[: max(len(genes) - fewest + 1, 0)]).any():
+        runs = (genes[fewest - 1 :] == genes[: max(len(genes) - fewest + 1, 0)]).nonzero()[0]
+        if not len(runs):
             return flagged
-        place = block.y[flagged.rows] * count.shape[1] + genes
-        cells, size = np.bincount(place, block.kept[flagged.rows])[place], count.take(place)
+        flags = np.bincount(genes[runs], minlength=count.shape[1]) + (fewest - 1)
+        some, _ = flagged.of_genes((2 * flags >= count.min(axis=0)).nonzero()[0])
+        rows = flagged.rows[some]
+        place = block.y[rows] * count.shape[1] + genes[some]
+        codes = np.unique(place, return_inverse=True)[1]
+        cells, size = np.bincount(codes, block.kept[rows])[codes], count.take(place)
         # One value of two is half of its class, but as likely a typo as a marker.
-        spared = (2 * cells >= size) & (cells >= np.minimum(2, size))
-        return flagged.where(~spared) if spared.any() else flagged
+        spared = some[(2 * cells >= size) & (cells >= np.minimum(2, size))]
+        return flagged.where(np.delete(np.arange(len(genes)), spared)) if len(spared) else flagged
 
     def accepted(self, moments: Moments) -> Floats | None:
         if self.alpha_new is None:

@@ -147,7 +147,8 @@ class Chooser:
         if self.discount:
             weights = gene_weights(self.view, genes) * credence(self.training, self.view, genes)
             if states := self._states():  # the discount is read from ordinary values alone
-                weights[np.isin(genes, states.genes[states.prevail(self.problem.fit.log_bf)])] = 1
+                prevailing = states.genes[states.prevail(self.problem.fit.log_bf)]
+                weights[(genes[:, None] == prevailing).any(axis=1)] = 1
         return Signature(self.density(genes, k), self.accepted(genes), weights)
 
     def density(self, genes: Indices, n_required: int | None = None) -> Predictive:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.moments import Cells
 from bayesgenes.design.design import LOG_MASS, Design
 from bayesgenes.training.sums import Linear, Sums
@@ -188,12 +188,12 @@ class LeastSquares:
 
     def level(self, X: Floats) -> Floats:
         """A value of each gene, or of each free group. Distances from it lose no precision."""
-        return levels(np.ascontiguousarray(X), self._group)[self._group if self.free_groups else 0]
+        return levels(X, self._group)[self._group if self.free_groups else 0]
 
     def _each(self, step: Step, X: Floats, genes: Indices) -> list[Floats]:
         """Take a step for all genes as if they had no gaps, and again for those that have."""
-        X = np.ascontiguousarray(X)
-        X, gaps = _centred(X, levels(X, self._group), self._group)
+        X = np.subtract(X, self.level(X), dtype=np.float64, order="C")
+        gaps = np.isnan(X.sum(axis=0))
         if self.irregular is not None:
             gaps |= np.isin(genes, self.irregular.genes)
         results = [
@@ -229,27 +229,14 @@ def pseudo_inverse(information: Floats, zero: Floats | float) -> tuple[Floats, F
     return inverse, null_space
 
 
-@compiled
 def levels(X: Floats, group: Indices) -> Floats:
     """Return each group's largest value of each gene, or NaN."""
+    if not group.any():
+        return np.fmax.reduce(X, keepdims=True, dtype=np.float64)
     largest = np.full((group.max() + 1, X.shape[1]), np.nan)
-    for i in range(len(X)):
-        row, own = X[i], largest[group[i]]
-        for g in range(len(row)):
-            own[g] = row[g] if (row[g] > own[g]) | (own[g] != own[g]) else own[g]
+    for row, own in zip(X, group.tolist(), strict=True):
+        np.fmax(largest[own], row, out=largest[own])
     return largest
-
-
-@compiled
-def _centred(X: Floats, level: Floats, group: Indices) -> tuple[Floats, Mask]:
-    """Return the distances from the groups' levels, and which genes have gaps."""
-    distances, total = np.empty(X.shape), np.zeros(X.shape[1])
-    for i in range(len(X)):
-        row, own, out = X[i], level[group[i]], distances[i]
-        for g in range(len(row)):
-            out[g] = row[g] - own[g]
-            total[g] += out[g]
-    return distances, np.isnan(total)
 
 
 def _at(values: Floats, best: Indices) -> Floats:

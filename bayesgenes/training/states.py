@@ -7,9 +7,11 @@ the state follows the class, the split is Dirichlet-multinomial: beta-binomial, 
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes.training.view import Training
@@ -85,13 +87,13 @@ def states_of(training: Training, n_genes: int | None = None) -> States:
 
 
 def _states(training: Training, n_genes: int) -> States:
-    moments, sizes, rule = training.moments, training.class_counts, training.outliers
-    sums = moments.count, moments.mean, moments.ss
-    genes, counts = _tally(*sums, sizes, training.y, *training.dropped)
+    sizes, rule, (genes, counts) = training.class_counts, training.outliers, _tally(training)
     log_bf, design = np.zeros((3, len(genes))), training.has_effects and training.design
     confounded = design and (np.ptp(design.sheet, axis=0).any() or design.pairs is not None)
     # A rule that reads the labels has made its own differences between the classes.
     for state in (UNDETECTED, LOW, HIGH)[: 3 if rule is not None and rule.blind else 1]:
+        if not len(genes):
+            break
         leans = _GAP_LEANS if state == UNDETECTED else 1
         log_bf[state] = split_evidence(counts[state], sizes, n_genes, leans)
         if confounded and len(some := np.flatnonzero(log_bf[state] > 0)):
@@ -112,123 +114,120 @@ def _beyond_design(training: Training, genes: Indices, state: int) -> Floats:
     return ((df * gain + np.log(occam)) / 2).min(axis=0)[0] + _LOG_ODDS
 
 
-@compiled
-def _tally(
-    count: Floats,
-    mean: Floats,
-    ss: Floats,
-    sizes: Indices,
-    y: Indices,
-    rows: Indices,
-    dropped: Indices,
-    values: Floats,
-) -> tuple[Indices, Indices]:
-    """Count the states of the genes that lack several ordinary values, but not all.
-
-    The loops over all genes and cells have no branches, which would be guessed wrong too often.
-    """
-    (n_classes, n_genes), most = count.shape, sizes.sum() - FEWEST_CELLS
-    ordinary, genes, m = np.zeros(n_genes, np.int32), np.empty(n_genes, np.intp), 0
-    for c in range(n_classes):
-        for g in range(n_genes):
-            ordinary[g] += np.int32(count[c, g])
-    for g in range(n_genes):
-        genes[np.uintp(m)] = g
-        m += (ordinary[g] > 0) & (ordinary[g] <= most)
-    # The cells of all other genes are counted in one more column.
-    counts, centre = np.zeros((3, n_classes, m + 1), np.intp), np.zeros(m + 1)
-    place, varies = np.full(n_genes, m, np.uint32), np.zeros(m, np.bool_)
-    for j in range(m):
-        gene = np.uintp(genes[j])
-        place[gene] = j
-        for c in range(n_classes):
-            counts[UNDETECTED, c, j] = sizes[c] - int(count[c, gene])
-            centre[j] += count[c, gene] * mean[c, gene] / ordinary[gene]
-            varies[j] |= ss[c, gene] > 0
-    for i in range(len(rows) if m else 0):
-        j = place[np.uintp(dropped[i])]
-        counts[np.uintp(LOW + (values[i] > centre[j])), np.uintp(y[np.uintp(rows[i])]), j] += 1
-    for c in range(n_classes):
-        for j in range(m):
-            counts[UNDETECTED, c, j] -= counts[LOW, c, j] + counts[HIGH, c, j]
-            # Beside values that are all alike, any other would pass for an outlier.
-            counts[LOW, c, j] *= varies[j]
-            counts[HIGH, c, j] *= varies[j]
-    return genes[:m], counts[:, :, :m].copy()
+def _tally(training: Training) -> tuple[Indices, Indices]:
+    """Count the states of the genes that lack several ordinary values, but not all."""
+    sizes, ordinary = training.class_counts, training.moments.count.sum(axis=0)
+    genes = (ordinary <= sizes.sum() - FEWEST_CELLS).nonzero()[0]
+    genes = genes[ordinary[genes] > 0]
+    # The cells of held-out samples go to one more class, and those of other genes to one more gene.
+    counts = np.zeros((3, len(sizes) + 1, len(genes) + 1), np.intp)
+    if len(genes):
+        own, place = training.moments.take(genes), np.full(len(ordinary), len(genes))
+        place[genes] = np.arange(len(genes))
+        centre = np.append(np.einsum("cg,cg->g", own.count, own.mean) / ordinary[genes], 0)
+        _count_sides(*training.dropped_by_class(), place, centre, counts)
+        counts[UNDETECTED, :-1, :-1] = sizes[:, None] - own.count - counts[LOW:, :-1, :-1].sum(0)
+        # Beside values that are all alike, any other would pass for an outlier.
+        counts[LOW:, :, (own.ss.sum(axis=0) == 0).nonzero()[0]] = 0
+    return genes, counts[:, :-1, :-1].copy()
 
 
 @compiled
+def _count_sides(
+    y: Indices, genes: Indices, values: Floats, place: Indices, centre: Floats, counts: Indices
+) -> None:
+    for i in range(len(y)):
+        j = np.uintp(place[np.uintp(genes[i])])
+        counts[np.uintp(LOW + (values[i] > centre[j])), np.uintp(y[i]), j] += 1
+
+
 def split_evidence(counts: Indices, sizes: Indices, n_genes: int, leans: int) -> Floats:
     """Weigh one state, given its (classes, genes) counts in some of ``n_genes`` genes.
 
     A gene is set against the null that suits it best: an even split, or one of ``leans`` others,
     each of which leans twice as far as the last.
     """
-    (n_classes, m), n = counts.shape, sizes.sum()
-    log_bf, totals = np.zeros(m), np.zeros(m, np.intp)
-    for c in range(n_classes):
-        for j in range(m):
-            totals[j] += counts[c, j]
-    several: Indices = np.flatnonzero(totals >= FEWEST_CELLS)
-    if not len(several):
+    ways, all_ways, by_class, by_total = _terms(tuple(sizes.tolist()))
+    log_bf, cells = np.zeros(counts.shape[1]), np.zeros(len(sizes))
+    n_usual = _against_even(counts, sizes, by_class, by_total, log_bf, cells)
+    if not (leans and n_usual and len(some := (log_bf > 0).nonzero()[0])):
         return log_bf
-    # Both probabilities of a split are products of a term for each class and one for the total.
-    by_class, by_total = np.zeros((2, n_classes, n + 1)), _log_series(_CONCENTRATION, 1, n, 0.0)
-    all_ways = _log_series(1.0 * n, -1, n, 0.0)
+    counts, rates = counts[:, some], cells / np.maximum(n_genes * sizes, 1) + _USUAL_RATE
+    lean = logit(np.minimum(rates, 0.99)) * min(n_usual / n_genes / _COMMON, 1)
+    totals, even = counts.sum(axis=0), log_bf[some]
+    for doubling in range(leans):
+        leaning = np.full(totals.max() + 1, -np.inf)
+        leaning[0] = 0.0
+        for own, slope in zip(ways, lean * 2**doubling, strict=True):
+            _convolve(leaning, own[: len(leaning)], slope)
+        change = leaning[totals] - all_ways[totals] - 2**doubling * lean @ counts
+        log_bf[some] = np.minimum(log_bf[some], even + change + doubling * math.log(2))
+    return np.maximum(log_bf, 0, out=log_bf)
+
+
+@lru_cache(maxsize=64)
+def _terms(sizes: tuple[int, ...]) -> tuple[list[Floats], Floats, Floats, Floats]:
+    """Both probabilities of a split are products of a term for each class and one for the total.
+
+    Return the log binomial coefficients of each class and of all samples, and then the log ratios
+    of those terms. The Dirichlet splits the rarer of the two kinds of cell, so that few splits
+    overflow: ``by_class[1]`` serves where over half of the cells are in the state.
+    """
+    n, ways = sum(sizes), [_log_series(size, -1, size) for size in sizes]
+    by_class, all_ways = np.zeros((2, len(sizes), max(sizes) + 1)), _log_series(n, -1, n)
     for c, size in enumerate(sizes):
-        rises = _log_series(_CONCENTRATION * size / n, 1, size, 0.0)
-        ways = _log_series(1.0 * size, -1, size, 0.0)
-        for k in range(size + 1):
-            by_class[0, c, k], by_class[1, c, k] = rises[k] - ways[k], rises[size - k] - ways[k]
-    cells, usual, most = np.zeros(n_classes), 0, 0
-    for g in several:
-        # The Dirichlet splits the rarer of the two kinds of cell, so that few splits overflow.
-        total, on, off = totals[g], False, False
-        flipped = np.uintp(2 * total > n)
-        evidence = all_ways[total] - by_total[min(total, n - total)] + _LOG_ODDS
-        for c in range(n_classes):
-            evidence += by_class[flipped, c, np.uintp(counts[c, g])]
-            on |= counts[c, g] > _WHOLESALE * sizes[c]
-            off |= counts[c, g] < (1 - _WHOLESALE) * sizes[c]
-        if evidence > 0:
-            log_bf[g], most = evidence, max(most, total)
-        if not (on and off):
-            usual += 1
-            for c in range(n_classes):
-                cells[c] += counts[c, g]
-    even, lean = log_bf.copy(), np.zeros(n_classes)
-    for doubling in range(leans if usual and most else 0):
-        ways = np.full(most + 1, -np.inf)
-        ways[0] = 0.0
-        for c, size in enumerate(sizes):
-            rate = min(cells[c] / max(n_genes * size, 1) + _USUAL_RATE, 0.99)
-            lean[c] = math.log(rate / (1 - rate)) * min(usual / n_genes / _COMMON, 1) * 2**doubling
-            _convolve(ways, _log_series(1.0 * size, -1, min(size, most), lean[c]))
-        for g in np.flatnonzero(log_bf):
-            evidence = even[g] + ways[totals[g]] - all_ways[totals[g]] + doubling * math.log(2)
-            for c in range(n_classes):
-                evidence -= counts[c, g] * lean[c]
-            log_bf[g] = max(min(log_bf[g], evidence), 0.0)
-    return log_bf
+        rises = _log_series(_CONCENTRATION * size / n, 1, size)
+        by_class[:, c, : size + 1] = rises - ways[c], rises[::-1] - ways[c]
+    rarer = np.minimum(np.arange(n + 1), np.arange(n + 1)[::-1])
+    return ways, all_ways, by_class, all_ways - _log_series(_CONCENTRATION, 1, n)[rarer] + _LOG_ODDS
+
+
+def _log_series(a: float, step: int, n: int) -> Floats:
+    """Return the logarithms of a (a + step) (a + 2 step) … / k!, with k ≤ n factors."""
+    k = np.arange(n)
+    return np.append(0.0, np.log((a + step * k) / (k + 1)).cumsum())
 
 
 @compiled
-def _log_series(a: float, step: int, n: int, log_odds: float) -> Floats:
-    """Return the logarithms of odds^k · a (a + step) (a + 2 step) … / k!, with k ≤ n factors."""
-    logs = np.zeros(n + 1)
-    for k in range(n):
-        logs[k + 1] = logs[k] + math.log((a + step * k) / (k + 1)) + log_odds
-    return logs
+def _against_even(
+    counts: Indices,
+    sizes: Indices,
+    by_class: Floats,
+    by_total: Floats,
+    log_bf: Floats,
+    cells: Floats,
+) -> int:
+    """Fill in the evidence. Count the genes that are not on or off, and their ``cells``."""
+    n_usual = 0
+    for g in range(len(log_bf)):
+        total = 0
+        for c in range(len(sizes)):
+            total += counts[c, g]
+        if total >= FEWEST_CELLS:
+            flipped, evidence = np.uintp(2 * total >= len(by_total)), by_total[total]
+            on = off = False
+            for c in range(len(sizes)):
+                evidence += by_class[flipped, c, np.uintp(counts[c, g])]
+                on |= counts[c, g] > _WHOLESALE * sizes[c]
+                off |= counts[c, g] < (1 - _WHOLESALE) * sizes[c]
+            log_bf[g], usual = max(evidence, 0.0), not (on and off)
+            n_usual += usual
+            for c in range(len(sizes)):
+                cells[c] += usual * counts[c, g]
+    return n_usual
 
 
 @compiled
-def _convolve(first: Floats, second: Floats) -> None:
-    """Multiply one polynomial by another, in place, given the logarithms of their coefficients."""
+def _convolve(first: Floats, second: Floats, slope: float) -> None:
+    """Multiply one polynomial by another, in place, given the logarithms of their coefficients.
+
+    The second's variable is first scaled by exp(``slope``).
+    """
     for k in range(len(first) - 1, -1, -1):
         peak, total = -np.inf, 0.0
         for j in range(min(k + 1, len(second))):
-            peak = max(peak, first[k - j] + second[j])
+            peak = max(peak, first[k - j] + second[j] + slope * j)
         for j in range(min(k + 1, len(second)) if peak > -np.inf else 0):
-            gap = first[k - j] + second[j] - peak
+            gap = first[k - j] + second[j] + slope * j - peak
             total += math.exp(gap) if gap > -36 else 0.0
         first[k] = peak + math.log(total) if total else peak

@@ -279,6 +279,11 @@ class Training:
             self._comparable = self.regression(1.0).occam[0] < 1
         return self._comparable[genes].copy()
 
+    def dropped_by_class(self) -> Cells:
+        """As ``dropped``, but cheaper: ``rows`` holds the class, or ``n_classes`` if held out."""
+        cells = self._cleaned().dropped
+        return cells._replace(rows=np.where(self._kept, self.data.y, self.n_classes)[cells.rows])
+
     @property
     def flagged(self) -> Cells:
         """As ``dropped``, before the rule spares any."""

@@ -4,9 +4,11 @@ The other members weigh every sample alike and assume normal values. These assum
 make different mistakes, which is what an average needs.
 """
 
+import math
+
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, compiled_sums
 from bayesgenes.predictors.average.protocol import Member, Pooled, Rules
 
 # A sparse rule seldom wants a gene from further down the ranking than this.
@@ -44,63 +46,68 @@ def sparse_rules(scores: Floats, y: Indices, n_classes: int) -> tuple[Floats, Fl
     return paths[..., :-1], paths[..., -1]
 
 
-@compiled
 def logistic_path(by_gene: Floats, target: Floats, shares: Floats) -> Floats:
     """Minimise the mean log loss + λ (|w| + w²/2) for each λ, by Newton and coordinate descent.
 
     Each row of the result holds w, and then the intercept less the log odds of ``target``.
     """
     n_genes, n = by_gene.shape
-    path, w = np.zeros((len(shares), n_genes + 1)), np.zeros(n_genes + 1)
-    frequency = target.sum() / n
-    logit = np.full(n, np.log(frequency / (1 - frequency)))
-    residual, curvature = target - frequency, np.empty(n)
-    largest = 0.0
-    for slope in np.dot(by_gene, residual):
-        largest = max(largest, abs(slope) / n)
-    for step in range(len(shares) if largest > 0 else 0):
-        penalty = largest * shares[step] * n
-        for _ in range(MOST_NEWTON_STEPS):
-            for i in range(n):
-                p = 1 / (1 + np.exp(-logit[i]))
-                residual[i], curvature[i] = target[i] - p, max(p * (1 - p), LEAST_CURVATURE)
-            gradient = np.dot(by_gene, residual)
-            for sweep in range(MOST_SWEEPS):  # noqa: B007
-                if _sweep(by_gene, gradient, penalty, curvature, w, residual, logit) < TOLERANCE:
-                    break
-            if sweep == 0:
-                break
-        for g in range(len(w)):
-            path[step, g] = w[g]
+    path, frequency = np.zeros((len(shares), n_genes + 1)), target.mean()
+    if largest := np.abs(by_gene @ (target - frequency)).max(initial=0):
+        logit = np.full(n, np.log(frequency / (1 - frequency)))
+        columns, active = np.vstack([by_gene, np.ones(n)]), np.empty(n_genes + 1, np.intp)
+        _descend(columns, target, largest * shares, logit, np.empty((2, n)), active, path)
     return path
 
 
-@compiled
-def _sweep(
-    by_gene: Floats,
-    gradient: Floats,
-    penalty: float,
-    curvature: Floats,
-    w: Floats,
-    residual: Floats,
+@compiled_sums
+def _descend(
+    columns: Floats,
+    target: Floats,
+    penalties: Floats,
     logit: Floats,
-) -> float:
-    """Improve the intercept and each active slope in turn, and return the largest move."""
-    ones, longest = np.ones(len(logit)), 0.0
-    for g in range(len(w)):
-        intercept = g == len(by_gene)
-        if not intercept and w[g] == 0 and abs(gradient[g]) <= penalty:
-            continue
-        x, cost = (ones, 0.0) if intercept else (by_gene[g], penalty)
-        pull = stiffness = 0.0
-        for i in range(len(x)):
-            pull += x[i] * residual[i]
-            stiffness += x[i] * x[i] * curvature[i]
-        pull += stiffness * w[g]
-        new = np.sign(pull) * max(abs(pull) - cost, 0.0) / (stiffness + cost)
-        move, w[g] = new - w[g], new
-        for i in range(len(x) if move else 0):
-            residual[i] -= move * curvature[i] * x[i]
-            logit[i] += move * x[i]
-        longest = max(longest, abs(move))
-    return longest
+    work: Floats,
+    active: Indices,
+    path: Floats,
+) -> None:
+    """Fill in the path, each step starting from the last. The last column is the intercept's."""
+    residual, curvature, intercept = work[0], work[1], len(columns) - 1
+    for step in range(len(path)):
+        w, penalty = path[step], penalties[step]
+        for g in range(len(w) if step else 0):
+            w[g] = path[step - 1, g]
+        for _ in range(MOST_NEWTON_STEPS):
+            for i in range(len(logit)):
+                p = 1 / (1 + math.exp(-logit[i]))
+                residual[i], curvature[i] = target[i] - p, max(p * (1 - p), LEAST_CURVATURE)
+            n_active = 0
+            for g in range(len(w)):
+                gradient = 0.0
+                for i in range(len(logit)):
+                    gradient += columns[g, i] * residual[i]
+                active[n_active] = g
+                n_active += g == intercept or w[g] != 0 or abs(gradient) > penalty
+            for sweep in range(MOST_SWEEPS):  # noqa: B007
+                longest = 0.0
+                for g in active[:n_active]:
+                    cost = 0.0 if g == intercept else penalty
+                    move = _best(columns[g], w[g], cost, residual, curvature) - w[g]
+                    for i in range(len(logit) if move else 0):
+                        residual[i] -= move * curvature[i] * columns[g, i]
+                        logit[i] += move * columns[g, i]
+                    w[g], longest = w[g] + move, max(longest, abs(move))
+                if longest < TOLERANCE:
+                    break
+            if sweep == 0:
+                break
+
+
+@compiled_sums
+def _best(x: Floats, w: float, cost: float, residual: Floats, curvature: Floats) -> float:
+    """Return the best value of one coefficient, given the others: a soft threshold."""
+    pull = stiffness = 0.0
+    for i in range(len(x)):
+        pull += x[i] * residual[i]
+        stiffness += x[i] * x[i] * curvature[i]
+    pull += stiffness * w
+    return math.copysign(max(abs(pull) - cost, 0.0), pull) / (stiffness + cost)
