@@ -57,8 +57,13 @@ def _several(name: str, metavar: str, help: str, callback: Any = None) -> Any:
 _NUMBERED: dict[str, Any] = {"metavar": "COLUMN", "callback": _column}
 
 reading = together(
-    click.argument("source", metavar="EXPRESSION", type=FILE),
-    option("--samples", type=FILE, help="A sample sheet, matched by id, or a CLS file."),
+    click.argument("source", metavar="EXPRESSION", type=click.Path(exists=True, path_type=Path)),
+    option(
+        "--samples",
+        type=FILE,
+        multiple=True,
+        help="A sheet of samples or of patients, matched by id, or a CLS file. Repeatable.",
+    ),
     option("--label", metavar="COLUMN", help="The column of classes."),
     option("--continuous", is_flag=True, help="The --label column holds a number, not classes."),
     option("--time", metavar="COLUMN", help="The column of survival or follow-up times."),
@@ -88,7 +93,8 @@ layout = together(
     option("--sample-id", **_NUMBERED, help="The ids in the sheet, by name or number."),
     _several("--metadata", "NAME", "A row or column of numbers that is annotation."),
     option("--header-labels", is_flag=True, help="The header holds classes instead of ids."),
-    option("--worksheet", metavar="NAME", help="The worksheet of EXPRESSION."),
+    option("--pivot", nargs=3, metavar="SAMPLE GENE VALUE", help="The columns of a long table."),
+    option("--worksheet", metavar="NAME", help="The worksheet or R object of EXPRESSION."),
     option("--samples-worksheet", metavar="NAME", help="The worksheet of the sample sheet."),
     option("--annotation-worksheet", metavar="NAME", help="The worksheet of the annotation."),
     option("--layer", metavar="NAME", help="A layer of an .h5ad file, or raw."),
@@ -120,6 +126,7 @@ def reserve(folder: Path | None, names: Iterable[str]) -> None:
     check_destination(folder, names)
     parameters = click.get_current_context().params
     inputs = [path for key, path in parameters.items() if isinstance(path, Path) and key != "out"]
+    inputs += parameters.get("samples", ())
     for output in (folder / name for name in names):
         if output.exists() and any(map(output.samefile, inputs)):
             raise ValueError(f"The results would replace the input {output}. Choose another --out.")

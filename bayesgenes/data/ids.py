@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesgenes._helpers.arrays import Indices, Mask
 from bayesgenes._helpers.results import name_some
-from bayesgenes.data.symbols import bare_id
+from bayesgenes.data.symbols import bare_id, unversioned
 
 # The "#2" of "A#2" or "A#2 (ABL1)".
 _COPY_NUMBER = re.compile(r"#\d+(?= \(|$)", re.MULTILINE)
@@ -50,16 +50,17 @@ def ranks(ids: pd.Index) -> Indices:
 def locate(known: pd.Index, wanted: pd.Index) -> Indices:
     """Return where each wanted id is among the known ones, or −1.
 
-    An id also matches itself with a symbol attached: "1636_g_at" and "1636_g_at (ABL1)".
+    An id also matches itself with a symbol attached: "1636_g_at" and "1636_g_at (ABL1)". An Ensembl
+    id matches any version of itself. Neither holds where it would leave a choice.
     """
     positions = known.get_indexer(wanted)
     lost = np.flatnonzero(positions < 0)
     if len(lost) and known.inferred_type == wanted.inferred_type == "string":
-        free = np.setdiff1d(np.arange(len(known)), positions)
-        for ours, theirs in (
-            (known[free].map(bare_id), wanted[lost]),
-            (known[free], wanted[lost].map(bare_id)),
-        ):
+        for our_form, their_form in ((bare_id, str), (str, bare_id), (unversioned, unversioned)):
+            free, lost = np.setdiff1d(np.arange(len(known)), positions), lost[positions[lost] < 0]
+            if not len(lost):
+                break
+            ours, theirs = known[free].map(our_form), wanted[lost].map(their_form)
             single = ~ours.duplicated(keep=False)
             found = ours[single].get_indexer(theirs)
             sure = (found >= 0) & ~theirs.duplicated(keep=False)
@@ -82,7 +83,7 @@ def match(columns: pd.Index, trained: pd.Index) -> tuple[Indices, Mask]:
     ):
         return source, unsure
     ours, theirs = (
-        pd.Index([bare_id(_COPY_NUMBER.sub("", str(id_))) for id_ in side.tolist()])
+        pd.Index([unversioned(bare_id(_COPY_NUMBER.sub("", str(id_)))) for id_ in side.tolist()])
         for side in (columns, trained)
     )
     is_copy = np.array(["#" in str(id_) for id_ in trained.tolist()]) & theirs.duplicated(

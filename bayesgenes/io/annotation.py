@@ -1,15 +1,13 @@
 """Gene ids and their annotation."""
 
 import warnings
-from collections.abc import Container
 
-import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.results import name_some
-from bayesgenes.data.ids import tell_apart
-from bayesgenes.data.symbols import with_symbol
-from bayesgenes.io import counters, vocabulary
+from bayesgenes.data.ids import locate, tell_apart
+from bayesgenes.data.symbols import KnownGenes, with_symbol
+from bayesgenes.io import vocabulary
 from bayesgenes.io.contents import Contents, counted
 from bayesgenes.io.table import Table, as_text, find_name
 
@@ -18,25 +16,19 @@ REPEATED = "repeated_id"
 _NO_SYMBOL = frozenset(["", "---", "-", "NA", "nan"])
 
 
-def tidy_genes(contents: Contents, known: Container[str]) -> None:
+def tidy_genes(contents: Contents, known: KnownGenes) -> None:
     """Drop what is not a gene, and report ids that are empty, repeated or turned into dates."""
+    is_summary = contents.genes.index.isin(vocabulary.SUMMARIES)
+    contents.drop_genes(is_summary, "of reads that are in no gene")
     genes, ids = contents.genes, contents.genes.index.tolist()
-    is_summary = np.array([counters.is_summary(id_) for id_ in ids])
-    is_flagged = np.array([id_.startswith(("REV__", "CON__")) for id_ in ids])
+    is_flagged = vocabulary.are(ids, "(REV|CON)__.*")
     for name, column in genes.items():
         if vocabulary.key(str(name)) in vocabulary.FLAG_COLUMNS:
             is_flagged |= column.isin(["+"]).to_numpy()
     # A model gets every row that it was trained on.
     is_flagged[is_flagged] = [id_ not in known for id_ in genes.index[is_flagged]]
-    for marked, reason in (
-        (is_summary, "of reads that are in no gene"),
-        (is_flagged, "flagged as decoy, contaminant or only identified by site"),
-    ):
-        if marked.any():
-            contents.notes.append(f"Left out {counted(list(genes.index[marked]), 'row')} {reason}.")
-    if not (kept := ~(is_summary | is_flagged)).all():
-        contents.values, contents.genes = contents.values[:, np.flatnonzero(kept)], genes.loc[kept]
-    if dates := [id_ for id_ in ids if vocabulary.DATE.fullmatch(id_)]:
+    contents.drop_genes(is_flagged, "flagged as decoy, contaminant or only identified by site")
+    if dates := list(genes.index[vocabulary.are(ids, vocabulary.DATE)]):
         note = (
             f"A spreadsheet seems to have turned {counted(dates, 'gene name')} into dates, as it "
             "does MARCH1 and SEPT2. They are kept as they are."
@@ -53,12 +45,14 @@ def tidy_genes(contents: Contents, known: Container[str]) -> None:
         )
 
 
-def attach(contents: Contents, table: Table) -> None:
-    """Add the columns of an annotation table, matched on its column with most of the gene ids."""
+def attach(contents: Contents, tables: list[Table]) -> None:
+    """Add the columns of an annotation table, matched on the column with most of the gene ids."""
     ids = set(contents.genes.index)
-    shared = [len(ids.intersection(table.text(column))) for column in range(len(table.header))]
-    column = int(np.argmax(shared))
-    if not shared[column]:
+    shared = {
+        (t, c): len(ids.intersection(t.text(c))) for t in tables for c in range(len(t.header))
+    }
+    (table, column), n_shared = max(shared.items(), key=lambda item: item[1])
+    if not n_shared:
         raise ValueError(
             f"No column of {table.name} holds the gene ids of {contents.name}, which look like "
             f"{name_some(contents.genes.index[:3])}. Is it the annotation of another platform?"
@@ -72,7 +66,7 @@ def attach(contents: Contents, table: Table) -> None:
     listed = listed.reindex(contents.genes.index, fill_value="")
     own = contents.genes.drop(columns=listed, errors="ignore")
     contents.genes = pd.concat([listed, own], axis=1)
-    contents.notes.append(f"{table.name} annotates {shared[column]:,} of {len(ids):,} gene ids.")
+    contents.notes.append(f"{table.name} annotates {n_shared:,} of {len(ids):,} gene ids.")
 
 
 def _join_distinct(cells: pd.Series) -> str:
@@ -80,12 +74,9 @@ def _join_distinct(cells: pd.Series) -> str:
 
 
 def label_genes(
-    contents: Contents, symbol: str | None, is_annotated: bool, known: dict[str, str]
+    contents: Contents, symbol: str | None, is_annotated: bool, known: KnownGenes
 ) -> pd.DataFrame:
-    """Return the annotation, indexed by unique labels.
-
-    ``known`` maps bare ids to the labels that a model knows them by, which then take precedence.
-    """
+    """Return the annotation, indexed by unique labels. Those that a model knows come first."""
     genes = contents.genes
     ids = labels = tell_apart(genes.index).tolist()
     if (symbols := _symbols(contents, symbol, is_annotated)) is not None:
@@ -94,7 +85,10 @@ def label_genes(
             for id_, original, text in zip(ids, genes.index, symbols, strict=True)
         ]
     if known:
-        labels = [known.get(id_, label) for id_, label in zip(ids, labels, strict=True)]
+        found = locate(pd.Index(known.labels), pd.Index(ids))
+        labels = [
+            label if i < 0 else known.labels[i] for i, label in zip(found, labels, strict=True)
+        ]
         if genes.index.has_duplicates:
             genes = genes.assign(**{REPEATED: genes.index.duplicated(keep=False)})
     if labels != ids:

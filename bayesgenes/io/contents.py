@@ -19,13 +19,21 @@ class Contents:
     samples: pd.DataFrame
     genes: pd.DataFrame
     notes: list[str] = field(default_factory=list)
-    # The column of ``samples`` that is the label unless another is asked for.
+    # The columns of ``samples`` that are the label and the group, unless others are asked for.
     label: str | None = None
+    group: str | None = None
 
     def take(self, rows: Any) -> None:
         """Keep the samples marked True."""
         if not np.all(rows):
             self.values, self.samples = self.values[np.flatnonzero(rows)], self.samples.loc[rows]
+
+    def drop_genes(self, marked: np.ndarray, reason: str) -> None:
+        if marked.any():
+            self.notes.append(
+                f"Left out {counted(list(self.genes.index[marked]), 'row')} {reason}."
+            )
+            self.values, self.genes = self.values[:, np.flatnonzero(~marked)], self.genes[~marked]
 
 
 def check_sample_ids(name: str, ids: Sequence[str], places: Any, remedy: str = "") -> None:

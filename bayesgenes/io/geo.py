@@ -1,52 +1,49 @@
-"""GEO series matrix files, with a sample sheet made from their characteristics."""
+"""GEO's series matrix, with a sample sheet made from its characteristics, and SOFT tables."""
 
 import re
+from dataclasses import replace
 from itertools import takewhile
 
 import pandas as pd
 
 from bayesgenes.io.contents import Contents
-from bayesgenes.io.delimited import split
-from bayesgenes.io.header import under_header
-from bayesgenes.io.matrix import genes_in_rows
+from bayesgenes.io.delimited import Text, read_table, split
+from bayesgenes.io.matrix import cut
 from bayesgenes.io.options import Dialect
 from bayesgenes.io.table import clean
 
-_BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
+# How each file opens. In a family's SOFT file, the platforms come before the samples.
+SERIES, SOFT, FIRST_SAMPLE = "!s(eries|ample)_", r"\^\w+ = ", b"\n^SAMPLE = "
 # The other fields are protocols and addresses, which are the same for all samples.
-_FIELDS = re.compile(
-    r"!Sample_(title|description|platform_id|(source_name|characteristics)_ch\d)\t"
+_FIELDS = (
+    r"!Sample_(title|geo_accession|description|platform_id|(source_name|characteristics)_ch\d)\t"
 )
 _COLON = re.compile(r"\([^()]*\)|\[[^][]*\]|:")
 
 
-def is_series_matrix(lines: list[str]) -> bool:
-    """Recognise the opening line."""
-    opening = next((line for line in lines if line.strip()), "")
-    return opening.lower().startswith(("!series_", "!sample_"))
+def tables(text: Text, kind: str) -> list[Text]:
+    """Return what lies between each pair of the marks that begin and end a table."""
+    whole, found = "".join(text.lines()), []
+    for begin in re.finditer(rf"(!{kind}_table_)begin.*\n", whole):
+        if (end := whole.find(f"{begin[1]}end", begin.end())) < 0:
+            raise ValueError(f"{text.name} is cut off before {begin[1]}end. Download it again.")
+        first = whole.count("\n", 0, begin.end()) + 1
+        found.append(Text(text.name, whole[begin.end() : end].encode(), first=first))
+    return found
 
 
-def read_lines(name: str, lines: list[str], dialect: Dialect) -> Contents:
+def read_series(text: Text, dialect: Dialect) -> Contents:
     """Read the table, and what the file says of its samples."""
-    marks = {line.strip(): number for number, line in enumerate(lines) if line.startswith("!s")}
-    if _BEGIN not in marks or _END not in marks:
+    if not (found := tables(text, "series_matrix")):
+        raise ValueError(f"{text.name} is cut off before its table of values. Download it again.")
+    if not found[0].opens_with(r".*\n."):
         raise ValueError(
-            f"{name} is a GEO series matrix that stops at line {len(lines):,}, before {_END}. It "
-            "is cut off: download it again."
-        )
-    begin, end = marks[_BEGIN], marks[_END]
-    rows = [row for row in split(name, lines[begin + 1 : end], first=begin + 2) if row[1].strip()]
-    if len(rows) < 2:
-        raise ValueError(
-            f"{name} is a GEO series matrix with no values in it, only descriptions of the "
+            f"{text.name} is a GEO series matrix with no values in it, only descriptions of the "
             "samples. That is usual for sequencing studies, whose counts are among the series' "
             "supplementary files. Read those, and pass this file as samples=."
         )
-    header = [clean(cell) for cell in rows[0][1].rstrip().split("\t")]
-    contents = genes_in_rows(
-        under_header(name, header, rows[1:], dialect), 0, range(1, len(header))
-    )
-    sheet = read_sheet(name, lines[:begin])
+    table = read_table(found[0], replace(dialect, separator="\t", skip_lines=0), is_fixed=True)
+    contents, sheet = cut(table, 0, table.rows, range(1, len(table.header))), read_sheet(text)
     if "geo_accession" in sheet:
         sheet = sheet.set_index("geo_accession").reindex(contents.samples.index, fill_value="")
     if len(sheet) == len(contents.samples):
@@ -54,17 +51,18 @@ def read_lines(name: str, lines: list[str], dialect: Dialect) -> Contents:
     return contents
 
 
-def read_sheet(name: str, lines: list[str]) -> pd.DataFrame:
+def read_sheet(text: Text) -> pd.DataFrame:
     """Return a row for each sample, and a column for each characteristic.
 
     Characteristics are gathered by their own keys ("tissue: lung"), since a line of the file may
     hold different ones for different samples.
     """
     records: dict[int, dict[str, str]] = {}
-    for number, line in _whole_lines(lines).items():
-        if not (_FIELDS.match(line) or line.startswith("!Sample_geo_accession\t")):
-            continue
-        field, *cells = next(split(name, [line.rstrip()], first=number))[1].split("\t")
+    above = takewhile(lambda line: not line.startswith("!series_matrix_table"), text.lines())
+    lines = re.sub(r"\n(?!!)", " ", "".join(above)).split("\n")  # a cell may hold line breaks
+    wanted = ((n, line.rstrip()) for n, line in enumerate(lines, 1) if re.match(_FIELDS, line))
+    for _, row in split(text.name, wanted, "\t"):
+        field, *cells = row.split("\t")
         field = field.removeprefix("!Sample_").removesuffix("_ch1")
         for sample, cell in enumerate(cells):
             record = records.setdefault(sample, {})
@@ -78,14 +76,3 @@ def read_sheet(name: str, lines: list[str]) -> pd.DataFrame:
             if value:
                 record[key] = f"{record[key]}; {value}" if key in record else value
     return pd.DataFrame(list(records.values()), dtype=str).fillna("")
-
-
-def _whole_lines(lines: list[str]) -> dict[int, str]:
-    """Return the lines above the table by number, mending those that a break in a cell has cut."""
-    whole, start = {0: ""}, 0
-    for number, line in enumerate(takewhile(lambda line: not line.startswith(_BEGIN), lines), 1):
-        if line.startswith("!"):
-            start, whole[number] = number, line
-        else:
-            whole[start] += " " + line
-    return whole

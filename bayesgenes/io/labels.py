@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io.contents import Contents, counted
@@ -171,7 +172,11 @@ def covariate(
         return column.where(column.isin(filled)).astype("category")
 
     def numbers(dialect: Dialect) -> pd.Series:
-        values = parse("\n".join(column), dialect, lambda i: f"{name!r} of {column.index[i]!r}")
+        values = parse(
+            pa.chunked_array([column.tolist()], pa.string()),
+            dialect,
+            lambda i: f"{name!r} of {column.index[i]!r}",
+        )
         return pd.Series(values, column.index, name=column.name)
 
     if sheet_dialect is not None:

@@ -1,19 +1,17 @@
-"""Turn the text of value cells into numbers, without guessing at an ambiguous one.
+"""Turn the text of value cells into numbers, without guessing at an ambiguous one."""
 
-The cells are handled as one string with a cell on each line. pandas' C parser then sees a single
-column, and is as quick on 20,000 columns as on 20,000 rows.
-"""
-
-import csv
-import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.arrays import Floats, Mask
 from bayesgenes.io.options import Dialect
+from bayesgenes.io.vocabulary import are
 
 MISSING = frozenset(
     ["", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "None"]
@@ -21,17 +19,12 @@ MISSING = frozenset(
 # qPCR's word for no amplification. In a sample sheet it may well be a class.
 NO_VALUE = MISSING | {"Undetermined", "undetermined", "UNDETERMINED"}
 
-_PLAIN = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
-_ANY_STYLE = re.compile(r"[-+−]?(?:[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?|(?i:inf|infinity))")
-# A cell such as 1,234: either a little over one, or over a thousand.
-_EITHER = r"[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$"
-_GROUPED = r"^[-+]?[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+(?:[{decimal}][0-9]*)?$"
 _SPACES = " \xa0\u202f"
-_OTHER_MARK = {".": ",", ",": "."}
-_IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-
-# Says where the cell with a given position is.
-Place = Callable[[int], str]
+_PLAIN = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
+_ANY_STYLE = re.compile(rf"[-+−]?(?:[.,]?\d[\d.,{_SPACES}]*(?:[eE][-+]?\d+)?|(?i:inf|infinity))")
+# A cell such as 1,234: either a little over one, or over a thousand.
+_EITHER = r"[-+]?[1-9]\d?\d?[{}]\d\d\d"
+_OTHER = {".": ",", ",": "."}
 
 
 def is_number(cell: str) -> bool:
@@ -39,86 +32,86 @@ def is_number(cell: str) -> bool:
     return _ANY_STYLE.fullmatch(cell) is not None
 
 
-def parse(cells: str, dialect: Dialect, place: Place) -> Floats:
-    """Return the number on each line of ``cells``; NaN for a missing one."""
-    if not cells.isascii() or " " in cells:
-        cells = re.sub(rf"[{_SPACES}]+$|^[{_SPACES}]+", "", cells, flags=re.M).replace("−", "-")
-    if dialect.missing:
-        cells = re.sub(rf"^(?:{'|'.join(map(re.escape, dialect.missing))})$", "", cells, flags=re.M)
-    decimal = dialect.decimal or _decimal_mark(cells, dialect.separator, place)
-    if any(mark in cells for mark in _OTHER_MARK[decimal] + _SPACES):
-        cells = _ungroup(cells, decimal, dialect.decimal is not None, place)
-    plain = cells.replace(",", ".") if decimal == "," else cells
-    try:
-        return _convert(plain)
-    except ValueError:
-        allowed = "|".join([_PLAIN, *map(re.escape, NO_VALUE)])
-        wrong = re.search(rf"^(?!(?:{allowed})$).+", plain, flags=re.M)
-        if wrong is None:
-            raise
-        raise ValueError(
-            f"{_show(cells, wrong, place)} is not a number. Correct it; or, if it stands for no "
-            "value, list it in missing=; or, if its whole row or column describes rather than "
-            "measures, name that in metadata=."
-        ) from None
+def kinds(cells: pa.ChunkedArray, dialect: Dialect) -> tuple[Mask, Mask]:
+    """Mark the words, and the numbers. Missing cells are neither."""
+    cells = _without_gaps(pc.utf8_trim_whitespace(cells), dialect)
+    figures = are(cells, _ANY_STYLE.pattern)
+    return np.asarray(cells.is_valid(), bool) & ~figures, figures
 
 
-def _convert(cells: str) -> Floats:
-    # Before pandas 3.1 the quick parser is exact up to 15 digits only, so longer numbers get the
-    # slow one. Since then it is always exact, and the option is deprecated.
-    is_long = _IS_OLD_PANDAS and re.search(r"[0-9.]{17}", cells[:100_000]) is not None
-    return pd.read_csv(
-        io.BytesIO(f"0\n{cells}\n".encode()),  # the 0 keeps an empty first cell from being skipped
-        sep="\t",
-        header=None,
-        dtype=np.float64,
-        na_values=NO_VALUE,
-        keep_default_na=False,
-        skip_blank_lines=False,
-        quoting=csv.QUOTE_NONE,
-        **({"float_precision": "round_trip"} if is_long else {}),
-    ).to_numpy()[1:, 0]
+def parse(cells: pa.ChunkedArray, dialect: Dialect, place: Callable[[int], str]) -> Floats:
+    """Return the numbers, with NaN for missing ones. ``place(i)`` says where the i-th cell is."""
+    decimal = dialect.decimal
+    if dialect.is_plain:
+        with suppress(pa.ArrowInvalid):
+            return _convert(cells, dialect)
+    shown = pc.utf8_trim_whitespace(cells)
+    cells = pc.replace_substring(_without_gaps(shown, dialect), "−", "-")
+
+    def refuse(wrong: Mask, problem: str) -> None:
+        if wrong.any():
+            position = int(wrong.argmax())
+            raise ValueError(f"{place(position)}: {shown[position].as_py()[:60]!r} {problem}")
+
+    marks = [mark for mark in ".," if pc.any(pc.match_substring(cells, mark)).as_py()]
+    if not decimal:
+        is_usual = "," not in marks and dialect.separator != ";"
+        decimal = "." if is_usual else next((m for m in marks if _shows(cells, m)), "")
+        if doubted := "".join(mark for mark in marks if mark != decimal):
+            refuse(
+                are(cells, _EITHER.format(doubted)),
+                "is ambiguous: its mark may be a decimal mark or separate thousands. Say which is "
+                "the decimal mark, with decimal='.' or decimal=','.",
+            )
+    decimal = decimal or "."
+    other = _OTHER[decimal]
+    if other not in marks:
+        with suppress(pa.ArrowInvalid):
+            return _convert(pc.replace_substring(cells, ",", "."), dialect)
+    grouped = are(cells, rf"[-+]?[1-9]\d?\d?(?:[{other}{_SPACES}]\d\d\d)+(?:[{decimal}]\d*)?")
+    cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{other}{_SPACES}]", ""), cells)
+    source = f"decimal={decimal!r} was given" if dialect.decimal else f"other cells use {decimal!r}"
+    refuse(
+        are(cells, rf"[-+]?\d*[{other}]\d+(?:[eE].*)?"),
+        f"has {other!r} as its decimal mark, but {source}. Use one decimal mark throughout.",
+    )
+    cells = pc.replace_substring(cells, decimal, ".")
+    refuse(
+        np.asarray(cells.is_valid()) & ~are(cells, _PLAIN),
+        "is not a number. Correct it; or, if it stands for no value, list it in missing=; or, if "
+        "its whole row or column describes rather than measures, name that in metadata=.",
+    )
+    return _convert(pc.utf8_ltrim(cells, "+"), dialect)
 
 
-def _decimal_mark(cells: str, separator: str | None, place: Place) -> str:
-    """Find a cell that can be read in one way only, such as 0,5 or 12.25."""
-    if "," not in cells and separator != ";":
-        return "."
-    for mark in ".,":
-        either = _EITHER.format(mark=mark)
-        proof = rf"^(?!{either})[-+]?[0-9{_OTHER_MARK[mark]}{_SPACES}]*[{mark}][0-9]+(?:[eE].*)?$"
-        if mark in cells and re.search(proof, cells, flags=re.M):
-            return mark
-    if doubt := re.search("^" + _EITHER.format(mark=".,"), cells, flags=re.M):
-        raise _ambiguous(cells, doubt, place)
-    return "."
+def _shows(cells: pa.ChunkedArray, mark: str) -> bool:
+    """Look for a cell in which a mark can only be the decimal one, such as 0,5 or 12.25."""
+    pattern = rf"[-+]?[\d{_OTHER[mark]}{_SPACES}]*[{mark}]\d+(?:[eE].*)?"
+    parts = (cells[:1000], cells)
+    return any((are(part, pattern) & ~are(part, _EITHER.format(mark))).any() for part in parts)
 
 
-def _ungroup(cells: str, decimal: str, is_certain: bool, place: Place) -> str:
-    """Take out thousands separators, and refuse the other mark wherever it is not one."""
-    other = _OTHER_MARK[decimal]
-    if not is_certain and (doubt := re.search("^" + _EITHER.format(mark=other), cells, flags=re.M)):
-        raise _ambiguous(cells, doubt, place)
-    marks = other + _SPACES
-    removal = str.maketrans("", "", marks)
-    grouped = _GROUPED.format(marks=marks, decimal=decimal)
-    cells = re.sub(grouped, lambda match: match[0].translate(removal), cells, flags=re.M)
-    if stray := re.search(rf"^[-+]?[0-9]*[{other}][0-9]+(?:[eE].*)?$", cells, flags=re.M):
-        source = f"decimal={decimal!r} was given" if is_certain else f"other cells use {decimal!r}"
-        raise ValueError(
-            f"{_show(cells, stray, place)} has {other!r} as its decimal mark, but {source}. "
-            "Use one decimal mark throughout."
-        )
-    return cells
-
-
-def _ambiguous(cells: str, doubt: re.Match[str], place: Place) -> ValueError:
-    return ValueError(
-        f"{_show(cells, doubt, place)} is ambiguous: its mark may be a decimal mark or separate "
-        "thousands. Say which is the decimal mark, with decimal='.' or decimal=','."
+def _without_gaps(cells: pa.ChunkedArray, dialect: Dialect) -> pa.ChunkedArray:
+    return pc.if_else(
+        pc.is_in(cells, pa.array([*NO_VALUE, *dialect.missing], cells.type)), None, cells
     )
 
 
-def _show(cells: str, match: re.Match[str], place: Place) -> str:
-    position = cells.count("\n", 0, match.start())
-    return f"{place(position)}: {cells[match.start() : match.end()][:60]!r}"
+def _convert(cells: pa.ChunkedArray, dialect: Dialect) -> Floats:
+    values, ends = np.empty(len(cells)), np.cumsum(list(map(len, cells.chunks)))
+
+    def convert(part: pa.Array, out: Floats) -> None:
+        try:
+            part[:1000].cast("float64")  # each cell that fails is slow, so try a few first
+            out[:] = part.cast("float64")
+        except pa.ArrowInvalid:
+            out[:] = _without_gaps(part, dialect).cast("float64")
+
+    on_all_cores(convert, cells.chunks, np.split(values, ends[:-1]))
+    return values
+
+
+def on_all_cores(work: Callable, *parts: Iterable) -> None:
+    """Map work that Arrow does, and so needs no lock, over threads."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(work, *parts))

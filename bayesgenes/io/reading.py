@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes.data.dataset import Dataset, as_frame
-from bayesgenes.data.symbols import bare_id
+from bayesgenes.data.symbols import KnownGenes
 from bayesgenes.io import formats, labels
 from bayesgenes.io.annotation import attach, label_genes, tidy_genes
 from bayesgenes.io.contents import Contents, counted
@@ -45,6 +45,7 @@ def read(
     sample_id: str | int | None = None,
     metadata: Names = (),
     header_labels: bool = False,
+    pivot: Iterable[str | int] = (),
     worksheet: str | None = None,
     samples_worksheet: str | None = None,
     annotation_worksheet: str | None = None,
@@ -65,10 +66,10 @@ def read(
     Parameters
     ----------
     source : path, DataFrame or AnnData
-        Delimited text (plain, .gz, .bz2 or .xz), a workbook, Parquet, GCT, a GEO series matrix,
-        the output of featureCounts, htseq-count, kallisto, Salmon or RSEM, or .h5ad.
-    samples : path or DataFrame, optional
-        A sample sheet, matched by id, or a CLS file, matched by position.
+        A table in text (plain or compressed), a workbook, Parquet, .rds or .RData; GCT, a GEO
+        series matrix or .h5ad; a 10x folder; or the counts of one sample, or a folder of those.
+    samples : path or DataFrame, or a list of them, optional
+        Sheets of samples or of patients, matched by id, or a CLS file, matched by position.
     label, group, batch : str, optional
         Columns of the sheet, or of what ``source`` itself says of its samples. Samples of one
         group, such as a patient, are never split between folds.
@@ -89,7 +90,7 @@ def read(
     exact_labels : bool
         Keep labels that differ only in case apart, as the genotypes Aa and AA need.
     annotation : path or DataFrame, optional
-        A table of genes. Its symbols join the ids, as in "1636_g_at (ABL1)".
+        A table of genes, or a GEO SOFT file. Its symbols join the ids, as in "1636_g_at (ABL1)".
     symbol : str, optional
         The column of symbols, in ``annotation`` or beside the values. One with a usual name, such
         as ``gene_name``, is found without this. Pass "" to keep the ids bare.
@@ -103,8 +104,10 @@ def read(
         Columns or rows of ``source`` that hold numbers but are annotation.
     header_labels : bool
         The header holds each sample's class instead of its id, as in SAM's workbooks.
+    pivot : three columns, optional
+        The samples, genes and values of a long table, if they do not have usual names.
     worksheet, samples_worksheet, annotation_worksheet : str, optional
-        The worksheet to read, where a workbook has several.
+        The worksheet or the R object to read, where a file has several.
     layer : str, optional
         A layer of an AnnData, or "raw", to read instead of ``X``.
     skip_lines : int
@@ -134,31 +137,32 @@ def read(
     dialect = Dialect(
         encoding, separator, decimal, tuple(labels.as_list(missing)), skip_lines, worksheet
     )
-    known_labels = [] if known_genes is None else labels.as_list(known_genes)
-    known = {bare_id(gene): gene for gene in known_labels} | {gene: gene for gene in known_labels}
-
-    listed = None
-    if samples is not None:
-        listed = formats.read_samples(
-            samples, Dialect(encoding, worksheet=samples_worksheet), label
-        )
+    known = KnownGenes(labels.as_list(() if known_genes is None else known_genes))
     measured = outcome_columns(label, continuous, time, event)
     adjusted = measured + ([] if covariates is None else labels.as_list(covariates))
-    sheet = Sheet(listed, sample_id, label, adjusted) if isinstance(listed, Table) else None
-    conditions = [name for choice in (keep, drop) if isinstance(choice, Mapping) for name in choice]
-    wanted = tuple(
-        name
-        for name in (label, group, batch, *adjusted, *conditions)
-        if name is not None and (sheet is None or find_name(sheet.table.header, name) is None)
-    )
-    described = tuple(labels.as_list(metadata))
-    layout = Layout(samples_in, id_column, header_labels, frozenset(known), described, wanted)
 
-    contents = formats.read_contents(source, dialect, layout, sheet, layer)
-    if sheet is not None:
+    given = [] if samples is None else samples if isinstance(samples, list | tuple) else [samples]
+    options = Dialect(encoding, worksheet=samples_worksheet)
+    listed = [formats.read_samples(each, options, label) for each in given]
+    sheets = [Sheet(t, sample_id, label, adjusted) for t in listed if isinstance(t, Table)]
+    sheets.sort(key=lambda sheet: bool(sheet.patient))  # the others name the patients
+
+    def dialect_of(name: str) -> Dialect | None:
+        tables = (sheet.table for sheet in reversed(sheets))
+        return next((t.dialect for t in tables if find_name(t.header, name) is not None), None)
+
+    conditions = [name for choice in (keep, drop) if isinstance(choice, Mapping) for name in choice]
+    asked = (label, group, batch, *adjusted, *conditions)
+    wanted = tuple(name for name in asked if name is not None and not dialect_of(name))
+    described, long = (tuple(labels.as_list(names)) for names in (metadata, pivot or ()))
+    layout = Layout(samples_in, id_column, header_labels, known, described, wanted, long)
+
+    contents = formats.read_contents(source, dialect, layout, next(iter(sheets), None), layer)
+    for by_position in (each for each in listed if isinstance(each, list)):
+        _label_by_position(contents, by_position, label or "class")
+    for sheet in sheets:
         sheet.join(contents, group)
-    elif isinstance(listed, list):
-        _label_by_position(contents, listed, label or "class")
+    group = group or contents.group
     factors = _choose(
         contents,
         {"label": None if measured else label or contents.label, "group": group, "batch": batch},
@@ -167,15 +171,9 @@ def read(
         labels.choose_samples(contents, keep, drop, exact_labels),
         exact_labels,
     )
+    roles = dict.fromkeys(adjusted, "covariate") | dict.fromkeys(measured, "outcome")
     columns = [
-        labels.covariate(
-            contents,
-            name,
-            exact_labels,
-            dialect,
-            sheet.table.dialect if sheet and name not in wanted else None,
-            "outcome" if name in measured else "covariate",
-        )
+        labels.covariate(contents, name, exact_labels, dialect, dialect_of(name), roles[name])
         for name in adjusted
     ]
 

@@ -11,15 +11,14 @@ import pandas as pd
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io import vocabulary
 from bayesgenes.io.contents import Contents, check_sample_ids, counted
-from bayesgenes.io.counters import sample_of_file
-from bayesgenes.io.table import Table, find_name
+from bayesgenes.io.table import Table, as_text, find_name
 
 
 def match(ids: Sequence[str], known: Iterable[str]) -> dict[str, str]:
     """Map ids to known ones: exactly; else, where that is unique, by case or by file name."""
     unclaimed = set(known) - {""}
     found = {id_: id_ for id_ in ids if id_ in unclaimed}
-    for reduce in (str.casefold, lambda id_: sample_of_file(id_).casefold()):
+    for reduce in (str.casefold, lambda id_: vocabulary.sample_of_file(id_).casefold()):
         unclaimed -= set(found.values())
         if not unclaimed:
             break
@@ -65,15 +64,17 @@ class Sheet:
         self, table: Table, id_column: str | int | None, label: str | None, covariates: list[str]
     ) -> None:
         self.table, self.covariates = table, covariates
-        if id_column is not None:
-            self.candidates = [table.find(id_column, "sample_id")]
-            return
-        keys = [vocabulary.key(name) for name in table.header]
-        named = [c for c, key in enumerate(keys) if key in (*vocabulary.SAMPLE_ID_COLUMNS, "id")]
+        named = sorted(table.called((*vocabulary.SAMPLE_ID_COLUMNS, "id")))
         # Other columns of numbers are left out: ages would match numbered genes.
         others = [0, *(c for c in table.text_columns if is_id_like(table.text(c)))]
         labels = find_name(table.header, label) if label else None
         self.candidates = [c for c in dict.fromkeys([*named, *others]) if c != labels] or [0]
+        if id_column is not None:
+            self.candidates = [table.find(id_column, "sample_id")]
+        # The name of the column of patients, if the rows are patients rather than samples.
+        first = self.candidates[0]
+        is_patient = table.keys[first] in vocabulary.PATIENT_COLUMNS
+        self.patient = table.header[first] if is_patient and table.is_unique(first) else None
 
     def best(self, ids: Sequence[str]) -> tuple[int, dict[str, str]]:
         """Return the column that matches most of ``ids``, and the matches."""
@@ -86,6 +87,16 @@ class Sheet:
             if len(found) >= min(len(ids), len(known)):
                 break
         return best
+
+    def find(self, ids: Sequence[str]) -> dict[str, str]:
+        """Match samples by their ids, or else by the patient's id that theirs begin with."""
+        if (found := self.best(ids)[1]) or self.patient is None:
+            return found
+        patients = {id_ for id_ in self.table.text(self.candidates[0]) if not id_.isdecimal()} - {
+            ""
+        }
+        starts = ((id_, id_[: mark.start()]) for id_ in ids for mark in re.finditer(r"[\W_]", id_))
+        return {id_: start for id_, start in starts if start in patients}
 
     def has_copy(self, name: str, cells: Sequence[str]) -> bool:
         """Tell a copy of one of the sheet's columns from a gene of the same name.
@@ -118,6 +129,13 @@ class Sheet:
         """Add the sheet's columns to the samples, by id, and keep the samples that are in both."""
         table, ids = self.table, list(contents.samples.index)
         column, found = self.best(ids)
+        if by_patient := not found and self.patient is not None:
+            column, found = self.candidates[0], self.find(ids)
+            own = find_name(list(map(str, contents.samples)), table.header[column])
+            if own is not None:
+                theirs = list(map(as_text, contents.samples.iloc[:, own]))
+                same = match(theirs, table.text(column))
+                found = {id_: same[p] for id_, p in zip(ids, theirs, strict=True) if p in same}
         if not found:
             raise self.no_match(contents.name, ids)
         known, taken = table.text(column), set(found.values())
@@ -128,20 +146,24 @@ class Sheet:
         _refuse_respellings(contents.name, unlisted, table.name, absent)
 
         if absent:
-            contents.notes.append(
-                f"Left out {counted(absent, 'sample')} of {table.name}: not in {contents.name}."
-            )
+            left_out = counted(absent, "patient" if by_patient else "sample")
+            contents.notes.append(f"Left out {left_out} of {table.name}: not in {contents.name}.")
         if unlisted:
             note = (
                 f"Left out {counted(unlisted, 'sample')} of {contents.name}: not in {table.name}."
             )
             contents.notes.append(note)
             warnings.warn(note, stacklevel=3)
-        if renamed := [f"{id_} = {found[id_]}" for id_ in ids if found.get(id_, id_) != id_]:
+        if by_patient:
+            contents.group = table.header[column] if len(taken) < len(found) else None
+            grouped = ", who is also the group unless another is named" * bool(contents.group)
+            contents.notes.append(f"Joined {table.name} to the samples by patient{grouped}.")
+        elif renamed := [f"{id_} = {found[id_]}" for id_ in ids if found.get(id_, id_) != id_]:
             contents.notes.append(f"Matched {counted(renamed, 'id')} by letter case or file name.")
         contents.take(contents.samples.index.isin(list(found)))
-        own = contents.samples.rename(index=found)
-        is_group = group is not None and find_name(table.header, group) == column
-        others = [c for c in range(len(table.header)) if c != column or is_group]
-        listed = table.frame(others, rows).set_axis([known[row] for row in rows]).loc[own.index]
-        contents.samples = pd.concat([listed, own.drop(columns=listed, errors="ignore")], axis=1)
+        keeps_ids = by_patient or (group is not None and find_name(table.header, group) == column)
+        listed = table.frame([c for c in range(len(table.header)) if c != column or keeps_ids])
+        listed = listed.set_axis(known).iloc[rows].loc[contents.samples.index.map(found)]
+        listed.index = contents.samples.index if by_patient else listed.index
+        kept = contents.samples.set_axis(listed.index).drop(columns=listed, errors="ignore")
+        contents.samples = pd.concat([listed, kept], axis=1)

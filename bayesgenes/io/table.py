@@ -3,32 +3,35 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import cached_property
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.ids import tell_apart
 from bayesgenes.io import numbers
 from bayesgenes.io.options import Dialect
+from bayesgenes.io.vocabulary import key
 
-# Terminal colour codes, zero-width spaces and byte-order marks.
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\u200b\ufeff]")
-_ROWS_PROBED = 5
+_CELLS_PER_PART = 2**17
 
 
 def clean(cell: str) -> str:
-    """Remove the differences between texts that cannot be seen."""
+    """Remove what cannot be seen: colour codes, zero-width spaces, byte-order marks, padding."""
     if cell.isascii() and cell.isprintable():
         return cell.strip()
-    cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell))
+    cell = unicodedata.normalize("NFC", re.sub(r"\x1b\[[0-9;]*m|[\u200b\ufeff]", "", cell))
     return re.sub(r"[\s\x00-\x1f]", " ", cell).strip()
+
+
+def clean_all(cells: list[str]) -> list[str]:
+    return cells if re.fullmatch("[!-~]*", "".join(cells)) else list(map(clean, cells))
 
 
 def as_text(value: Any, decimal: str | None = None) -> str:
@@ -49,24 +52,45 @@ def find_name(names: Sequence[str], wanted: str) -> int | None:
     wanted = clean(str(wanted))
     if wanted in names:
         return names.index(wanted)
-    folded = wanted.casefold()
-    alike = [position for position, name in enumerate(names) if name.casefold() == folded]
-    return alike[0] if len(alike) == 1 else None
+    text, folded = "\n".join(names).casefold(), wanted.casefold()
+    alike = text.split("\n") if folded in text else []
+    return alike.index(folded) if alike.count(folded) == 1 else None
 
 
-@dataclass(eq=False)
 class Table:
-    """Cells of text. Each row is one string with tabs between its cells, which saves memory."""
+    """Cells of text, from ``rows`` that have tabs between their cells."""
 
-    name: str
-    header: list[str]
-    rows: Sequence[Any]
-    lines: Sequence[int]
-    dialect: Dialect = field(default_factory=Dialect)
-    unit: str = "line"
+    def __init__(
+        self,
+        name: str,
+        header: list[str],
+        rows: list[str],
+        lines: Sequence[int],
+        dialect: Dialect,
+        unit: str = "line",
+    ) -> None:
+        self.name, self.header, self.lines = name, header, lines
+        self.dialect, self.unit, self.rows = dialect, unit, np.arange(len(lines))
+        self._cells = pc.split_pattern(pa.array(rows, pa.large_string()), "\t").values
+        self._texts: dict[int, list[str]] = {}
+        self.is_numeric = np.zeros(len(header), bool)  # which columns are held as numbers
 
-    def __post_init__(self) -> None:
-        self._columns: dict[int, list[str]] = {}
+    @cached_property
+    def keys(self) -> list[str]:
+        """The header, as the vocabulary spells it."""
+        return list(map(key, self.header))
+
+    def called(self, keys: Sequence[str]) -> list[int]:
+        """Return the columns that have one of these names, in the order of the names."""
+        ranks = {name: rank for rank, name in enumerate(keys)}
+        found = [column for column, name in enumerate(self.keys) if name in ranks]
+        return sorted(found, key=lambda column: ranks[self.keys[column]])
+
+    def above_totals(self, last: str) -> tuple[np.ndarray, list[str]]:
+        """Return the rows, less the last if its id is a word for totals, and a note if it is."""
+        if len(self.rows) > 1 and key(last) in ("total", "totals", "sum", "grandtotal"):
+            return self.rows[:-1], [f"Left out the last row of {self.name}, {last!r}."]
+        return self.rows, []
 
     def place(self, row: int) -> str:
         """Say where a row is, as its user's editor would number it."""
@@ -78,10 +102,9 @@ class Table:
 
     def find(self, column: str | int, argument: str) -> int:
         """Return the position of a column given by name, or by number counting from 1."""
-        position = find_name(self.header, str(column))
-        is_number = isinstance(column, int) or (position is None and str(column).isdecimal())
-        if is_number:
-            position = int(column) - 1 if 1 <= int(column) <= len(self.header) else None
+        position = None if isinstance(column, int) else find_name(self.header, column)
+        if position is None and str(column).isdecimal() and 1 <= int(column) <= len(self.header):
+            position = int(column) - 1
         if position is None:
             raise ValueError(
                 f"{argument}={column!r} is not a column of {self.name}, which has "
@@ -89,72 +112,58 @@ class Table:
             )
         return position
 
+    def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:
+        """Return a block, one column after another."""
+        starts, step = np.multiply(rows, len(self.header)), 1 + _CELLS_PER_PART // len(rows)
+        parts = (np.add.outer(columns[i : i + step], starts) for i in range(0, len(columns), step))
+        return pa.chunked_array([self._cells.take(p.ravel()) for p in parts], pa.large_string())
+
     def text(self, column: int) -> list[str]:
         """Return the cells of one column."""
-        if column not in self._columns:
-            self._columns[column] = self._read_text(column)
-        return self._columns[column]
+        if column not in self._texts:
+            self._texts[column] = clean_all(self.cells(self.rows, [column]).to_numpy().tolist())
+        return self._texts[column]
 
-    def frame(self, columns: Sequence[int], rows: Sequence[int] | None = None) -> pd.DataFrame:
+    def is_unique(self, column: int) -> bool:
+        return len(set(self.text(column))) == len(self.rows)
+
+    def row(self, row: int, columns: Any) -> list[str]:
+        return clean_all(self.cells([row], columns).to_pylist())
+
+    def frame(self, columns: Sequence[int]) -> pd.DataFrame:
         """Return some columns as text."""
         names = tell_apart([self.title(column) for column in columns])
-        cells = {name: self.text(column) for name, column in zip(names, columns, strict=True)}
-        frame = pd.DataFrame(cells, index=pd.RangeIndex(len(self.rows)), dtype=object)
-        return frame if rows is None else frame.iloc[list(rows)]
+        cells = dict(zip(names, map(self.text, columns), strict=True))
+        return pd.DataFrame(cells, index=pd.RangeIndex(len(self.rows)), dtype=object)
 
-    def row(self, row: int) -> list[str]:
-        """Return the cells of one row."""
-        return [clean(cell) for cell in self.rows[row].split("\t")]
-
-    def values(self, rows: Sequence[int], columns: Sequence[int]) -> Floats:
+    def values(self, rows: Any, columns: Any) -> Floats:
         """Return a block of cells as numbers."""
 
         def place(position: int) -> str:
-            row, column = divmod(position, len(columns))
+            column, row = divmod(position, len(rows))
             return f"{self.name}, {self.place(rows[row])}, column {self.title(columns[column])!r}"
 
-        cells = "\n".join(self._cells(rows, columns))
-        return numbers.parse(cells, self.dialect, place).reshape(len(rows), len(columns))
+        values = numbers.parse(self.cells(rows, columns), self.dialect, place)
+        return values.reshape(len(columns), len(rows)).T
 
     @cached_property
     def has_row_numbers(self) -> bool:
         """Whether the first column is the unnamed count of rows that pandas and R write."""
-        counts = (list(map(str, range(start, start + len(self.rows)))) for start in (0, 1))
-        return not self.header[0] and self.text(0) in counts
+        first = self.text(0)
+        if self.header[0] or first[0] not in ("0", "1"):
+            return False
+        return first == list(map(str, self.rows + int(first[0])))
 
     @cached_property
     def text_columns(self) -> list[int]:
         """The columns with more words than numbers. Fewer words than that are typing errors."""
-        probed = np.unique(np.linspace(0, len(self.rows) - 1, _ROWS_PROBED).astype(int))
-        suspects = set()
-        for row in probed:
-            cells = self.row(row)
-            suspects |= {column for column, cell in enumerate(cells) if not numbers.is_number(cell)}
-        if not suspects:
-            return []
-        columns = sorted(suspects)
-        # The balance of words over numbers is judged on up to 200 rows spread over the table.
-        balance = dict.fromkeys(columns, 0)
-        missing = numbers.NO_VALUE.union(self.dialect.missing)
-        for row in np.unique(np.linspace(0, len(self.rows) - 1, 200).astype(int)):
-            cells = self.row(row)
-            for column in columns:
-                if cells[column] not in missing:
-                    balance[column] += -1 if numbers.is_number(cells[column]) else 1
-        return [column for column in columns if balance[column] > 0]
-
-    def _read_text(self, column: int) -> list[str]:
-        return [clean(row.split("\t", column + 1)[column]) for row in self.rows]
-
-    def _cells(self, rows: Sequence[int], columns: Sequence[int]) -> list[str]:
-        """Return, for each row, its chosen cells with a line break between them."""
-        first = columns[0]
-        if list(columns) == list(range(first, len(self.header))):
-            return [self.rows[row].split("\t", first)[first].replace("\t", "\n") for row in rows]
-        if len(columns) == 1:
-            return [self.text(first)[row] for row in rows]
-        pick = itemgetter(*columns)
-        return ["\n".join(pick(self.rows[row].split("\t"))) for row in rows]
+        columns, n = np.flatnonzero(~self.is_numeric), len(self.rows)
+        for size in (5, 40, n):  # a few rows show most columns to be numbers
+            rows = np.linspace(0, n - 1, min(size, n)).astype(int)
+            kinds = numbers.kinds(self.cells(rows, columns), self.dialect)
+            words, figures = (kind.reshape(-1, len(rows)).sum(axis=1) for kind in kinds)
+            columns = columns[words > figures if size == n else (words > 0) | (figures < 5)]
+        return columns.tolist()
 
 
 class TypedTable(Table):
@@ -164,36 +173,20 @@ class TypedTable(Table):
         if data.empty:
             raise ValueError(f"{name} has no data: its shape is {data.shape}.")
         self.has_index = not (isinstance(data.index, pd.RangeIndex) and data.index.name is None)
-        header = [as_text(column) for column in data.columns]
+        names = [*data.index.names] * self.has_index + [*data.columns]
+        self.data = data.set_axis(range(data.shape[1]), axis=1)
         if self.has_index:
-            header = [as_text(level) for level in data.index.names] + header
-            data = data.set_axis(range(data.shape[1]), axis=1).rename_axis(
-                [f"level {level}" for level in range(data.index.nlevels)]
-            )
-            data = data.reset_index()
-        self.data = data
-        self.is_numeric = np.array([dtype.kind in "fiu" for dtype in data.dtypes])
-        super().__init__(name, header, range(len(data)), range(1, len(data) + 1), dialect, "row")
+            self.data = self.data.reset_index(names=list(map(str, range(data.index.nlevels))))
+        super().__init__(
+            name, list(map(as_text, names)), [], range(1, len(data) + 1), dialect, "row"
+        )
+        self.is_numeric = np.array([dtype.kind in "fiu" for dtype in self.data.dtypes])
 
-    def row(self, row: int) -> list[str]:
-        return [as_text(value, self.dialect.decimal) for value in self.data.iloc[row]]
+    def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:
+        block = self.data.iloc[:, columns].iloc[rows].astype(object).to_numpy().ravel("F")
+        return pa.chunked_array([[as_text(c, self.dialect.decimal) for c in block]], pa.string())
 
-    def values(self, rows: Sequence[int], columns: Sequence[int]) -> Floats:
-        if not self.is_numeric[list(columns)].all() or self.dialect.missing:
+    def values(self, rows: Any, columns: Any) -> Floats:
+        if not self.is_numeric[columns].all() or self.dialect.missing:
             return super().values(rows, columns)
-        return self.data.iloc[list(rows), list(columns)].to_numpy(np.float64, na_value=np.nan)
-
-    @cached_property
-    def text_columns(self) -> list[int]:
-        def is_text(cells: list[str]) -> bool:
-            filled = [cell for cell in cells if cell not in numbers.NO_VALUE]
-            return 2 * sum(map(numbers.is_number, filled)) < len(filled)
-
-        return [c for c in np.flatnonzero(~self.is_numeric).tolist() if is_text(self.text(c))]
-
-    def _read_text(self, column: int) -> list[str]:
-        return [as_text(cell, self.dialect.decimal) for cell in self.data.iloc[:, column].tolist()]
-
-    def _cells(self, rows: Sequence[int], columns: Sequence[int]) -> list[str]:
-        texts = [self.text(column) for column in columns]
-        return ["\n".join(text[row] for text in texts) for row in rows]
+        return self.data.iloc[rows, columns].to_numpy(np.float64, na_value=np.nan)

@@ -35,6 +35,8 @@ def test_refusals_fit_in_two_gigabytes(tmp_path, monkeypatch):
     # Streams may follow one another, so each of these expands to 6 GB.
     for suffix, module in (("gz", gzip), ("bz2", bz2), ("xz", lzma)):
         (tmp_path / f"rows.csv.{suffix}").write_bytes(module.compress(rows) * 6000)
+    for name in ("matrix.rds", "matrix.RData"):
+        (tmp_path / name).write_bytes(gzip.compress(bytes(10**6)) * 6000)
     (tmp_path / "line.csv.gz").write_bytes(gzip.compress(b"0," * 500_000) * 6000)
     for name, size in (("line.csv", 6 * 10**9), ("plain.csv", 17 * 10**9)):
         with (tmp_path / name).open("wb") as file:
@@ -64,3 +66,13 @@ def test_counts_that_are_nearly_all_zero_are_within_the_ratio(tmp_path, monkeypa
     table = pd.DataFrame(counts).add_prefix("S").rename(index="G{}".format).rename_axis("gene")
     (table.to_parquet if "parquet" in name else table.to_csv)(tmp_path / name)
     np.testing.assert_array_equal(bg.read(tmp_path / name).X.T, counts)
+
+
+@pytest.mark.parametrize("name", ["matrix.mtx.gz", "features.tsv.gz", "S1.counts.gz"])
+def test_the_files_of_a_folder_have_the_same_limit(tmp_path, name):
+    if "counts" not in name:
+        for other in ("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv.gz"):
+            (tmp_path / other).write_bytes(gzip.compress(b"A\n"))
+    (tmp_path / name).write_bytes(gzip.compress(b"1 1 1\n" * 10**5) * 1000)
+    with pytest.raises(ValueError, match=f"{name} is too large once expanded"):
+        bg.read(tmp_path)

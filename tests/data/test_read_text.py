@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import bayesgenes as bg
+from bayesgenes.io import delimited, table
 
 CLEAN = "gene,S1,S2,S3\nA,1.5,2,-3.25\nB,1234.5,5,6\nC,7,0.125,9\n"
 VALUES = {"S1": [1.5, 1234.5, 7], "S2": [2, 5, 0.125], "S3": [-3.25, 6, 9]}
@@ -42,6 +43,8 @@ SAME = {
     "write.table": '# a note\n"S1" "S2" "S3"\n"A" 1.5 2 -3.25\n"B" 1234.5 5 6\n"C" 7 0.125 9\n',
     "row numbers": ",gene,S1,S2,S3\n1,A,1.5,2,-3.25\n2,B,1234.5,5,6\n3,C,7,0.125,9\n",
     "ids last": "S1,S2,S3,gene\n1.5,2,-3.25,A\n1234.5,5,6,B\n7,0.125,9,C\n",
+    "spaces before quotes": 'S1,S2,S3,gene\n1.5,2,-3.25,A\n1234.5,5,6, "B"\n7,0.125,9,C\n',
+    "plus signs": CLEAN.replace(",2,", ",+2,"),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below": CLEAN.replace("\n", ",\n").replace("S3,", "S3"),
@@ -49,6 +52,11 @@ SAME = {
     "totals": CLEAN + "Total,1243,7.125,11.75\n",
     "samples in rows": "id,A,B,C\nS1,1.5,1234.5,7\nS2,2,5,0.125\nS3,-3.25,6,9\n",
 }
+
+
+@pytest.fixture(autouse=True, params=[0, 10**9], ids=["large", "small"])
+def _either_tokeniser(request, monkeypatch):
+    monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", request.param)
 
 
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
@@ -127,6 +135,24 @@ def test_encoding_is_given_not_guessed(write):
 def test_separator_and_lines_can_be_given(write):
     path = write("a:b:c:d\n" + CLEAN.replace(",", ":"))
     assert bg.read(path, separator=":", skip_lines=1).X.T.to_dict("list") == VALUES
+
+
+@pytest.mark.parametrize("turn", [False, True])
+@pytest.mark.parametrize("ending", ["", "\n# the end\n"])
+def test_a_table_of_many_parts_under_many_titles(write, monkeypatch, turn, ending):
+    monkeypatch.setattr(table, "_CELLS_PER_PART", 2500)
+    X = bg.simulate(30, 600).X
+    X = X.mask(X > 2)
+    text = "A title\n" * 12 + (X.T if turn else X).to_csv(na_rep="NA", quoting=2) + ending
+    data = bg.read(write(text), known_genes=X.columns[:7], metadata=X.columns[7])
+    pd.testing.assert_frame_equal(data.X, X.drop(columns=X.columns[7]), check_exact=True)
+
+
+def test_numbers_that_are_names_keep_their_spelling(write):
+    text = "sample,patient,day,A,class\n01,007,2024-01-02,1.50,1.0\n02,7,2024-01-03,2,true\n"
+    data = bg.read(write(text), label="class", group="patient")
+    assert (data.y.to_dict(), list(data.groups)) == ({"01": "1.0", "02": "true"}, ["007", "7"])
+    assert list(data.X) == ["A"]
 
 
 def test_a_quoted_cell_may_hold_separators_and_line_breaks(write):

@@ -1,20 +1,51 @@
-"""GenePattern's CLS: one class for each sample of a matrix, with no ids."""
+"""GenePattern's formats: GCT 1.2 and 1.3 for values, and CLS for classes, which has no ids."""
 
 import re
 import warnings
+from dataclasses import replace
+from itertools import islice
 
 from bayesgenes._helpers.results import name_some
+from bayesgenes.io.contents import Contents
+from bayesgenes.io.delimited import Text, read_table
+from bayesgenes.io.matrix import cut
+from bayesgenes.io.options import Dialect
+
+# How each file opens.
+GCT, CLS = r'"?#1\.[23]"?(\n|$)', r"#\s*numeric(\n|$)|\d+\s+\d+\s+1\n#"
 
 
-def is_cls(lines: list[str]) -> bool:
-    """Recognise the opening lines of either kind, categorical or continuous."""
-    opening = "\n".join(line.strip() for line in lines[:3] if line.strip())
-    return re.match(r"#\s*numeric(\n|$)|\d+\s+\d+\s+1\n#", opening, re.IGNORECASE) is not None
+def read_gct(text: Text, dialect: Dialect) -> Contents:
+    """Read the values and the annotation, and check them against the declared size."""
+    version, declared, *_ = *islice(text.lines(), 2), ""
+    if not re.fullmatch(r"(\s*\d+\s+\d+){1,2}\s*", declared):
+        raise ValueError(
+            f"{text.name}, line 2: a GCT file gives its numbers of genes and samples here, above "
+            f"its header and values; got {declared.strip()[:60]!r}."
+        )
+    # Version 1.2 has one column of gene annotation, the description, and none for samples.
+    sizes = [*map(int, declared.split()), int("1.2" in version), 0]
+    n_genes, n_samples, n_gene_fields, n_sample_fields = sizes[:4]
+    table = read_table(text, replace(dialect, separator="\t", skip_lines=2), is_fixed=True)
+    rows, columns = table.rows[n_sample_fields:], range(1 + n_gene_fields, len(table.header))
+    if (len(rows), len(columns)) != (n_genes, n_samples):
+        raise ValueError(
+            f"{text.name}, line 2, declares {n_genes:,} genes and {n_samples:,} samples, but the "
+            f"file has {len(rows):,} and {len(columns):,}. Is it cut off? If it was edited, "
+            "correct line 2."
+        )
+    contents = cut(table, 0, rows, columns, range(n_sample_fields))
+    for about in (contents.samples, contents.genes):
+        about[about == "-666"] = ""  # the mark of missing annotation in version 1.3
+    return contents
 
 
-def read_labels(name: str, lines: list[str]) -> list[str]:
+def read_cls(text: Text) -> list[str]:
     """Return the class names, in the order of the samples."""
-    first, *rest = [line.strip() for line in lines if line.strip()] or [""]
+    name, (first, *rest) = (
+        text.name,
+        [line.strip() for line in text.lines() if line.strip()] or [""],
+    )
     if re.fullmatch(r"#\s*numeric", first, re.IGNORECASE):
         raise ValueError(
             f"{name} is a continuous (#numeric) CLS file: it holds measurements, not classes. Use "
