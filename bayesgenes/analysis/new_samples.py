@@ -1,6 +1,7 @@
 """A saved model on samples that were read from a file."""
 
 import warnings
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayesgenes.design.measured import as_measured
 from bayesgenes.io.annotation import REPEATED
 from bayesgenes.io.labels import meaning
 from bayesgenes.predictors.cohort import FEWEST_SAMPLES
+from bayesgenes.predictors.matching import unusable
 from bayesgenes.predictors.reading import OFF_SCALE_SHARE
 from bayesgenes.validation.evaluation import Evaluation, evaluate
 
@@ -38,7 +40,7 @@ def classify(
     model: Any, data: Dataset, adapt: bool | None = None, priors: Any = None, reference: Any = None
 ) -> Classified:
     """Predict, after adapting if that is needed, and score the samples whose class is known."""
-    classifier, (X, is_logged) = classifier_of(model), _values(model, data)
+    classifier, (X, is_logged) = copy(classifier_of(model)).allow_absent(), _values(model, data)
     lines, is_raw = [], _looks_raw(classifier, X)
     n_units = len(X) if data.groups is None else len(set(data.groups))  # a patient is no cohort
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # diagnose gives them
@@ -170,6 +172,13 @@ def _warn(
     needs: bool,
 ) -> None:
     found = match(X.columns, classifier.all_genes_)[0][classifier.predictor_.genes]
+    blank = X.iloc[:, found[found >= 0]].isna().to_numpy().all(axis=1)
+    if (
+        len(found)
+        and blank.all()
+        and np.allclose(table["probability"], max(classifier.class_prior_))
+    ):
+        raise unusable(classifier.genes_)
     off, ordinary = table["off_scale"], ~table["off_scale"]
     remedy = "Are they on the scale of the file that the model was fitted to?"
     if is_raw:
@@ -185,9 +194,7 @@ def _warn(
         & (table["set_aside"] > OFF_SCALE_SHARE),
         "Distrust the predictions for {}: they resemble no class.": ordinary
         & table["resembles_no_class"],
-        "None of the model's genes has a value in {}, so only the class priors were used.": (
-            X.iloc[:, found[found >= 0]].isna().to_numpy().all(axis=1)
-        ),
+        "None of the model's genes has a value in {}, so only the class priors were used.": blank,
     }
     for doubt, samples in doubts.items():
         if samples.any():

@@ -63,9 +63,9 @@ def demo(out: Path, random_state: int, n_jobs: int | None) -> None:
 def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
     """Find genes, measure the error and write a report.
 
-    EXPRESSION is a table of values: CSV or TSV (also gzipped), a workbook, Parquet, GCT, a GEO
-    series matrix, featureCounts output or .h5ad. The results are report.html, genes.tsv,
-    predictions.tsv and model.json.
+    EXPRESSION is a table of values: CSV or TSV (also gzipped), a workbook, Parquet, .rds, .RData,
+    GCT, a GEO series matrix or .h5ad; or a folder from 10x, or with a file of counts for each
+    sample. The results are report.html, genes.tsv, predictions.tsv and model.json.
     """
     files.reserve(out, FILES)
     names = ("transform", "k", "model", "outliers", "scoring", "search", "cv", "repeats")

@@ -20,7 +20,14 @@ from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.study import Checked, check
 from bayesgenes.predictors.calibration import check_priors
 from bayesgenes.predictors.cohort import FEWEST_SAMPLES, Cohort, Profile
-from bayesgenes.predictors.matching import NEW_DESIGN, GeneClassifier, NewData, given
+from bayesgenes.predictors.matching import (
+    ABSENT_SHARE,
+    NEW_DESIGN,
+    GeneClassifier,
+    NewData,
+    given,
+    unusable,
+)
 from bayesgenes.predictors.novelty import Novelty
 from bayesgenes.predictors.protocol import Learner as Learner
 from bayesgenes.predictors.protocol import Predictor as Predictor
@@ -49,6 +56,7 @@ class Classifier(GeneClassifier, ABC):
     scale_: Scale | None
     profile_: Profile | None
     cohort_: Cohort | None
+    _absent_share = 0.0
 
     @abstractmethod
     def learner(self, data: Checked) -> Learner:
@@ -97,6 +105,10 @@ class Classifier(GeneClassifier, ABC):
     ) -> np.ndarray:
         """Return each sample's most probable class. Refuse ten or more if most are off scale."""
         log_proba, _, off, _, drifted = self._judged(X, groups, batches, covariates)
+        if len(off) > 1 and len(self.genes_) and np.allclose(np.exp(log_proba), self.class_prior_):
+            rows = self._new(X, None, batches, covariates).chunks()
+            if all(np.isnan(part.X[:, self.predictor_.genes]).all() for part in rows):
+                raise unusable(self.genes_)
         if len(off) >= FEWEST_SAMPLES and off.mean() > (0.1 if drifted else 0.5):
             raise ValueError(
                 f"{off.sum():,} of the {len(off):,} samples of X are off the scale of the "
@@ -149,6 +161,17 @@ class Classifier(GeneClassifier, ABC):
                 text = doubt.format(name_some(new.samples[samples]))
                 warnings.warn(f"{text} See .diagnose(X).", stacklevel=3)
         return predicted
+
+    def allow_absent(self, share: float = ABSENT_SHARE) -> Self:
+        """Let new data lack chosen genes that carry up to this ``share`` of the weight.
+
+        They count as not measured, and a warning gives their share. The setting is not saved. In a
+        pipeline, call ``pipeline[-1].allow_absent()``.
+        """
+        if not 0 <= share < 1:
+            raise ValueError(f"share must be at least 0 and under 1; got {share!r}.")
+        self._absent_share = share
+        return self
 
     def needs_adapting(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
@@ -275,6 +298,19 @@ class Classifier(GeneClassifier, ABC):
         """A gene whose NaN means undetected may be absent: nothing else can say "not measured"."""
         if has[required].all() or not has.any():
             super()._require(X, has, required)
+            return
+        if self._absent_share:
+            typical = np.full((len(self.classes_), self.n_features_in_), np.nan)
+            typical[:, self.novelty_.genes] = self.novelty_.location
+            weights = self.predictor_.shares(typical, len(self.novelty_.genes))
+            share = weights[~has[self.predictor_.genes]].sum()
+            names = name_some(self.all_genes_[required[~has[required]]])
+            lost = f"genes with {share:.0%} of the model's weight: {names}"
+            if share > self._absent_share:
+                raise ValueError(
+                    f"The data lack {lost}. At most {self._absent_share:.0%} may be absent."
+                )
+            warnings.warn(f"Predicting without {lost}. They count as missing.", stacklevel=6)
             return
         said = self.predictor_.contributions(np.full((1, self.n_features_in_), np.nan))[0]
         on_off = np.ptp(said, axis=0)[: len(required)] > 1e-9

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.results import name_some
 from bayesgenes.data.columns import ByGene
 from bayesgenes.data.matrix import aligned, dense, per_sample
 from bayesgenes.data.rows import CELLS_PER_BLOCK
@@ -21,6 +22,16 @@ from bayesgenes.training.view import New
 DESIGN = {"groups": True, "batches": True, "covariates": True}
 # A sample is predicted alone, so its group is not asked for.
 NEW_DESIGN = DESIGN | {"groups": False}
+# Absent genes may carry this share of the weight. The rest is then still the classifier's own.
+ABSENT_SHARE = 1 / 3
+
+
+def unusable(genes: pd.Index) -> ValueError:
+    """Return the error for new data that would get nothing but the class priors."""
+    return ValueError(
+        "No gene of the model has a usable value in any sample, so each would get the same class. "
+        f"It reads {name_some(genes)}. Are those empty, or their ids repeated?"
+    )
 
 
 def given(**design: Any) -> dict[str, Any]:

@@ -87,11 +87,11 @@ def test_predict_matches_genes_by_id_in_either_orientation(analysed):
     assert table(io.StringIO(first.stdout)).index.tolist() == DATA.X.index.tolist()
 
 
-def test_predict_names_a_missing_gene(analysed):
-    INTENSITIES.drop(columns=DATA.informative[1]).to_csv("short.csv", index_label="id")
+def test_predict_names_missing_genes(analysed):
+    INTENSITIES.drop(columns=DATA.informative[1:4]).to_csv("short.csv", index_label="id")
     result = run("predict a/b/model.json short.csv")
     assert result.exit_code == 1
-    assert DATA.informative[1] in result.stderr
+    assert all(gene in result.stderr for gene in DATA.informative[1:4])
 
 
 def test_predict_warns_of_another_scale_in_one_line():
