@@ -41,21 +41,18 @@ def numbers(cells):
     return np.array([float(number) * UNITS[unit] for number, unit in parts])
 
 
-def test_every_target_gets_a_ratio_and_the_verdict_that_follows(table_of):
-    table = table_of("targets", "--runs", "1", "--permutations", "2", "--rscript")
-    skipped = table["verdict"] == "not installed"
-    assert list(table.loc[skipped, "peer"]) == ["limma", "glmnet", "pamr"]
+def test_every_job_gets_the_ratio_of_its_times(table_of):
+    table = table_of("speed", "--runs", "1", "--permutations", "2", "--rscript")
+    skipped = table["peer's"] == "not installed"
+    assert set(table.loc[skipped, "peer"]) == {"limma", "limma-design", "sva", "glmnet", "pamr"}
     assert table["peer"].str.contains("scaled from 2 permutations").sum() == 1
 
     table = table[~skipped]
-    assert len(table) == 15
-    least = table["target"].str.startswith("at least")
-    ratio, target = numbers(table["ratio"]), numbers(table["target"].str.split().str[-1])
+    assert len(table) == 24
+    growth = table["times as fast"].str.endswith("as much")
+    ratio = numbers(table["times as fast"].str.removesuffix(" as much"))
     speed_up = numbers(table["peer's"]) / numbers(table["bayesgenes"])
-    assert ratio == pytest.approx(np.where(least, speed_up, 1 / speed_up), rel=0.15, abs=ROUNDING)
-    clear = abs(ratio / target - 1) > ROUNDING
-    met = np.where(least, ratio > target, ratio < target)
-    assert ((table["verdict"] == "met") == met)[clear].all()
+    assert ratio == pytest.approx(np.where(growth, 1 / speed_up, speed_up), rel=0.15, abs=ROUNDING)
 
 
 def test_features_are_chosen_by_name_and_stand_beside_their_peers(table_of):
@@ -92,7 +89,7 @@ def test_scale_reports_memory_as_a_multiple_of_the_input(table_of):
 
 def test_an_unknown_row_is_refused(script, capsys):
     with pytest.raises(SystemExit):
-        script("targets").main(["--rows", "nothing"])
+        script("speed").main(["--rows", "nothing"])
     assert "no row is called 'nothing'" in capsys.readouterr().err
 
 

@@ -1,10 +1,12 @@
 """Run independent tasks in parallel, with progress, on the outermost loop only."""
 
+import operator
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -91,7 +93,9 @@ def side_by_side(function: Callable[[Task], Outcome], parts: Sequence[Task]) -> 
     if len(parts) > 1 and not getattr(_current, "job", None):
         allowed = [library.num_threads for library in _blas().lib_controllers]
         if (workers := min(*allowed, _cores(), MOST_DEFAULT_THREADS)) > 1:
-            return list(_on_threads(function, parts, workers))
+            with _blas().limit(limits=1):
+                jobs = [partial(copy_context().run, function, part) for part in parts]
+                return list(_on_threads(operator.call, jobs, workers))
     return list(map(function, parts))
 
 

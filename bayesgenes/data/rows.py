@@ -11,10 +11,13 @@ from bayesgenes.data.matrix import Matrix, dense
 
 # How many cells are made dense at a time.
 CELLS_PER_BLOCK = 2**22
+# Fewer stay in the processor's cache, which pays if they are enough genes to fill its vectors.
+_CELLS_IN_CACHE, _ENOUGH_GENES = 2**18, 512
 
 
 def gene_blocks(X: Matrix) -> list[slice]:
-    width = max(1, CELLS_PER_BLOCK // X.shape[0])
+    width = max(_CELLS_IN_CACHE // X.shape[0], _ENOUGH_GENES)
+    width = max(1, min(width, CELLS_PER_BLOCK // X.shape[0]))
     return [slice(start, start + width) for start in range(0, X.shape[1], width)]
 
 

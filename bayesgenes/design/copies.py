@@ -8,7 +8,6 @@ from scipy.sparse.csgraph import connected_components
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.matrix import Matrix, dense
-from bayesgenes.data.rows import gene_blocks
 
 # Two samples with fewer different values than this, as on a panel of scores, can agree by chance.
 FEWEST_VALUES = 8
@@ -39,7 +38,9 @@ def _originals(X: Matrix) -> Indices:
     # Rows whose sums over a few genes differ, which is nearly all of them, need no further look.
     weights = np.sqrt(np.arange(2, 2 + X.shape[1]))
     if sparse.issparse(X):
-        sums = sum(X[:, genes] @ weights[genes] for genes in gene_blocks(X))
+        width = X.shape[1] // 16 + 1  # in parts, as SciPy copies float32 values to float64
+        parts = [slice(start, start + width) for start in range(0, X.shape[1], width)]
+        sums = sum(X[:, genes] @ weights[genes] for genes in parts)
     else:
         some = X[:, :: X.shape[1] // _GENES_GLANCED_AT + 1]
         sums = np.nansum(some * weights[: some.shape[1]], axis=1)

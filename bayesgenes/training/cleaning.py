@@ -12,6 +12,7 @@ from scipy import sparse
 from bayesgenes._helpers import memory
 from bayesgenes._helpers.arrays import Floats, Mask, read_only
 from bayesgenes._helpers.moments import NO_CELLS, Cells, Moments
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.matrix import dense
 from bayesgenes.data.rows import gene_blocks
 from bayesgenes.design.study import Checked
@@ -66,25 +67,29 @@ class Cleaner:
         """Apply a rule to the kept rows, against their design. It may have ``flagged`` already."""
         X, flagged = self.data.X, flagged or {}
         at_once = rule is None or (design is None and (rule.reads_sparse or not sparse.issparse(X)))
-        if at_once or (rule is not None and not rule.genewise):
-            blocks: Any = [(X if at_once else dense(X), 0)]
-        else:
-            blocks = (
-                (read_only(np.ascontiguousarray(dense(X[:, b]))), b.start) for b in gene_blocks(X)
-            )
-        moments, dropped = [], []
-        for values, start in blocks:
-            block, cells = self._block(values, start, kept), NO_CELLS
-            if rule is not None and rule.relative and design:
-                cells, flagged[start] = _against(design(), rule, block, start, flagged.get(start))
-            elif rule is not None:
+        model = design() if design and rule and rule.relative else None
+
+        def clean(genes: slice | None) -> tuple[Moments, Cells]:
+            if genes is None:
+                block, start = self._block(X if at_once else dense(X), 0, kept), 0
+            else:
+                values, start = read_only(np.ascontiguousarray(dense(X[:, genes]))), genes.start
+                block = self._block(values, start, kept)
+            if rule is None:
+                return block.moments, NO_CELLS
+            if model:
+                cells, flagged[start] = _against(model, rule, block, start, flagged.get(start))
+            else:
                 flagged[start] = flagged.get(start) or rule.flag(block)
                 cells = rule.drop(flagged[start], block)
-            if len(cells.rows):
-                block.moments.drop_cells(values, block.y, kept, cells)
-            moments.append(block.moments)
-            dropped.append(cells._replace(genes=cells.genes + start) if start else cells)
-        return Cleaned(Moments.join(moments), Cells.join(dropped), flagged)
+            block.moments.drop_cells(block.X, block.y, kept, cells)
+            return block.moments, cells._replace(genes=cells.genes + start) if start else cells
+
+        whole = at_once or (rule is not None and not rule.genewise)
+        moments, dropped = zip(
+            *side_by_side(clean, [None] if whole else gene_blocks(X)), strict=True
+        )
+        return Cleaned(Moments.join(list(moments)), Cells.join(list(dropped)), flagged)
 
     def _block(self, X: Any, start: int, kept: Mask) -> Block:
         y, key = self.data.y, (start, X.shape[1])

@@ -11,6 +11,7 @@ from scipy import sparse
 from bayesgenes._helpers import memory
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
 from bayesgenes._helpers.moments import NO_CELLS, Cells, Moments
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data import ids
 from bayesgenes.data.rows import Rows, gene_blocks
 from bayesgenes.design.design import Design
@@ -220,7 +221,10 @@ class Training:
     def by_gene(self, function: Callable[[Floats, Indices], Any]) -> list[Floats]:
         """Join, along their last axis, the arrays that ``function(X, genes)`` gives for blocks."""
         every = np.arange(self.n_genes)
-        parts = [function(X, every[genes]) for genes, X in self.blocks()]
+        if self.outliers is not None:
+            self._cleaned()  # now, or every thread would do it
+        blocks = gene_blocks(self.data.X)
+        parts = side_by_side(lambda genes: function(self.columns(genes), every[genes]), blocks)
         return [p[0] if len(p) == 1 else np.concatenate(p, -1) for p in zip(*parts, strict=True)]
 
     def raw(self, rows: Indices | slice) -> Any:
@@ -287,7 +291,7 @@ class Training:
     @property
     def flagged(self) -> Cells:
         """As ``dropped``, before the rule spares any."""
-        by_block = self._cleaned().flagged.items()
+        by_block = sorted(self._cleaned().flagged.items())
         parts = [cells._replace(genes=cells.genes + start) for start, cells in by_block]
         return among(Cells.join([NO_CELLS, *parts]), self._kept)
 

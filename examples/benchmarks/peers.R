@@ -1,13 +1,15 @@
 # Time one R package on a matrix, without R's start-up or the reading. measuring.py calls this:
 #
-#     Rscript peers.R PACKAGE FILE SAMPLES RUNS PATIENCE CORES
+#     Rscript peers.R JOB FILE SAMPLES RUNS PATIENCE CORES
 #
+# JOB is a package, and perhaps a variant after a hyphen.
 # FILE holds doubles, sample by sample: the class code, then the genes. CORES = 0 asks for CPU time
 # on one core. The output is the package with its version, a tab and the median seconds, or nothing
 # if the package is not installed.
 
 arguments <- commandArgs(trailingOnly = TRUE)
-package <- arguments[1]
+job <- arguments[1]
+package <- sub("-.*", "", job)
 if (!requireNamespace(package, quietly = TRUE)) quit()
 samples <- as.integer(arguments[3])
 runs <- as.integer(arguments[4])
@@ -23,9 +25,20 @@ cv_glmnet <- function(parallel) {
   glmnet::cv.glmnet(samples_in_rows, y, family = "binomial", parallel = parallel)
 }
 
+limma <- function(design) limma::eBayes(limma::lmFit(genes_in_rows, design))
+place <- seq_len(samples) - 1
+
 # The ways to do each package's work. The fastest is reported.
-ways <- switch(package,
-  limma = list(function() limma::eBayes(limma::lmFit(genes_in_rows, model.matrix(~y)))),
+ways <- switch(job,
+  limma = list(function() limma(model.matrix(~y))),
+  "limma-design" = list(function() {
+    limma(model.matrix(~ y + factor(place %% 3) + sin(place) + I(place %/% 3 %% 2)))
+  }),
+  sva = list(function() {
+    design <- model.matrix(~y)
+    found <- sva::sva(genes_in_rows, design, design[, 1])
+    limma(if (found$n.sv > 0) cbind(design, found$sv) else design)
+  }),
   glmnet = list(function() cv_glmnet(FALSE)),
   pamr = list(function() {
     data <- list(x = genes_in_rows, y = y)

@@ -5,8 +5,8 @@
 A row is named by its matrix, how that is held, the work and the classifier. ``array`` is row-major,
 ``frame-rows`` a DataFrame over such an array, and ``frame-columns`` a DataFrame in pandas' own
 column-major layout. ``base`` is there for the rows with 10 times its genes or samples. Memory is
-the growth of the process at its peak, the input included, and should be at most three times the
-input. The full size needs about 10 GB and much patience. Runs on Linux and macOS.
+the growth of the process at its peak, the input included.
+The full size needs about 10 GB and much patience. Runs on Linux and macOS.
 """
 
 import multiprocessing

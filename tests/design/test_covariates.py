@@ -64,16 +64,17 @@ def test_a_named_covariate_makes_no_discoveries(model):
 
 
 def test_permutation_p_values_stay_valid():
-    plain, by_gene, by_set = bg.NaiveBayes(5, calibrate=False, outliers=None), [], []
+    plain, by_gene, by_set, blind = bg.NaiveBayes(5, calibrate=False, outliers=None), [], [], []
     for seed in range(30):
         X, y, age = driven(seed, 40, 30)
         given = {"covariates": age, "cv": 2, "n_permutations": 9, "n_jobs": 1}
         by_gene.append(bg.rsn(X, y, **given).genes["p_adjusted"].min())
         by_set.append(bg.permutation_test(plain, X, y, **given).p_value)
+        blind.append(bg.permutation_test(plain, X, y, cv=2, n_permutations=9).p_value)
     for p_values in (by_gene, by_set):
         assert np.sum(np.array(p_values) <= 0.1) <= 6
         assert np.mean(p_values) > 0.42
-    assert bg.permutation_test(plain, X, y, cv=2, n_permutations=9).p_value == 0.1
+    assert np.sum(np.array(blind) <= 0.1) >= 20
 
 
 def test_shuffles_follow_the_covariates_as_the_labels_do():

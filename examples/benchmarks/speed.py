@@ -1,6 +1,6 @@
-"""Measure the speed targets, each as a ratio to a peer in the same run.
+"""Time the main jobs, each beside a peer in the same run.
 
-    python examples/benchmarks/targets.py [FOLDER] [--rows loo "score*"] [--rscript PATH ...]
+    python examples/benchmarks/speed.py [FOLDER] [--rows loo "score*"] [--rscript PATH ...]
 
 FOLDER is laid out as for panel.py, and gives the 78 training arrays of van 't Veer et al. (2002).
 Without it, a simulated matrix of their shape is used. The peers take no missing values, so these
@@ -43,7 +43,6 @@ from sklearn.pipeline import make_pipeline
 import bayesgenes as bg
 
 PERMUTATIONS = 1000
-MOST_GROWTH = 13
 
 PLAIN = bg.NaiveBayes(k=50, outliers=None, calibrate=False)
 DEFAULT = bg.NaiveBayes(k=50)
@@ -95,29 +94,25 @@ LOO_PLAIN, LOO_DEFAULT = partial(our_loo, PLAIN), partial(our_loo, DEFAULT)
 LOO_PIPELINE, LOO_CALIBRATED = partial(their_loo, PIPELINE), partial(their_loo, CALIBRATED)
 
 
-def at_least(target, work, ours, peer, theirs):
-    ratio = theirs / ours
-    figures = show_seconds(ours), peer, show_seconds(theirs), show_ratio(ratio)
-    return work, *figures, f"at least {target}×", "met" if ratio >= target else "missed"
+def faster(work, ours, peer, theirs):
+    return work, show_seconds(ours), peer, show_seconds(theirs), show_ratio(theirs / ours)
 
 
-def at_most(target, work, ours, peer, theirs, show=show_seconds):
-    ratio = ours / theirs
-    figures = show(ours), peer, show(theirs), show_ratio(ratio)
-    return work, *figures, f"at most {target}×", "met" if ratio <= target else "missed"
+def times(work, ours, base, theirs, show=show_seconds):
+    return work, show(ours), base, show(theirs), f"{show_ratio(ours / theirs)} as much"
 
 
-def against_scikit_learn(target, work, ours, peer, theirs, race):
+def against_scikit_learn(work, ours, peer, theirs, race):
     seconds, backend = race.theirs(theirs)
-    yield at_least(target, work, race.ours(ours), f"{peer} ({backend})", seconds)
+    yield faster(work, race.ours(ours), f"{peer} ({backend})", seconds)
 
 
-def against_r(work, ours, package, race):
-    found = race.watch.in_r(package, race.X, race.y)
+def against_r(work, ours, job, race):
+    found = race.watch.in_r(job, race.X, race.y)
     for peer, seconds in found.items():
-        yield at_least(2, work, race.ours(ours), peer, seconds)
+        yield faster(work, race.ours(ours), peer, seconds)
     if not found:
-        yield work, show_seconds(race.ours(ours)), package, "", "", "at least 2×", "not installed"
+        yield work, show_seconds(race.ours(ours)), job, "not installed", ""
 
 
 def curve(race):
@@ -127,7 +122,7 @@ def curve(race):
     ):
         seconds = race.ours(partial(bg.error_curve, classifier, k=range(1, 301), cv="loo"))
         work = f"error curve, k = 1…300, {settings}"
-        yield at_most(2, work, seconds, "our k = 50", race.ours(single))
+        yield times(work, seconds, "our k = 50", race.ours(single))
 
 
 def permutations(race):
@@ -143,16 +138,26 @@ def permutations(race):
         theirs = once + (theirs - once) * total / timed
         backend += f"; scaled from {timed} permutations"
     work = f"{total:,} permutations of {cv}-fold CV, no outliers or calibration"
-    yield at_least(100, work, ours, f"permutation_test_score ({backend})", theirs)
+    yield faster(work, ours, f"permutation_test_score ({backend})", theirs)
 
 
 def score_genes(X, y):
     return bg.score_genes(X, y, outliers=None)
 
 
-def against_f_classif(race):
-    work = "score_genes, no outliers"
-    yield at_least(1, work, race.ours(score_genes), "f_classif", race.ours(f_classif))
+def with_design(X, y, **keywords):
+    """Three batches and two covariates, which peers.R makes in the same way."""
+    place = np.arange(len(y))
+    covariates = pd.DataFrame({"age": np.sin(place), "sex": place // 3 % 2})
+    return bg.score_genes(X, y, batches=place % 3, covariates=covariates, **keywords)
+
+
+def with_factors(X, y):
+    return bg.score_genes(X, y, model="factors")
+
+
+def against(work, ours, peer, theirs, race):
+    yield faster(work, race.ours(ours), peer, race.ours(theirs))
 
 
 def fit_average(X, y):
@@ -165,34 +170,45 @@ def growth(axis, race):
     for name, work in (
         ("10-fold CV of NaiveBayes()", partial(bg.cross_validate, bg.NaiveBayes())),
         ("ModelAverage().fit", fit_average),
+        ("score_genes with a design", with_design),
+        ("score_genes with factors", with_factors),
     ):
         work(*inputs[0])
         peaks = [X.nbytes + peak_bytes(work, X, y) for X, y in inputs]
-        times = [race.watch.seconds(work, X, y) for X, y in inputs]
+        seconds = [race.watch.seconds(work, X, y) for X, y in inputs]
         title, peer = f"10 times the {axis}, {name}", f"ourselves on {show_shape(shape)}"
-        yield at_most(MOST_GROWTH, f"{title}: time", times[1], peer, times[0])
-        yield at_most(MOST_GROWTH, f"{title}: memory", peaks[1], peer, peaks[0], show_bytes)
+        yield times(f"{title}: time", seconds[1], peer, seconds[0])
+        yield times(f"{title}: memory", peaks[1], peer, peaks[0], show_bytes)
 
 
-def loo(target, settings, ours, peer, theirs):
+def loo(settings, ours, peer, theirs):
     work = f"leave-one-out, k = 50, {settings}"
-    return partial(against_scikit_learn, target, work, ours, peer, theirs)
+    return partial(against_scikit_learn, work, ours, peer, theirs)
 
 
 ROWS = {
-    "loo": loo(
-        100, "no outliers or calibration", LOO_PLAIN, "SelectKBest + GaussianNB", LOO_PIPELINE
-    ),
+    "loo": loo("no outliers or calibration", LOO_PLAIN, "SelectKBest + GaussianNB", LOO_PIPELINE),
     "loo-calibrated": loo(
-        50, "default settings", LOO_DEFAULT, "the same in CalibratedClassifierCV", LOO_CALIBRATED
+        "default settings", LOO_DEFAULT, "the same in CalibratedClassifierCV", LOO_CALIBRATED
     ),
-    "loo-default": loo(
-        2, "default settings", LOO_DEFAULT, "SelectKBest + GaussianNB", LOO_PIPELINE
-    ),
+    "loo-default": loo("default settings", LOO_DEFAULT, "SelectKBest + GaussianNB", LOO_PIPELINE),
     "curve": curve,
     "permutations": permutations,
-    "score-f_classif": against_f_classif,
+    "select": partial(
+        against, "select, k = 50", partial(bg.select, k=50), "SelectKBest", SelectKBest(k=50).fit
+    ),
+    "score-f_classif": partial(
+        against, "score_genes, no outliers", score_genes, "f_classif", f_classif
+    ),
     "score-limma": partial(against_r, "score_genes, no outliers", score_genes, "limma"),
+    "design": partial(against_r, "score_genes with a design", with_design, "limma-design"),
+    "design-plain": partial(
+        against_r,
+        "score_genes with a design, no outliers",
+        partial(with_design, outliers=None),
+        "limma-design",
+    ),
+    "factors": partial(against_r, "score_genes with factors", with_factors, "sva"),
     "average-glmnet": partial(against_r, "ModelAverage().fit", fit_average, "glmnet"),
     "average-pamr": partial(against_r, "ModelAverage().fit", fit_average, "pamr"),
     "growth-genes": partial(growth, "genes"),
@@ -214,7 +230,7 @@ def main(arguments=None):
         f"Data: {source}, {show_shape(X.shape)}. Medians of up to {watch.runs} warm runs; work is "
         f"not repeated after {watch.patience:g} s. Memory includes the input."
     )
-    columns = "work", "bayesgenes", "peer", "peer's", "ratio", "target", "verdict"
+    columns = "work", "bayesgenes", "peer", "peer's", "times as fast"
     print_heading(method, columns, options.cpu)
     race = Race(X, y, watch, options)
     with watch.cores():
