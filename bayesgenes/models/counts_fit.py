@@ -8,7 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.models.counts_integral import CLIMB, LOG_DISPERSIONS, STEP, Explored, Rows, explore
+from bayesgenes.models.counts_integral import (
+    CLIMB,
+    LOG_DISPERSIONS,
+    STEP,
+    Explored,
+    Regressions,
+    explore,
+    ways_table,
+)
 from bayesgenes.models.laplace import about_peak
 from bayesgenes.training.view import Training
 
@@ -28,13 +36,15 @@ class Libraries:
 
     Attributes
     ----------
+    design, log_sizes : the rows, as in ``Regressions``
     weights : (rows, samples), which moves the samples onto the rows; None if they are the rows
     classes : (classes, rows) indicators
     group_precision : that of the groups' effects, in units of that of one sample's log count
     """
 
     sizes: Floats
-    rows: Rows
+    design: tuple[Indices, Indices, Floats]
+    log_sizes: Floats
     weights: Floats | None
     classes: Floats
     n_groups: int
@@ -51,11 +61,9 @@ class Libraries:
         else:
             precision = training.group_precision(lambda X: np.log1p(X / sizes[:, None]))
             matrix = sparse.hstack([design.pairs.T, Z], "csr").sorted_indices()
-        rows = Rows(
-            matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp), matrix.data, logs
-        )
+        rows = matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp), matrix.data
         widths = matrix.shape[1] - Z.shape[1], Z.shape[1] - k
-        return cls(sizes, rows, weights, Z[:, -k:].T.copy(), *widths, precision)
+        return cls(sizes, rows, logs, weights, Z[:, -k:].T.copy(), *widths, precision)
 
     @property
     def has_effects(self) -> bool:
@@ -105,18 +113,17 @@ class NegativeBinomials:
             reads, gappy = weights @ X, np.flatnonzero(gaps.any(axis=0))
             seen = weights.sum(axis=1, keepdims=True).repeat(X.shape[1], axis=1)
             seen[:, gappy] = weights @ ~gaps[:, gappy]
-        self.counts = reads, seen, X, np.full((X.shape[1], len(LOG_DISPERSIONS)), np.nan)
+        self.by_row, self.ways = (reads, seen), np.full((X.shape[1], len(LOG_DISPERSIONS)), np.nan)
         # By class and gene: the reads, and the sums of the sizes' powers 0, 1 and 2.
-        powers = libraries.classes * np.exp(np.arange(3)[:, None, None] * libraries.rows.log_sizes)
+        powers = libraries.classes * np.exp(np.arange(3)[:, None, None] * libraries.log_sizes)
         self.reads, (self.number, self.depth, self.squared_depth) = powers[0] @ reads, powers @ seen
         self.depth += 1e-12
         self.level = level = np.maximum(self.reads.sum(axis=0), 0.5) / self.depth.sum(axis=0)
         precision = libraries.group_precision / (np.exp(centre) + 1 / level)
         self.group_precision = np.maximum(precision, VAGUE)
         others = np.zeros((libraries.n_groups + libraries.n_nuisance, len(level)))
-        self.start = np.concatenate(
-            [others, np.log((self.reads + 0.5) / (self.depth + 0.5 / level))]
-        )
+        log_means = np.log((self.reads + 0.5) / (self.depth + 0.5 / level))
+        self.start = np.concatenate([others, log_means])
 
     def weigh(self, kappa: float) -> Weighed:
         k, libraries = len(self.reads), self.libraries
@@ -136,11 +143,9 @@ class NegativeBinomials:
         Under a design that is a full covariance, from a fit with next to no prior on the classes.
         """
         if not self.libraries.has_effects:
-            level = (self.reads + 0.5) / self.depth  # this keeps an empty class's interval open
-            variance = (
-                1 / (self.reads + 0.5) + found.dispersion * self.squared_depth / self.depth**2
-            )
-            return self.reads / self.depth, level, variance
+            more = self.reads + 0.5  # half a read keeps the interval of an empty class open
+            variance = 1 / more + found.dispersion * self.squared_depth / self.depth**2
+            return self.reads / self.depth, more / self.depth, variance
         node, beyond = _nearest_node(np.log(found.dispersion)), len(LOG_DISPERSIONS)
         free = self._explore(VAGUE, found.beta, node, beyond)
         ratios, reads = np.exp(free.beta[-len(self.reads) :]), (1 / self.libraries.sizes) @ self.X
@@ -159,13 +164,17 @@ class NegativeBinomials:
 
     def _explore(self, kappa: float, beta: Floats, node: Indices, stride: int = CLIMB) -> Explored:
         """``beta`` ends with a log mean for each class, or with one for all in the null model."""
-        rows, q = self.libraries.rows, self.libraries.n_nuisance
-        k = len(beta) - self.libraries.n_groups - q
+        libraries, (starts, columns, values) = self.libraries, self.libraries.design
+        q, k = libraries.n_nuisance, len(beta) - libraries.n_groups - libraries.n_nuisance
         precision = np.diag([VAGUE] * q + [kappa] * k)
         precision[q:, q:] -= kappa / k  # the mean of the classes is flat
-        rows = rows._replace(columns=np.minimum(rows.columns, len(beta) - 1))
+        rows = starts, np.minimum(columns, len(beta) - 1), values, libraries.log_sizes
         prior = precision, self.group_precision, self.centre, self.spread
-        return explore(rows, self.counts, prior, beta, k, node, stride)
+        model, table = Regressions(*rows, *self.by_row, *prior), ways_table()
+        heights, factor = np.full(self.ways.shape, np.nan), np.empty((k, k, len(node)))
+        found = Explored(heights, node.copy(), np.empty(beta.shape), factor)
+        explore(model, self.X, table, self.ways, beta.copy(), node.copy(), stride, found)
+        return found
 
     def _rough_node(self) -> Indices:
         """A moment estimate of log φ, pulled towards the trend, starts the search near the mode."""
@@ -183,12 +192,12 @@ class NegativeBinomials:
         node, n_nodes = found.node, len(LOG_DISPERSIONS)
         sides = _SIDES * ((node > 0) & (node < n_nodes - 1))
         three = found.heights.take(n_nodes * np.arange(len(node)) + node + sides)
-        integral, shift = about_peak(three, STEP)
+        area, shift = about_peak(three, STEP)
         # A flat top, or one at an end of the grid, says little of the width. So add up the grid.
         if (flat := 2 * three[1] - three[0] - three[2] < _FLAT * (STEP / self.spread) ** 2).any():
             heights = self._explore(kappa, beta, n_nodes * ~flat, 2).heights[flat, ::2]
-            integral[flat] = np.logaddexp.reduce(heights, axis=1) + math.log(2 * STEP)
-        return integral, LOG_DISPERSIONS[node] + shift, found
+            area[flat] = np.logaddexp.reduce(heights, axis=1) + math.log(2 * STEP)
+        return area, LOG_DISPERSIONS[node] + shift, found
 
 
 def covariance_of(factor: Floats) -> Floats:

@@ -49,83 +49,60 @@ class Explored(NamedTuple):
     factor: Floats
 
 
-class Rows(NamedTuple):
-    """Rows of counts, with their log sizes, and the design's groups and nuisance for each.
+class Regressions(NamedTuple):
+    """Rows of a sparse design, whose columns are the groups, the nuisance and the log class means.
 
-    Row i has the ``values`` from ``starts[i]`` to ``starts[i + 1]``, in those ``columns``. The last
-    is a 1 for its class, whose column follows the others.
+    ``reads`` and ``seen`` are the (rows, genes) reads and numbers of samples. The prior has
+    ``precision`` on all but the groups, and each gene's log φ is N(``centre``, ``spread``²).
     """
 
     starts: Indices
     columns: Indices
     values: Floats
     log_sizes: Floats
-
-
-def explore(
-    rows: Rows,
-    counts: tuple[Floats, Floats, Floats, Floats],
-    prior: tuple[Floats, Floats, Floats, float],
-    beta: Floats,
-    n_classes: int,
-    node: Indices,
-    stride: int,
-) -> Explored:
-    """Integrate out the coefficients at nodes of the grid, starting from ``beta`` and ``node``.
-
-    ``counts`` holds the reads and the number of samples by row and gene, the counts by sample and
-    gene, and the tabulated term by gene and node, or NaN until it is known. ``prior`` holds the
-    precision of the nuisance and classes, that of the groups, and the mean and SD of log φ. The
-    heights lack the prior's normalising constants. A gene that starts beyond the grid is left out.
-    """
-    heights, factor = np.full(counts[3].shape, np.nan), np.empty((n_classes, n_classes, len(node)))
-    found = Explored(heights, node.copy(), np.empty(beta.shape), factor)
-    problem, start = (*rows, *counts[:2], *prior[:2]), (beta.copy(), node.copy())
-    _explore(
-        problem,
-        *counts[2:],
-        _table(),
-        *prior[2:],
-        *start,
-        np.flatnonzero(node < _N_NODES),
-        stride,
-        *found,
-    )
-    return found
+    reads: Floats
+    seen: Floats
+    precision: Floats
+    group_precision: Floats
+    centre: Floats
+    spread: float
 
 
 @lru_cache(maxsize=1)
-def _table() -> Floats:
+def ways_table() -> Floats:
+    """Return log Γ(x + r)/Γ(r)x! by count and node."""
     x, r = np.arange(_TABULATED)[:, None], _SHAPES
     return gammaln(x + r) - gammaln(r) - gammaln(x + 1)
 
 
 @compiled
-def _explore(
-    problem: tuple[Floats, ...],
+def explore(
+    model: Regressions,
     X: Floats,
-    ways: Floats,
     table: Floats,
-    centre: Floats,
-    spread: float,
+    ways: Floats,
     beta: Floats,
     node: Indices,
-    active: Indices,
     stride: int,
-    heights: Floats,
-    best: Indices,
-    best_beta: Floats,
-    factor: Floats,
+    found: Explored,
 ) -> None:
-    """Step all unfinished genes in turn. One that has converged at its node moves to the next."""
-    n_columns, p, k = len(beta), len(problem[6]), len(factor)
-    n_active, steps = len(active), np.zeros(len(node), np.intp)
+    """Integrate out the coefficients at nodes of the grid, without the priors' constants.
+
+    All unfinished genes take a step in turn, from ``beta`` and ``node``. One that has converged
+    moves to its next node, until that is beyond the grid. ``ways`` keeps the tabulated term of the
+    counts X by gene and node, and is NaN until that is known.
+    """
+    heights, best, best_beta, factor = found
+    n_columns, p, k, n_active = len(beta), len(model.precision), len(factor), 0
+    active, steps = np.empty(len(node), np.intp), np.zeros(len(node), np.intp)
+    for g in range(len(node)):
+        active[n_active], n_active = g, n_active + (node[g] < _N_NODES)
     H, lanes = np.empty((n_columns, p + 2, _LANES)), np.empty((10 + n_columns, _LANES))
     while n_active:
         n_left = 0
         for start in range(0, n_active, _LANES):
             genes = active[start : min(start + _LANES, n_active)]
-            height, length = _newton(problem, genes, node, beta, H, lanes)
+            height, length = _newton(model, genes, node, beta, H, lanes)
             for lane, g in enumerate(genes):
                 longest = 0.0
                 for a in range(n_columns):
@@ -138,7 +115,7 @@ def _explore(
                 if not length[lane] > tolerance or steps[g] == _MOST_STEPS:
                     if ways[g, at] != ways[g, at]:
                         _ways(X, g, table, min(max(at - 1, 0), _N_NODES - 4), ways)
-                    z = (LOG_DISPERSIONS[at] - centre[g]) / spread
+                    z = (LOG_DISPERSIONS[at] - model.centre[g]) / model.spread
                     found = ways[g, at] + height[lane] + (length[lane] - z * z) / 2
                     heights[g, at] = found if found == found else -1e300
                     if heights[g, at] >= heights[g, best[g]]:
@@ -160,12 +137,7 @@ def _explore(
 
 @compiled
 def _newton(
-    problem: tuple[Floats, ...],
-    genes: Indices,
-    node: Indices,
-    all_beta: Floats,
-    H: Floats,
-    lanes: Floats,
+    model: Regressions, genes: Indices, node: Indices, all_beta: Floats, H: Floats, lanes: Floats
 ) -> tuple[Floats, Floats]:
     """Return the Laplace integral about the present β, and the squared length of Newton's step.
 
@@ -173,7 +145,7 @@ def _newton(
     its slope, which becomes its step. Groups meet no other group, so one more place holds their
     own curvature.
     """
-    starts, columns, values, log_sizes, reads, seen, prior, group_precision = problem
+    starts, columns, values, log_sizes, reads, seen, prior, group_precision, _, _ = model
     p, n, n_groups = len(prior), len(genes), len(H) - len(prior)
     height, length, t, r, x, m = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], lanes[5]
     eta, small, softplus, inverse, beta = lanes[6], lanes[7], lanes[8], lanes[9], lanes[10:]
