@@ -77,6 +77,14 @@ class Fit:
             raise ValueError("This fit has no log_density(X_new, genes), so it cannot predict.")
         return predictive.log_density(X_new)
 
+    def left_out_log_odds(self, training: Training, wrong: Indices) -> Floats | None:
+        """Return what ``Model.refit`` without each sample in turn would give, if that is quicker.
+
+        ``wrong`` is (rivals, classes): the classes to set against each. The result is the (genes,
+        rivals, samples) log density of a rival less that of the sample's own class, and 0 for NaN.
+        """
+        return None
+
     def normal_evidence(self, training: Training) -> NormalEvidence | None:
         """Describe ``log_bf`` if it is a normal model's. q-values then learn the effect scale."""
         return None

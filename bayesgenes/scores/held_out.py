@@ -50,20 +50,31 @@ class Predicting(Scoring):
     def bind(self, training: Training, fit: Any) -> Objective:
         y, counts = training.y, training.class_counts
         present = np.flatnonzero(counts)
-        places = np.searchsorted(present, y) + np.arange(1, len(present))[:, None]
-        wrong = present[places % len(present)]
+        places = (
+            np.searchsorted(present, np.arange(len(counts))) + np.arange(1, len(present))[:, None]
+        )
+        wrong, held_out = present[places % len(present)], self._folds(training)
+        table = fit.left_out_log_odds(training, wrong) if len(held_out) == len(y) else None
+        if table is None:
+            table = self._table(training, fit, wrong[:, y], held_out)
+        table[~training.moments.comparable()] = 0.0
         # Class shares are those of all training samples: a fold's own would betray its label.
-        prior = np.log(counts[wrong] / counts[y])
-        return _Tabulated(self, prior, self._table(training, fit, wrong), _costs(training, fit))
+        prior = np.log(counts[wrong[:, y]] / counts[y])
+        return _Tabulated(self, prior, table, _costs(training, fit))
+
+    def slopes(self, log_odds: Floats) -> Floats | None:
+        """Return the gradient at one set's (wrong, samples) log odds, if the score is concave."""
+        return None
 
     @abstractmethod
     def of_odds(self, log_odds: Floats) -> Floats:
         """Score (sets, wrong, samples) log odds of each wrong class against the right one."""
 
-    def _table(self, training: Training, fit: Any, wrong: Indices) -> Floats:
+    def _table(
+        self, training: Training, fit: Any, wrong: Indices, held_out: list[Indices]
+    ) -> Floats:
         X, y, genes = training.X, training.y, np.arange(training.n_genes)
         table = np.empty((len(y), len(wrong), len(genes)))
-        held_out = self._folds(training)
         with progress(len(held_out), "Held-out densities") as bar:
             for rows in held_out:
                 predictive = self.model.refit(fit, training, rows).predictive(genes)
@@ -74,7 +85,6 @@ class Predicting(Scoring):
                     odds = density[wrong[:, row]] - density[y[row]]
                     table[row] = np.where(np.isnan(odds + X[row]), 0.0, odds)
                 bar.update()
-        table[:, :, ~training.moments.comparable()] = 0.0
         return np.ascontiguousarray(table.T)
 
     def _folds(self, training: Training) -> list[Indices]:
@@ -121,6 +131,9 @@ class Conditional(Predicting):
             return -np.log(1 + odds.sum(axis=1)).sum(axis=1)
         return -np.logaddexp.reduce(log_odds, axis=1, initial=0.0).sum(axis=1)
 
+    def slopes(self, log_odds: Floats) -> Floats:
+        return -np.exp(log_odds - np.logaddexp.reduce(log_odds, axis=0, initial=0.0))
+
 
 @dataclass(frozen=True)
 class Accuracy(Predicting):
@@ -151,6 +164,7 @@ class Accuracy(Predicting):
 class _Tabulated(Objective):
     def __init__(self, scoring: Predicting, prior: Floats, table: Floats, costs: Floats) -> None:
         self.of_odds, self.prior, self.table, self.costs = scoring.of_odds, prior, table, costs
+        self.slopes = scoring.slopes
 
     def __call__(self, genes: Indices) -> float:
         return float(self.of_odds(self._log_odds(genes)[None])[0] - self.costs[genes].sum())
@@ -163,6 +177,10 @@ class _Tabulated(Objective):
             log_odds += current
             scores[start : start + chunk] = self.of_odds(log_odds)
         return scores - self.of_odds(current[None]) - self.costs[candidates]
+
+    def most_gains(self, genes: Indices) -> Floats | None:
+        slopes = self.slopes(self._log_odds(genes))  # a concave score lies below its tangent
+        return None if slopes is None else self.table.reshape(len(self.table), -1) @ slopes.ravel()
 
     def _log_odds(self, genes: Indices) -> Floats:
         return self.prior + self.table.take(genes, axis=0).sum(axis=0)

@@ -42,6 +42,9 @@ class Problem(Objective):
             return np.fmax(self.objective.gains(genes, candidates), -np.inf)
         return np.fmax(super().gains(genes, candidates), -np.inf)
 
+    def most_gains(self, genes: Indices) -> Floats | None:
+        return self.objective.most_gains(genes)
+
     def with_each(self, genes: Indices, candidates: Indices, base: float | None = None) -> Floats:
         """Return the score of the set plus each candidate in turn, given its own if known."""
         genes = np.asarray(genes, np.intp)

@@ -48,6 +48,10 @@ class Objective(ABC):
         base = self(genes)
         return np.array([self(np.append(genes, gene)) - base for gene in candidates], dtype=float)
 
+    def most_gains(self, genes: Indices) -> Floats | None:
+        """Return, if it is quick, a bound that the gain of each of all genes cannot pass."""
+        return None
+
     def by_size(self, sizes: Indices) -> Floats:
         """Return what an additive score adds to the sum of ``per_gene``, by the size of the set."""
         return np.zeros(len(sizes))

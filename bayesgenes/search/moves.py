@@ -12,6 +12,9 @@ from bayesgenes._helpers.ranking import TIE
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.search.protocol import Found
 
+# This many candidates with the highest bounds set the gain that the others must be able to reach.
+FIRST_TRIED = 32
+
 
 class Budget:
     """Counts a search's moves and its time against their limits."""
@@ -91,6 +94,11 @@ def best_addition(objective: Problem, genes: Indices) -> int | None:
     others = objective.others(genes)
     if not len(others):
         return None
+    if len(others) > 4 * FIRST_TRIED and (most := objective.most_gains(genes)) is not None:
+        likeliest = others[np.argpartition(most[others], -FIRST_TRIED)[-FIRST_TRIED:]]
+        reached = objective.with_each(genes, likeliest).max()
+        # The margin is for rounding, and for ties. A bound of NaN rules nothing out.
+        others = others[~(most[others] < reached - objective(genes) - 1e-9 * (1 + abs(reached)))]
     scores = objective.with_each(genes, others)
     place = first_best(scores)
     return others[place] if scores[place] > -math.inf else None
