@@ -9,6 +9,7 @@ from scipy.special import gammaln
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.moments import Moments
+from bayesgenes.models.left_out import left_out_log_odds
 from bayesgenes.models.location_scale import LocationScale
 from bayesgenes.models.normal_evidence import NormalEvidence
 from bayesgenes.models.protocol import Fit, Model, Predictive
@@ -126,6 +127,9 @@ class GaussianFit(Fit):
         if moments is None:
             return super().predictive(genes)
         return LocationScale(genes, *student(moments.take(genes), kappa, prior.df, prior.ss(genes)))
+
+    def left_out_log_odds(self, training: Training, wrong: Indices) -> Floats:
+        return left_out_log_odds(training, wrong, self.prior_count, self.prior)
 
     def normal_evidence(self, training: Training) -> NormalEvidence | None:
         """Describe a gene with the usual number of values."""

@@ -173,6 +173,12 @@ class _WithPrior(Objective):
         step = self.log_prior[len(chosen) + 1] - self.log_prior[len(chosen)]
         return self.inner.gains(whole, candidates) + (self.log_weights[candidates] + step)
 
+    def most_gains(self, genes: Indices) -> Floats | None:
+        chosen, whole = self._split(genes)
+        step = self.log_prior[len(chosen) + 1] - self.log_prior[len(chosen)]
+        most = self.inner.most_gains(whole)
+        return None if most is None else most + (self.log_weights + step)
+
     def by_size(self, sizes: Indices) -> Floats:
         return self.log_prior[sizes] + self.inner(self.forced)
 

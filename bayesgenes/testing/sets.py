@@ -95,6 +95,11 @@ def _check_objective(problem: Problem, additive: bool) -> None:
             [problem(np.append(genes, gene)) - problem(genes) for gene in _CANDIDATES],
             "gains(genes, candidates) must be the score with each candidate less that without.",
         )
+        if (most := problem.most_gains(genes)) is not None:
+            expect(
+                (most[_CANDIDATES] >= problem.gains(genes, _CANDIDATES) - 1e-9).all(),
+                "most_gains(genes) must be at least the gain of each gene.",
+            )
     expect(
         problem(_SETS[0]) > problem(_SETS[1]),
         "a clear marker scores no higher than noise. Larger must be better: negate a loss.",

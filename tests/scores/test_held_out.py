@@ -89,3 +89,30 @@ def test_bad_folds_are_refused():
         bg.Conditional(n_folds=1)
     with pytest.raises(ValueError, match="groups has one value"):
         bg.GeneSelector(1, scoring="accuracy").fit(np.eye(6), np.arange(6) % 2, np.zeros(6))
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("outliers", [None, "thompson"])
+def test_the_closed_form_is_leaving_each_sample_out(n_classes, outliers, monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(25) % n_classes
+    X = 1e4 + rng.normal(size=(25, 40)) + y[:, None]
+    X[rng.random(X.shape) < 0.2], X[3, 0], X[:, 1], X[:, 2] = np.nan, 1e9, 7.0, np.nan
+    X[y == 0, 3], X[y == 1, 4], X[1:, 5], X[1, 4] = np.nan, np.nan, np.nan, 1e4
+    training = bg.Training(X, y, outliers=outliers)
+    fit = bg.Gaussian().fit(training)
+    closed = bg.Conditional().bind(training, fit).table
+    monkeypatch.setattr(type(fit), "left_out_log_odds", lambda *_: None)
+    assert closed == pytest.approx(bg.Conditional().bind(training, fit).table, abs=1e-7)
+
+
+@pytest.mark.parametrize("search", ["greedy", "floating"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("knowledge", [{}, {"include": [7], "weights": {300: 1e4}}])
+def test_bounds_do_not_change_the_genes(search, n_classes, knowledge, monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(30) % n_classes
+    X = rng.normal(size=(30, 400)) + np.outer(y == 1, np.arange(400) < 5)
+    X[:, 200:220] = X[:, :20]
+    bounded = bg.select(X, y, 8, scoring="conditional", search=search, **knowledge)
+    monkeypatch.setattr(bg.Conditional, "slopes", lambda *_: None)
+    plain = bg.select(X, y, 8, scoring="conditional", search=search, **knowledge)
+    assert list(bounded.genes) == list(plain.genes)
