@@ -1,8 +1,9 @@
 """Set the rankings under real designs beside limma's, edgeR's and DESeq2's.
 
-    python examples/benchmarks/designs.py DATA
+    python examples/benchmarks/designs.py DATA [--cpu]
 
 DATA has a folder `sets`, as for panel.py. It needs Rscript with those three packages.
+--cpu measures CPU time, for a busy machine.
 """
 
 import subprocess
@@ -12,6 +13,7 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import bayesgenes as bg
@@ -40,43 +42,63 @@ peers <- if (files[4] == "gaussian") list(
     DESeq2::DESeqDataSetFromMatrix(X, sheet, design), quiet = TRUE))$pvalue
 )
 for (package in names(peers)) loadNamespace(package)
-write.csv(sapply(peers, function(f) c(system.time(p <- f())[[3]], p)), files[3], row.names = FALSE)
+clock <- if (files[5] == "cpu") 1:2 else 3
+timed <- function(f) c(sum(system.time(p <- f())[clock]), p)
+write.csv(sapply(peers, timed), files[3], row.names = FALSE)
 """
 
 
-def peers_of(X, sheet, model):
+def peers_of(X, sheet, model, cpu):
     """Return each peer's seconds, and its p-values by gene."""
     with tempfile.TemporaryDirectory() as folder:
         script, *files = (Path(folder, name) for name in ("peers.R", "X", "sheet", "p"))
         script.write_text(PEERS)
         X.T.to_csv(files[0])
         sheet.to_csv(files[1])
-        subprocess.run(["Rscript", script, *files, model], check=True, stderr=subprocess.DEVNULL)
+        command = ["Rscript", script, *files, model, "cpu" if cpu else "elapsed"]
+        subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
         found = pd.read_csv(files[2])
     return found.iloc[0], found.iloc[1:].set_axis(X.columns)
 
 
-def compare(folder, model, columns):
+def real(folder, model, columns):
     data = bg.read(folder / "expression.tsv.gz", folder / "samples.tsv", "class")
     sheet = pd.read_csv(folder / "samples.tsv", sep="\t", dtype=str, index_col="sample")
     ((keyword, names),) = columns.items()
     given = sheet[names].dropna()
-    X, y = data.X.loc[given.index], data.y[given.index]
-    X = X.loc[:, X.std() > 0]
+    return folder.name, data.X.loc[given.index], data.y[given.index], model, keyword, given
+
+
+def simulated(n=100, n_genes=10_000):
+    """Return negative binomial counts in which age moves every gene, and the class 300."""
+    rng, y = np.random.default_rng(0), pd.Series(np.resize(["a", "b"], n))
+    age = pd.DataFrame({"age": rng.normal(50, 10, n)})
+    logs = rng.normal(4, 2, n_genes) + np.outer(age - 50, rng.normal(0, 0.02, n_genes))
+    logs[y == "b", :300] += rng.normal(0, 0.5, 300)
+    shape = rng.lognormal(2, 0.8, n_genes)
+    X = rng.poisson(rng.gamma(shape, rng.uniform(0.5, 2, (n, 1)) * np.exp(logs) / shape))
+    return "simulated", pd.DataFrame(X), y, "counts", "covariates", age
+
+
+def compare(name, X, y, model, keyword, given, cpu):
+    X, clock = X.loc[:, X.std() > 0], time.process_time if cpu else time.perf_counter
     for _ in range(2):  # the first call loads compiled code
-        start = time.perf_counter()
+        start = clock()
         ours = bg.score_genes(X, y, model=model, outliers=None, **{keyword: given})["log_bf"]
-        seconds = time.perf_counter() - start
+        seconds = clock() - start
     terms = given if keyword == "covariates" else "level " + given.to_frame()
-    times, p_values = peers_of(X, terms.assign(**{"class": y}), model)
+    times, p_values = peers_of(X, terms.assign(**{"class": y}), model, cpu)
     for peer, p in p_values.items():
         shared = p.nsmallest(100).index.isin(ours.index[:100]).sum()
-        yield folder.name, peer, ours.corr(-p, "spearman"), shared, seconds, times[peer]
+        yield name, peer, ours.corr(-p, "spearman"), shared, seconds, times[peer]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    sets = Path(sys.argv[1], "sets")
-    rows = [row for name, *study in STUDIES for row in compare(sets / name, *study)]
+    studies = [real(Path(sys.argv[1], "sets", name), *study) for name, *study in STUDIES]
+    rows = [
+        row for study in [*studies, simulated()] for row in compare(*study, "--cpu" in sys.argv)
+    ]
     columns = ["set", "peer", "spearman", "top_100_shared", "seconds", "peer_seconds"]
-    print(pd.DataFrame(rows, columns=columns).round(4).to_string(index=False))
+    table = pd.DataFrame(rows, columns=columns).eval("ratio = peer_seconds / seconds")
+    print(table.round(4).to_string(index=False))

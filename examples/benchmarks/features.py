@@ -240,6 +240,9 @@ def validation_rows():
         yield f"cross_validate {name}", Row(ours, calibrated, searched)
         ours = call(bg.rsn, k=K, repeats=2, n_permutations=19, **keywords)
         yield f"rsn {name}, 2 repeats, 19 permutations", Row(ours, slow=searched)
+    for model in ("counts", "student"):
+        ours = call(bg.cross_validate, bg.NaiveBayes(model=model))
+        yield f"cross_validate {model}, automatic k", Row(ours, calibrated)
     yield "rsn", Row(call(bg.rsn))
     ours = bg.NaiveBayes(k=K)
     yield "cross_validate loo", Row(call(bg.cross_validate, ours, cv="loo"))
