@@ -15,7 +15,7 @@ from bayesgenes.data.library_sizes import FEWEST_GENES, POOL, library_sizes, ref
 from bayesgenes.data.scale import LARGEST_LOG
 from bayesgenes.models.count_caps import cap_counts
 from bayesgenes.models.counts_fit import Libraries, NegativeBinomials, Weighed, covariance_of
-from bayesgenes.models.counts_integral import LOG_DISPERSIONS
+from bayesgenes.models.counts_integral import LOG_DISPERSIONS, SWEEP
 from bayesgenes.models.dispersion_prior import DispersionPrior
 from bayesgenes.models.protocol import Fit, Model, Predictive
 from bayesgenes.models.shortlist import Shortlist, placed
@@ -98,7 +98,7 @@ class Counts(Model):
             X = self._capped(training, libraries, training.columns(sample))[0]
             flat = NegativeBinomials(libraries, X, prior.centre(mean[sample]), np.inf)
             likelihood = flat.on_grid(self._kappa)
-            prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::2], likelihood)
+            prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::SWEEP], likelihood)
         centre = prior.centre(mean)
 
         def weigh(X: Floats, genes: slice) -> list[Floats]:
@@ -243,7 +243,7 @@ class CountsFit(Fit):
 
 def _by_chunk(training: Training, function: Callable[[Floats, slice], Any]) -> list[Floats]:
     """As ``Training.by_gene``, in pieces that stay in the processor's cache."""
-    width = 100 + CELLS_PER_CHUNK // len(training.y)
+    width = 100 + CELLS_PER_CHUNK // max(len(training.y), len(LOG_DISPERSIONS))
     chunks = (slice(start, start + width) for start in range(0, training.n_genes, width))
     parts = [function(training.columns(genes), genes) for genes in chunks]
     return [np.concatenate(pieces, -1) for pieces in zip(*parts, strict=True)]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,9 @@ from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.models.counts_integral import (
     CLIMB,
     LOG_DISPERSIONS,
+    ONE_NODE,
     STEP,
+    SWEEP,
     Explored,
     Regressions,
     explore,
@@ -71,12 +73,12 @@ class Libraries:
 
 
 def _moved(Z: Floats, logs: Floats) -> tuple[Floats, Floats, Floats | None]:
-    """Interpolate between a few log sizes for each kind of sample, if that halves the rows."""
+    """Interpolate between a few log sizes for each kind of sample, if that makes fewer rows."""
     centre, reach = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2 + 1e-9
     # log(1 + u) has poles at ±iπ in log size, which sets how fast the interpolation converges.
     n = max(math.ceil((10 + 2 * reach) / math.asinh(np.pi / reach)), 3) if reach > 2e-9 else 1
     kinds, kind = np.unique(Z, axis=0, return_inverse=True)
-    if n * len(kinds) > min(len(Z) / 2, _MOST_MOVED):
+    if n * len(kinds) > min(len(Z), _MOST_MOVED):
         return Z, logs, None
     angles, orders = np.pi * (np.arange(n) + 0.5) / n, np.arange(n)  # of Chebyshev's points
     at_samples = np.cos(np.outer(np.arccos((logs - centre) / reach), orders))
@@ -146,8 +148,7 @@ class NegativeBinomials:
             more = self.reads + 0.5  # half a read keeps the interval of an empty class open
             variance = 1 / more + found.dispersion * self.squared_depth / self.depth**2
             return self.reads / self.depth, more / self.depth, variance
-        node, beyond = _nearest_node(np.log(found.dispersion)), len(LOG_DISPERSIONS)
-        free = self._explore(VAGUE, found.beta, node, beyond)
+        free = self._explore(VAGUE, found.beta, _nearest_node(np.log(found.dispersion)), ONE_NODE)
         ratios, reads = np.exp(free.beta[-len(self.reads) :]), (1 / self.libraries.sizes) @ self.X
         means = ratios * reads / np.maximum((self.number * ratios).sum(axis=0), 1e-300)
         # The classes' mean is that of a reference batch. In its place comes that of all samples.
@@ -158,9 +159,9 @@ class NegativeBinomials:
         return means, means, covariance + of_level
 
     def on_grid(self, kappa: float) -> Floats:
-        """Return the class model's (genes, nodes) log integrand at every second node."""
+        """Return the class model's (genes, nodes) log integrand at the nodes of a sweep."""
         first = np.zeros(len(self.centre), np.intp)
-        return self._explore(kappa, self.start, first, 2).heights[:, ::2]
+        return self._explore(kappa, self.start, first, SWEEP).heights[:, ::SWEEP]
 
     def _explore(self, kappa: float, beta: Floats, node: Indices, stride: int = CLIMB) -> Explored:
         """``beta`` ends with a log mean for each class, or with one for all in the null model."""
@@ -169,8 +170,8 @@ class NegativeBinomials:
         precision = np.diag([VAGUE] * q + [kappa] * k)
         precision[q:, q:] -= kappa / k  # the mean of the classes is flat
         rows = starts, np.minimum(columns, len(beta) - 1), values, libraries.log_sizes
-        prior = precision, self.group_precision, self.centre, self.spread
-        model, table = Regressions(*rows, *self.by_row, *prior), ways_table()
+        parts: Any = *rows, *self.by_row, precision, self.group_precision, self.centre, self.spread
+        model, table = Regressions(*parts), ways_table()
         heights, factor = np.full(self.ways.shape, np.nan), np.empty((k, k, len(node)))
         found = Explored(heights, node.copy(), np.empty(beta.shape), factor)
         explore(model, self.X, table, self.ways, beta.copy(), node.copy(), stride, found)
@@ -195,8 +196,8 @@ class NegativeBinomials:
         area, shift = about_peak(three, STEP)
         # A flat top, or one at an end of the grid, says little of the width. So add up the grid.
         if (flat := 2 * three[1] - three[0] - three[2] < _FLAT * (STEP / self.spread) ** 2).any():
-            heights = self._explore(kappa, beta, n_nodes * ~flat, 2).heights[flat, ::2]
-            area[flat] = np.logaddexp.reduce(heights, axis=1) + math.log(2 * STEP)
+            heights = self._explore(kappa, beta, n_nodes * ~flat, SWEEP).heights[flat, ::SWEEP]
+            area[flat] = np.logaddexp.reduce(heights, axis=1) + math.log(SWEEP * STEP)
         return area, LOG_DISPERSIONS[node] + shift, found
 
 

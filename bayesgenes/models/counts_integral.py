@@ -20,8 +20,8 @@ from bayesgenes._helpers.arrays import Floats, Indices, compiled
 
 STEP = 0.25
 LOG_DISPERSIONS = np.arange(-11, 7.1, STEP)
-# A stride along the grid, which otherwise is a number of nodes, that seeks the highest node.
-CLIMB = 0
+# Strides along the grid, in nodes. That of 0 stands for seeking the highest node.
+CLIMB, SWEEP, ONE_NODE = 0, 2, len(LOG_DISPERSIONS)
 
 _SHAPES = np.exp(-LOG_DISPERSIONS)
 _LOG_GAMMA_SHAPES = gammaln(_SHAPES)
@@ -29,7 +29,7 @@ _N_NODES = len(_SHAPES)
 # Counts below this are looked up.
 _TABULATED = 4096
 # Newton's method stops when its next step is under 0.1 posterior SDs, and adds that step's gain.
-# The curvature must have settled too: the step is under 0.02, or else under 0.01 SDs.
+# Except in a sweep, the curvature must have settled too: the step is under 0.02, or 0.01 SDs.
 _TOLERANCE, _SHORT, _MOST_STEPS = 1e-2, 0.02, 100
 # This many genes take a step side by side, in the processor's vector units.
 _LANES = 128
@@ -111,7 +111,7 @@ def explore(
                 for a in range(n_columns):
                     beta[a, g] += share * H[a, p, lane]
                 steps[g], at = steps[g] + 1, node[g]
-                tolerance = _TOLERANCE if longest < _SHORT else _TOLERANCE**2
+                tolerance = _TOLERANCE if longest < _SHORT or stride == SWEEP else _TOLERANCE**2
                 if not length[lane] > tolerance or steps[g] == _MOST_STEPS:
                     if ways[g, at] != ways[g, at]:
                         _ways(X, g, table, min(max(at - 1, 0), _N_NODES - 4), ways)
@@ -250,8 +250,9 @@ def _ways(X: Floats, g: int, table: Floats, first: int, ways: Floats) -> None:
         a, b, c, d = a + row[0], b + row[1], c + row[2], d + row[3]
     ways[g, first], ways[g, first + 1], ways[g, first + 2], ways[g, first + 3] = a, b, c, d
     for i in range(len(X) if large else 0):
-        x = X[i, g]
-        for node in range(first, first + 4 * (x >= _TABULATED)):
-            r = _SHAPES[node]  # Stirling's series for both, so arranged that nothing large cancels
-            ways[g, node] += (r - 1) * (np.log(x + r) - 1 - 1 / (12 * (x + r) * (x + 1)))
-            ways[g, node] += (x + 0.5) * np.log1p((r - 1) / (x + 1)) - _LOG_GAMMA_SHAPES[node]
+        if X[i, g] >= _TABULATED:  # Stirling's series, so arranged that nothing large cancels
+            b, log_b = X[i, g] + 1, np.log(X[i, g] + 1)
+            for node in range(first, first + 4):
+                r = _SHAPES[node] - 1
+                ways[g, node] += r * (log_b - 1 - 1 / (12 * b * (b + r))) - _LOG_GAMMA_SHAPES[node]
+                ways[g, node] += (b + r - 0.5) * np.log1p(r / b)

@@ -134,7 +134,9 @@ class Chooser:
         """Return the model's quick fit for inner folds, if its Bayes factors choose the k genes."""
         settings, training = self.settings, self.training
         if settings.scoring == Evidence() and training.groups is None and not training.has_effects:
-            return settings.model.tuner(self.fit, training, k + n_reserves(k))
+            return settings.model.tuner(
+                self.fit, training, k + n_reserves(k) * bool(settings.outliers)
+            )
         return None
 
     def signature(self, k: int, seed: int) -> Signature:
