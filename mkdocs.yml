@@ -29,6 +29,7 @@ nav:
       - files.md
       - transforms.md
       - designs.md
+      - outcomes.md
       - command-line.md
       - results.md
   - Genes:

@@ -237,3 +237,12 @@ def test_the_wrong_kind_of_model_or_metric_is_refused(X, y, model):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_one_wild_outcome_does_not_choose_the_members():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 300)) + rng.normal(size=(100, 3)) @ rng.normal(size=(3, 300))
+    y = X[:, 0] + rng.normal(0, 0.5, 100)
+    y[0] += 15
+    weights = bg.ModelAverageRegressor().fit(X, y).member_weights_
+    assert weights["weight"][weights["genes"] <= 16].sum() > 0.5

@@ -210,7 +210,7 @@ class Regressor(GeneEstimator, ABC):
 class ModelAverageRegressor(RegressorMixin, Regressor):
     """Predict a number by averaging ridge regressions, from one gene to all, by how each predicts.
 
-    Three members read every gene: with equal priors (*dense*), favouring the genes' leading
+    Three members read every gene: with nearly equal priors (*dense*), favouring the genes' leading
     *factors*, or favouring *variable* genes. The others keep the best *ranked* genes, or are made
     *sparse* by reweighting, as the lasso is. Each comes at nine penalties. Their weights, and the
     width of the intervals, come from inner folds that choose genes afresh.
@@ -224,7 +224,7 @@ class ModelAverageRegressor(RegressorMixin, Regressor):
         Cut the average down to the k genes that imitate it best. By default all are read.
     outliers : name or rule
         What it drops is left out of a gene's mean and SD. No value counts for more than 3 SD, and
-        one beyond 6 is set aside, unless the gene had enough outliers to mark a subgroup.
+        one beyond 10 is set aside, unless the gene had enough outliers to mark a subgroup.
     random_state : int, Generator or None
         Seeds the inner folds.
 

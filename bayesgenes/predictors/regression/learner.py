@@ -24,8 +24,8 @@ INNER_FOLDS, _INNER_STREAM = 5, 11
 # Weights follow this power of the held-out likelihood. Members err in different ways, so a blend
 # beats a winner that is only a little ahead.
 LIKELIHOOD_POWER = 0.25
-# The logarithm of a factor on the whole average is integrated over this grid, under this prior SD.
-_LOG_GAIN, _GAIN_SD = np.linspace(-2.5, 2.5, 51), 0.5
+# In that likelihood, no sample counts for more than one whose errors are this many SD.
+_MOST_ERROR = 2.5
 # The ridge of a short list, in samples.
 _RIDGE = 1.0
 
@@ -66,19 +66,11 @@ class RegressionLearner:
 
         # The genes' score is made free of the covariates, which keep their own regression.
         N, speaks = nuisance[:, 1:] - nuisance[:, 1:].mean(axis=0), design.terms.term >= 0
-        slopes, candidates = np.zeros(N.shape[1]), self.link.unit(outcome) * np.exp(_LOG_GAIN)
-        if N.size:
-            slopes = self.link.slopes(outcome, N, np.zeros(len(N)))
-        Q = basis_of(nuisance)
-        scores = np.outer(found.held_out - Q @ (Q.T @ found.held_out), candidates)
-        fit = self.link.log_likelihood(outcome, (N @ slopes)[:, None] + scores)
-        gain = (
-            softmax(_n_units(design) / len(N) * fit - (_LOG_GAIN / _GAIN_SD) ** 2 / 2) @ candidates
-        )
-        if N.size:
-            slopes = self.link.slopes(outcome, N, gain * found.held_out) * speaks
+        Q, score = basis_of(nuisance), found.held_out
+        gain = self.link.gain(outcome, N, score - Q @ (Q.T @ score), _n_units(design) / len(N))
+        slopes = self.link.slopes(outcome, N, gain * score) * speaks
         df = max(_n_units(design) - Q.shape[1], 1)
-        link = self.link.learn(outcome, N @ slopes + gain * found.held_out, df)
+        link = self.link.learn(outcome, N @ slopes + gain * score, df)
         coefficients = gain * found.coefficients
         slopes -= _on_covariates(design, np.arange(len(N)), coefficients @ Z)[1]
 
@@ -126,6 +118,8 @@ class RegressionLearner:
         prior = np.log([PRIORS[kind] / kinds.count(kind) for kind in kinds]).repeat(len(PENALTIES))
         errors = column[:, None] - held_out
         squares = (errors - Q @ (Q.T @ errors)) ** 2
+        usual = np.median(squares, axis=1, keepdims=True) + 1e-300
+        squares *= np.minimum(_MOST_ERROR**2 * usual.mean() / usual, 1.0)
         total, power = squares.sum(axis=0) + 1e-300, LIKELIHOOD_POWER * _n_units(design) / 2
         weights = softmax(prior - power * np.log(total))
         # Weights flatter the samples that chose them, so each sample is judged under the others'.

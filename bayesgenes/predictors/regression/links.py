@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import softmax, stdtrit
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes.design.cox import RiskSets
@@ -13,6 +13,8 @@ from bayesgenes.design.measured import Continuous, Survival
 
 # Validation checks the predictive intervals of this level.
 CHECKED_LEVEL = 0.9
+# The logarithm of a correction to the gain is integrated over this grid, under this prior SD.
+_LOG_GAIN, _GAIN_SD = np.linspace(-2.5, 2.5, 51), 0.5
 
 
 class Link(ABC):
@@ -21,19 +23,14 @@ class Link(ABC):
     centre: float
 
     @staticmethod
-    @abstractmethod
-    def unit(outcome: Any) -> float:
-        """Return the score that, to first order, raises the outcome's column by 1."""
+    def gain(outcome: Any, Z: Floats, held_out: Floats, worth: float) -> float:
+        """Return what turns predictions of the column into scores. A sample has this ``worth``."""
+        return 1.0
 
     @staticmethod
     @abstractmethod
     def slopes(outcome: Any, Z: Floats, offset: Floats) -> Floats:
         """Fit centred columns beside a given score, with a prior SD of 1 for each."""
-
-    @staticmethod
-    @abstractmethod
-    def log_likelihood(outcome: Any, scores: Floats) -> Floats:
-        """Judge each of (samples, candidates) scores."""
 
     @classmethod
     @abstractmethod
@@ -58,16 +55,8 @@ class Errors(Link):
     df: float
 
     @staticmethod
-    def unit(outcome: Continuous) -> float:
-        return 1.0
-
-    @staticmethod
     def slopes(outcome: Continuous, Z: Floats, offset: Floats) -> Floats:
         return np.linalg.solve(Z.T @ Z + np.eye(Z.shape[1]), Z.T @ (outcome.values - offset))
-
-    @staticmethod
-    def log_likelihood(outcome: Continuous, scores: Floats) -> Floats:
-        return -len(scores) / 2 * np.log((outcome.values[:, None] - scores).var(axis=0) + 1e-300)
 
     @classmethod
     def learn(cls, outcome: Continuous, held_out: Floats, df: int) -> Self:
@@ -95,17 +84,18 @@ class Hazard(Link):
     centre: float = 0.0
 
     @staticmethod
-    def unit(outcome: Survival) -> float:
-        return 1 / max(outcome.event.mean(), 1 / len(outcome))
+    def gain(outcome: Survival, Z: Floats, held_out: Floats, worth: float) -> float:
+        """To first order it is 1 over the share of events. Cox's likelihood corrects that."""
+        gains = np.exp(_LOG_GAIN) / max(outcome.event.mean(), 1 / len(outcome))
+        known = Z @ Hazard.slopes(outcome, Z, np.zeros(len(Z)))
+        scores = known[:, None] + np.outer(held_out, gains)
+        fit = RiskSets(outcome.time, outcome.event).hazards(scores).log_likelihood
+        return float(softmax(worth * fit - (_LOG_GAIN / _GAIN_SD) ** 2 / 2) @ gains)
 
     @staticmethod
     def slopes(outcome: Survival, Z: Floats, offset: Floats) -> Floats:
         sets = RiskSets(outcome.time, outcome.event)
-        return sets.fit(Z[:, None], 1.0, offset=offset[:, None])[0][0]
-
-    @staticmethod
-    def log_likelihood(outcome: Survival, scores: Floats) -> Floats:
-        return RiskSets(outcome.time, outcome.event).hazards(scores).log_likelihood
+        return sets.fit(Z[:, None], 1.0, offset=offset[:, None])[0][0] if Z.size else np.zeros(0)
 
     @classmethod
     def learn(cls, outcome: Survival, held_out: Floats, df: int) -> Self:

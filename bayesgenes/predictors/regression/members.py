@@ -36,14 +36,16 @@ class Genes:
 
     def __init__(self, Z: Floats, sd: Floats, ranks: Indices) -> None:
         self.Z, self.ranks = Z, ranks
-        self.variances = {"dense": np.ones(len(Z)), "variable": (sd / sd.max(initial=0)) ** 2}
+        # A gene that hardly varies is mostly noise, which standardising would blow up.
+        moderated = sd / (sd + np.median(sd) / 2) if len(sd) else sd
+        self.variances = {"dense": moderated**2, "variable": (sd / sd.max(initial=0)) ** 2}
 
     @cached_property
     def kernels(self) -> dict[str, Floats]:
         if len(self.Z) <= self.Z.shape[1]:
             return {}
-        weighted = self.Z * np.sqrt(self.variances["variable"])[:, None]
-        return {"dense": self.Z.T @ self.Z, "variable": weighted.T @ weighted}
+        weighted = (self.Z * np.sqrt(variance)[:, None] for variance in self.variances.values())
+        return {kind: S.T @ S for kind, S in zip(self.variances, weighted, strict=True)}
 
     def members(self, rows: Indices, column: Floats, nuisance: Floats) -> Iterator[Ridge]:
         """Fit every member to some rows, given their outcome column and their nuisance."""

@@ -14,7 +14,7 @@ from bayesgenes.training.view import New
 # A value counts for no more than this many SD of the values that the outlier rule kept.
 WINSOR_SD = 3.0
 # A value this far out is an error, and is read as missing.
-ERROR_SD = 6.0
+ERROR_SD = 10.0
 # An extreme outcome can move most genes by several SD. Only other units move them by this many.
 MOST_SPREAD = 10.0
 
