@@ -34,7 +34,7 @@ FEWEST_WITNESSES = 16
 # A gene whose classes differ at this level is no witness: a severe case would pass for a shift.
 MARKER_LEVEL = 0.01
 # Levels vary if their SD is this many times the error with which the witnesses measure one.
-VARYING = 2.0
+VARYING = 1.5
 # So many of the best genes tell whether markers rise and fall with the level.
 MARKERS = 32
 
