@@ -175,7 +175,7 @@ def score_genes(
                 "Half of the genes or more differ at least slightly. That is usual between tissues "
                 "or tumour types; between similar samples, look for a batch effect."
             )
-        if np.any(favour):
+        if np.ptp(favour):
             notes.append(
                 "Genes at some levels differ more often than those at others. The probabilities, "
                 "the q-values and the order allow for that, and log_bf does not."

@@ -21,9 +21,6 @@ from bayesgenes.training.views import Views
 _IMAGINED = np.array([9.0, 5.0, 5.0])
 # Neither kind of evidence is ever given less weight than this.
 _LEAST_WEIGHT = 0.02
-# The weights favour whichever evidence is the larger by chance. With the whitened null's variance
-# this much wider, shuffled labels give no more large Bayes factors than the plain evidence does.
-_WIDER = 1.15
 # In a few samples a narrow effect prior caps the Bayes factor, and the weights would then outweigh
 # the data. So the two are averaged under a prior that is at least this wide (see NormalEvidence).
 _LEAST_G = 25.0
@@ -41,9 +38,9 @@ class Factors(Gaussian):
     whitened one, with weights that are learnt across genes. Its prior probability depends on its
     mean level, if the share of informative genes clearly does.
 
-    It needs many more genes than samples; with too few, or with independent genes, it is
-    ``Gaussian``. New samples are predicted by the plain densities of the genes that it chose.
-    ``hidden_factors`` shows what it found. The parameters are those of ``Gaussian``.
+    It needs many more genes than samples; with too few, or with independent genes, its Bayes
+    factors are the plain ones. New samples are predicted by the plain densities of the genes that
+    it chose. ``hidden_factors`` shows what it found. The parameters are those of ``Gaussian``.
 
     Examples
     --------
@@ -67,7 +64,7 @@ class Factors(Gaussian):
             return plain
         wide, genes = replace(family, g=max(family.g, _LEAST_G)), found.genes
         odds = np.expm1(np.minimum(found.deviance / (family.df - family.contrasts / 2 - 1), 25.0))
-        direct, white = wide.log_bf(np.stack([family.odds(plain.log_bf[genes]), odds / _WIDER]))
+        direct, white = wide.log_bf(np.stack([family.odds(plain.log_bf[genes]), odds]))
 
         kinds = np.stack([np.zeros(len(genes)), direct, white])
         weights = mixture_weights(kinds, np.ones(len(genes)), _IMAGINED)[1:]
@@ -75,6 +72,7 @@ class Factors(Gaussian):
         average = np.logaddexp(np.log1p(-weight) + direct, np.log(weight) + white)
         log_bf = plain.log_bf.copy()
         log_bf[genes] = family.log_bf(wide.odds(average))
+        log_bf -= _choice(weight) * training.comparable()
         adjusted = expit(logit(weight) + white - direct) > (1 - _SURE if weight > 0.5 else _SURE)
         parts = plain.regression, plain.moments, plain.prior, plain.prior_count
         return FactorsFit(*parts, log_bf, weight, found, np.flatnonzero(adjusted & (found.df > 0)))
@@ -86,16 +84,28 @@ class Factors(Gaussian):
     def favour(self, training: Training, fit: Fit) -> Floats | float:
         if (family := fit.normal_evidence(training)) is None:
             return 0.0
+        choice = _choice(fit.weight) if isinstance(fit, FactorsFit) else 0.0
         genes, width = np.flatnonzero(training.comparable()), max(_LEAST_G / family.g, 1) ** 0.5
-        wide = family.widened(fit.log_bf[genes], width)
-        if (weights := log_weights(wide, training.moments.blind()[1][genes])) is None:
-            return 0.0
+        n, level, ss = training.moments.take(genes).blind()
+        wide = family.widened(fit.log_bf[genes] + choice, width)
+        # Centred values and log ratios have no brightness: genes differ less than samples do.
+        if level.var() < np.median(ss / n) or (weights := log_weights(wide, level)) is None:
+            return choice
         favour, back = np.zeros(training.n_genes), replace(family, g=family.g * width**2)
         favour[genes] = back.widened(wide + weights, 1 / width) - back.widened(wide, 1 / width)
-        return favour
+        return favour + choice
 
     def log_bfs(self, views: Views) -> Iterator[Floats]:
         return Model.log_bfs(self, views)
+
+
+def _choice(weight: float) -> float:
+    """Return the log of the most that learnt weights can gain over even ones.
+
+    They follow whichever evidence is the larger, if only by chance. So that gain is left out of the
+    Bayes factor, and belongs to the prior that is learnt across genes.
+    """
+    return float(np.log(2 * max(weight, 1 - weight)))
 
 
 @dataclass(frozen=True, eq=False)

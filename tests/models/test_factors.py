@@ -112,8 +112,8 @@ def test_the_prior_follows_the_level_only_if_the_share_of_informative_genes_does
     assert "levels" in scores.attrs["notes"][0]
     inclusion = bg.posterior(X + level, Y, model="factors").inclusion
     assert np.allclose(inclusion[scores.index], scores["probability"])
-    anywhere = bg.score_genes(X + rng.permutation(level), Y, model="factors")
-    assert anywhere["log_bf"].is_monotonic_decreasing
+    for other in (X, X + rng.permutation(level)):
+        assert bg.score_genes(other, Y, model="factors")["log_bf"].is_monotonic_decreasing
 
 
 def test_shuffled_labels_give_the_whitened_evidence_no_longer_a_tail_than_chi_squared():
@@ -125,3 +125,15 @@ def test_shuffled_labels_give_the_whitened_evidence_no_longer_a_tail_than_chi_sq
         large += np.sum(fit.whitened.deviance > stats.chi2.isf(0.002, 1))
         expected += 0.002 * X.shape[1]
     assert large < expected + 2 * np.sqrt(expected)
+
+
+def test_learnt_weights_add_no_large_bayes_factors_under_shuffled_labels():
+    """An even average of two Bayes factors is one too, and learnt weights must not exceed it."""
+    rng, X = np.random.default_rng(0), draw().to_numpy()[:, 60:]
+    large = expected = 0
+    for _ in range(40):
+        training = bg.Training(X, rng.permutation(Y))
+        fit = bg.Factors().fit(training)
+        large += np.sum(fit.log_bf > 3)
+        expected += fit.normal_evidence(training).p_value(np.array(3.0)) * X.shape[1]
+    assert 0 < large < expected
