@@ -53,17 +53,20 @@ def nearest_family(model: Model, training: Training, fit: Fit) -> NormalEvidence
     return fit.normal_evidence(training) or normal.fit(training).normal_evidence(training)
 
 
-def overstatement(model: Model, training: Training, fit: Fit) -> Floats | float:
+def overstatement(
+    model: Model, training: Training, fit: Fit, favour: Floats | float = 0.0
+) -> Floats | float:
     """Return what must come off ``log_bf`` before it can be set against a null distribution."""
     family = nearest_family(model, training, fit) if model.pools_spread else None
-    return 0.0 if family is None else overstated(training, fit.log_bf, family)
+    return 0.0 if family is None else overstated(training, fit.log_bf + favour, family)
 
 
 def weighed(model: Model, training: Training, fit: Fit) -> Weighed:
     """Return the evidence of each gene's values and states, as ``score_genes`` weighs it."""
     evidence, usable = Evidence().bind(training, fit), training.comparable()
     usable[evidence.telling] = True
-    log_bf = evidence.per_gene - overstatement(model, training, fit) + model.favour(training, fit)
+    favour = model.favour(training, fit)
+    log_bf = evidence.per_gene - overstatement(model, training, fit, favour) + favour
     return Weighed(log_bf, usable, fit.normal_evidence(training))
 
 

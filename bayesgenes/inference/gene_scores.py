@@ -133,7 +133,8 @@ def score_genes(
         states = states_for(fit, view)
         by_state[:, states.genes], usable[states_of(view).genes] = states.log_bf, True
         log_bf, levels = states.added_to(log_bf), states.levels(levels, log_bf)
-        excess, favour = overstatement(model, view, fit), model.favour(view, fit)
+        favour = model.favour(view, fit)
+        excess = overstatement(model, view, fit, favour)
     if weights is not None or min_effect:
         if log_bf is None or not isinstance(scoring, Evidence):
             raise ValueError(
