@@ -10,6 +10,9 @@ from bayesgenes.io.options import Layout
 from bayesgenes.io.sheet import Sheet, is_id_like
 from bayesgenes.io.table import Table
 
+# A wider table has genes in its columns, whatever the others are called.
+_MOST_COLUMNS = 100
+
 
 def read_long(table: Table, layout: Layout, sheet: Sheet | None) -> Contents | None:
     """Pivot a table if it is long. Other columns describe the sample or gene that they follow."""
@@ -50,7 +53,7 @@ def read_long(table: Table, layout: Layout, sheet: Sheet | None) -> Contents | N
 def _recognise(table: Table, layout: Layout, sheet: Sheet | None) -> list[int]:
     """Return the columns of samples, genes and values, if the samples repeat from gene to gene."""
     genes, values = table.called(vocabulary.LONG_GENES), table.called(vocabulary.LONG_VALUES)
-    if not genes or layout.samples_in:
+    if not genes or layout.samples_in or len(table.header) > _MOST_COLUMNS:
         return []
     gene = genes[0] if layout.id_column is None else table.find(layout.id_column, "id_column")
     words = [column for column in table.text_columns if column != gene]

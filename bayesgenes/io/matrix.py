@@ -57,7 +57,7 @@ def read_matrix(table: Table, layout: Layout, sheet: Sheet | None) -> Contents:
     """Read a table whose layout is not fixed."""
     if not isinstance(table, TypedTable) and not layout.header_labels:
         _refuse_values_as_header(table, layout)
-    if runs := _runs(table, sheet):
+    if runs := set() if layout.samples_in == "rows" else _runs(table, sheet):
         proteins = table.called(vocabulary.PROTEIN_GROUPS)[0] + 1
         layout = replace(layout, id_column=layout.id_column or proteins, samples_in="columns")
     samples_in, id_column = orient(table, layout, None if runs else sheet)

@@ -23,7 +23,7 @@ _SPACES = " \xa0\u202f"
 _PLAIN = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 _ANY_STYLE = re.compile(rf"[-+−]?(?:[.,]?\d[\d.,{_SPACES}]*(?:[eE][-+]?\d+)?|(?i:inf|infinity))")
 # A cell such as 1,234: either a little over one, or over a thousand.
-_EITHER = r"[-+]?[1-9]\d?\d?[{}]\d\d\d"
+_EITHER = r"[-+−]?[1-9]\d?\d?[{}]\d\d\d"
 _OTHER = {".": ",", ",": "."}
 
 
@@ -46,7 +46,7 @@ def parse(cells: pa.ChunkedArray, dialect: Dialect, place: Callable[[int], str])
         with suppress(pa.ArrowInvalid):
             return _convert(cells, dialect)
     shown = pc.utf8_trim_whitespace(cells)
-    cells = pc.replace_substring(_without_gaps(shown, dialect), "−", "-")
+    cells = _without_gaps(shown, dialect)
 
     def refuse(wrong: Mask, problem: str) -> None:
         if wrong.any():
@@ -67,15 +67,17 @@ def parse(cells: pa.ChunkedArray, dialect: Dialect, place: Callable[[int], str])
     other = _OTHER[decimal]
     if other not in marks:
         with suppress(pa.ArrowInvalid):
-            return _convert(pc.replace_substring(cells, ",", "."), dialect)
-    grouped = are(cells, rf"[-+]?[1-9]\d?\d?(?:[{other}{_SPACES}]\d\d\d)+(?:[{decimal}]\d*)?")
+            return _convert(
+                pc.replace_substring(cells, ",", ".") if "," in marks else cells, dialect
+            )
+    grouped = are(cells, rf"[-+−]?[1-9]\d?\d?(?:[{other}{_SPACES}]\d\d\d)+(?:[{decimal}]\d*)?")
     cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{other}{_SPACES}]", ""), cells)
     source = f"decimal={decimal!r} was given" if dialect.decimal else f"other cells use {decimal!r}"
     refuse(
-        are(cells, rf"[-+]?\d*[{other}]\d+(?:[eE].*)?"),
+        are(cells, rf"[-+−]?\d*[{other}]\d+(?:[eE].*)?"),
         f"has {other!r} as its decimal mark, but {source}. Use one decimal mark throughout.",
     )
-    cells = pc.replace_substring(cells, decimal, ".")
+    cells = pc.replace_substring(pc.replace_substring(cells, decimal, "."), "−", "-")
     refuse(
         np.asarray(cells.is_valid()) & ~are(cells, _PLAIN),
         "is not a number. Correct it; or, if it stands for no value, list it in missing=; or, if "
@@ -86,7 +88,7 @@ def parse(cells: pa.ChunkedArray, dialect: Dialect, place: Callable[[int], str])
 
 def _shows(cells: pa.ChunkedArray, mark: str) -> bool:
     """Look for a cell in which a mark can only be the decimal one, such as 0,5 or 12.25."""
-    pattern = rf"[-+]?[\d{_OTHER[mark]}{_SPACES}]*[{mark}]\d+(?:[eE].*)?"
+    pattern = rf"[-+−]?[\d{_OTHER[mark]}{_SPACES}]*[{mark}]\d+(?:[eE].*)?"
     parts = (cells[:1000], cells)
     return any((are(part, pattern) & ~are(part, _EITHER.format(mark))).any() for part in parts)
 

@@ -178,6 +178,11 @@ def test_long_tables_that_leave_a_choice(write):
         bg.read(write(OLINK), pivot=["SampleID", "NPX"])
 
 
+def test_a_wide_table_is_never_pivoted():
+    cells = bg.simulate(6, 200).X.assign(sample="S1", target=list("ABCDEF"), count=7)
+    assert bg.read(cells.rename_axis("barcode"), metadata="count").X.shape == (6, 200)
+
+
 def proteins(*kinds):
     header = [kind.format(sample) for kind in kinds for sample in COUNTS]
     rows = [
@@ -195,6 +200,7 @@ def test_the_sheet_names_maxquants_samples(write, prefix):
     more = {"Intensity ": 1, "iBAQ ": 2}.get(prefix, 0)
     assert (data.X["A"] - more).to_dict() == {prefix + s: COUNTS[s]["A"] for s in COUNTS}
     assert data.genes.shape == (2, 8)
+    assert bg.read(table, samples_in="rows").X.shape == (2, 10)
     for other in (table, table.iloc[:, ::-1].rename(columns=str.upper)):
         assert sorted(bg.read(other).X["A"]) == [10, 20, 30]
 
