@@ -45,8 +45,9 @@ def methods(found: Parts) -> str:
     elif by_evidence:
         sentences.append("Gaps and outliers counted as evidence where they followed the class.")
     if settings["ranking"] != settings["model"]:
+        whitened = " and q-values" if found._outcome.own_effects else ", q-values and effects"
         sentences.append(
-            "The gene table's Bayes factors, q-values and effects also allowed for a covariance "
+            f"The gene table's Bayes factors{whitened} also allowed for a covariance "
             "between samples, learnt across genes; adjusted p-values and confidences did not."
         )
     effects = f"measured from the class {found.reference}" if of_classes else found._outcome.effect

@@ -50,8 +50,8 @@ class RiskSets:
     def exposure(self, steps: Floats) -> Floats:
         """Add up (events, models) values over the events at which each sample is at risk."""
         n, ends = len(self.time), np.append(self.start, self.stop)
-        placing = sparse.csc_array((np.ones(len(ends)), ends, np.arange(len(ends) + 1)))
-        placing.resize(n + 1, len(ends))
+        stored = np.ones(len(ends)), ends, np.arange(len(ends) + 1)
+        placing = sparse.csc_array(stored, (n + 1, len(ends)))
         rises = placing @ np.vstack([(1 - self.gone) * steps, self.gone * steps])
         return rises[:n].cumsum(axis=0)[np.argsort(self.order)]
 

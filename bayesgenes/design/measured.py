@@ -25,8 +25,7 @@ _CELLS_PER_FIT = 2**17
 class Measured(Outcome):
     """``table`` lists the distinct outcomes, and ``ids`` are the samples' if they came with any.
 
-    It is indexed by position, like an array, so scikit-learn can split it. If effects are not the
-    linear model's slopes, ``own_effects(X, Z)`` returns each gene's, with its variance.
+    It is indexed by position, like an array, so scikit-learn can split it.
     """
 
     categorical: ClassVar[bool] = False
@@ -35,7 +34,6 @@ class Measured(Outcome):
     # In prose: the column, and a gene's effect.
     against: ClassVar[str]
     effect: ClassVar[str]
-    own_effects: Any = None
     labels = np.array(["all"])
     table: np.ndarray
     ids: pd.Index | None

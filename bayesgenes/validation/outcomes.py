@@ -16,6 +16,7 @@ from bayesgenes.predictors.regression.links import CHECKED_LEVEL
 from bayesgenes.validation.intervals import (
     DIFFERENCE_INFLATION,
     INFLATION,
+    RATE_INFLATION,
     UNKNOWN,
     Estimate,
     loss_interval,
@@ -44,6 +45,8 @@ class OutcomeValidation(Result):
     # The main metric's name in prose, and its value for a model that knows nothing.
     NAME: ClassVar[str]
     CHANCE: ClassVar[float]
+    # The factor on its variance. Both samples of a pair already carry that pair's luck into C.
+    INFLATION: ClassVar[float]
     # A report's words for the outcome, for the table of metrics and for the plot.
     TITLE: ClassVar[str]
     LEGEND: ClassVar[str]
@@ -99,7 +102,7 @@ class OutcomeValidation(Result):
             return UNKNOWN
         if self.SIGNS[metric] > 0:
             return loss_interval(terms, surprise=0.0)
-        dependence = terms.dependence * INFLATION / DIFFERENCE_INFLATION
+        dependence = terms.dependence * self.INFLATION / DIFFERENCE_INFLATION
         estimate, low, high = mean_interval(terms._replace(dependence=dependence))[0]
         return Estimate(estimate, max(low, 0.0) if self.CHANCE else low, min(high, 1.0))
 
@@ -115,6 +118,7 @@ class RegressionValidation(OutcomeValidation):
     SIGNS: ClassVar = {"r2": -1, "mse": 1, "mae": 1}
     NAME: ClassVar = "R²"
     CHANCE: ClassVar = 0.0
+    INFLATION: ClassVar = INFLATION
     TITLE: ClassVar = "a continuous outcome"
     LEGEND: ClassVar = "R² is the share of the outcome's variance that is predicted."
     CAPTION: ClassVar = "Each outcome against its held-out prediction. The diagonal is exact."
@@ -177,6 +181,7 @@ class SurvivalValidation(OutcomeValidation):
     SIGNS: ClassVar = {"concordance": -1, "brier": 1}
     NAME: ClassVar = "Harrell's C"
     CHANCE: ClassVar = 0.5
+    INFLATION: ClassVar = RATE_INFLATION
     TITLE: ClassVar = "survival"
     LEGEND: ClassVar = (
         "C is the share of pairs in the right order. The Brier score is the squared error of the "
@@ -235,6 +240,13 @@ class SurvivalValidation(OutcomeValidation):
             time, event = (group.sort_values("time")[c].to_numpy() for c in ("time", "event"))
             curves[f"{name} ({len(time):,})"] = time, kaplan_meier(time, event, time), ~event
         return draw_survival(curves, self.concordance, ax)
+
+    def _estimate(self, metric: str) -> Estimate:
+        found, run = super()._estimate(metric), self._pairs.get()
+        if metric == "brier" or not found.high - found.low < 1e-9:
+            return found
+        # Pairs that all agree show no spread, so C is taken for a share among the events.
+        return rate_interval(self.terms(metric).where(run.outcome.event[run.tested]))
 
     def _chances(self) -> Any:
         predictions = self.out_of_fold.predictions

@@ -246,3 +246,11 @@ def test_one_wild_outcome_does_not_choose_the_members():
     y[0] += 15
     weights = bg.ModelAverageRegressor().fit(X, y).member_weights_
     assert weights["weight"][weights["genes"] <= 16].sum() > 0.5
+
+
+def test_a_fold_without_events_predicts_no_risk(X):
+    y = bg.Survival(np.arange(80), np.arange(80) < 2)
+    run = bg.cross_validate(bg.ModelAverageSurvival(), X, y, cv=[(range(10, 80), range(10))])
+    assert (run.predictions["predicted"] == 0).all()
+    assert run.concordance == pytest.approx(0.5)
+    assert run.performance.low < 0.2
