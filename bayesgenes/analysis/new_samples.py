@@ -84,7 +84,8 @@ def classify(
 
 def forecast(model: Any, data: Dataset, adapt: bool | None = None) -> Classified:
     """Do as ``classify`` does, with a model of a continuous or survival outcome."""
-    last, (X, is_logged), lines = classifier_of(model), _values(model, data), []
+    last, (X, is_logged) = copy(classifier_of(model)).allow_absent(), _values(model, data)
+    lines = []
     n_units = len(X) if data.groups is None else len(set(data.groups))
     rule = last.predictor_
     # Standardising cannot make logarithms of raw values, nor undo a second logarithm.

@@ -21,9 +21,9 @@ from bayesgenes.design.study import Checked, check
 from bayesgenes.predictors.calibration import check_priors
 from bayesgenes.predictors.cohort import FEWEST_SAMPLES, Cohort, Profile
 from bayesgenes.predictors.matching import (
-    ABSENT_SHARE,
     NEW_DESIGN,
     GeneClassifier,
+    MayLackGenes,
     NewData,
     given,
     unusable,
@@ -46,7 +46,7 @@ _ADAPT = (
 )
 
 
-class Classifier(GeneClassifier, ABC):
+class Classifier(MayLackGenes, GeneClassifier, ABC):
     """Base of ``NaiveBayes`` and ``ModelAverage``."""
 
     __metadata_request__predict_proba: ClassVar = NEW_DESIGN
@@ -56,7 +56,6 @@ class Classifier(GeneClassifier, ABC):
     scale_: Scale | None
     profile_: Profile | None
     cohort_: Cohort | None
-    _absent_share = 0.0
 
     @abstractmethod
     def learner(self, data: Checked) -> Learner:
@@ -161,17 +160,6 @@ class Classifier(GeneClassifier, ABC):
                 text = doubt.format(name_some(new.samples[samples]))
                 warnings.warn(f"{text} See .diagnose(X).", stacklevel=3)
         return predicted
-
-    def allow_absent(self, share: float = ABSENT_SHARE) -> Self:
-        """Let new data lack chosen genes that carry up to this ``share`` of the weight.
-
-        They count as not measured, and a warning gives their share. The setting is not saved. In a
-        pipeline, call ``pipeline[-1].allow_absent()``.
-        """
-        if not 0 <= share < 1:
-            raise ValueError(f"share must be at least 0 and under 1; got {share!r}.")
-        self._absent_share = share
-        return self
 
     def needs_adapting(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
@@ -303,14 +291,7 @@ class Classifier(GeneClassifier, ABC):
             typical = np.full((len(self.classes_), self.n_features_in_), np.nan)
             typical[:, self.novelty_.genes] = self.novelty_.location
             weights = self.predictor_.shares(typical, len(self.novelty_.genes))
-            share = weights[~has[self.predictor_.genes]].sum()
-            names = name_some(self.all_genes_[required[~has[required]]])
-            lost = f"genes with {share:.0%} of the model's weight: {names}"
-            if share > self._absent_share:
-                raise ValueError(
-                    f"The data lack {lost}. At most {self._absent_share:.0%} may be absent."
-                )
-            warnings.warn(f"Predicting without {lost}. They count as missing.", stacklevel=6)
+            self._pass_over(required[~has[required]], weights[~has[self.predictor_.genes]].sum())
             return
         said = self.predictor_.contributions(np.full((1, self.n_features_in_), np.nan))[0]
         on_off = np.ptp(said, axis=0)[: len(required)] > 1e-9

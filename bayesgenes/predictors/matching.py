@@ -1,7 +1,8 @@
 """What the estimators that learn from labels share: reading new samples, and scoring them."""
 
+import warnings
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -26,11 +27,11 @@ NEW_DESIGN = DESIGN | {"groups": False}
 ABSENT_SHARE = 1 / 3
 
 
-def unusable(genes: pd.Index) -> ValueError:
+def unusable(genes: pd.Index, answer: str = "class") -> ValueError:
     """Return the error for new data that would get nothing but the class priors."""
     return ValueError(
-        "No gene of the model has a usable value in any sample, so each would get the same class. "
-        f"It reads {name_some(genes)}. Are those empty, or their ids repeated?"
+        "No gene of the model has a usable value in any sample, so each would get the same "
+        f"{answer}. It reads {name_some(genes)}. Are those empty, or their ids repeated?"
     )
 
 
@@ -67,6 +68,33 @@ class GeneEstimator(ByGene):
         terms = Terms() if adjustment is None else adjustment.terms
         sheet = terms.columns(len(samples), *check_sheet(X, samples, *design[1:]))
         return NewData(values, samples, present, self.n_features_in_, sheet)
+
+
+class MayLackGenes:
+    """An estimator that can be told to predict without some of its chosen genes."""
+
+    all_genes_: pd.Index
+    _absent_share = 0.0
+
+    def allow_absent(self, share: float = ABSENT_SHARE) -> Self:
+        """Let new data lack chosen genes that carry up to this ``share`` of the weight.
+
+        They count as not measured, and a warning gives their share. The setting is not saved. In a
+        pipeline, call ``pipeline[-1].allow_absent()``.
+        """
+        if not 0 <= share < 1:
+            raise ValueError(f"share must be at least 0 and under 1; got {share!r}.")
+        self._absent_share = share
+        return self
+
+    def _pass_over(self, genes: Indices, share: float) -> None:
+        """Warn of absent genes that carry this share of the weight, or refuse too much."""
+        lost = f"genes with {share:.0%} of the model's weight: {name_some(self.all_genes_[genes])}"
+        if share > self._absent_share:
+            raise ValueError(
+                f"The data lack {lost}. At most {self._absent_share:.0%} may be absent."
+            )
+        warnings.warn(f"Predicting without {lost}. They count as missing.", stacklevel=7)
 
 
 class GeneClassifier(ClassifierMixin, GeneEstimator):

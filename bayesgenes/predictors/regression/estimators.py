@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arguments import check_count
-from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import aligned, has_named_columns
@@ -21,7 +21,14 @@ from bayesgenes.design.measured import Continuous, Measured, Survival, as_measur
 from bayesgenes.design.study import Checked, check
 from bayesgenes.inference.settings import resolve
 from bayesgenes.predictors.cohort import FEWEST_SAMPLES
-from bayesgenes.predictors.matching import DESIGN, NEW_DESIGN, GeneEstimator, NewData
+from bayesgenes.predictors.matching import (
+    DESIGN,
+    NEW_DESIGN,
+    GeneEstimator,
+    MayLackGenes,
+    NewData,
+    unusable,
+)
 from bayesgenes.predictors.regression.learner import RegressionLearner
 from bayesgenes.predictors.regression.links import Errors, Hazard, Link
 from bayesgenes.predictors.regression.rule import LinearRule
@@ -30,7 +37,7 @@ from bayesgenes.training.view import New
 _ADAPT = "If they come from another laboratory or platform, use .adapt(X) to get a model for them."
 
 
-class Regressor(GeneEstimator, ABC):
+class Regressor(MayLackGenes, GeneEstimator, ABC):
     """Base of ``ModelAverageRegressor`` and ``ModelAverageSurvival``."""
 
     __metadata_request__predict: ClassVar = NEW_DESIGN
@@ -129,6 +136,13 @@ class Regressor(GeneEstimator, ABC):
     ) -> pd.DataFrame:
         """Return by sample what is ``predicted``, if it is ``off_scale``, and its ``shift``."""
         new = self._new(X, groups, batches, covariates)
+        genes = self.predictor_.genes
+        if (
+            len(new.samples) > 1
+            and len(genes)
+            and all(np.isnan(rows.X[:, genes]).all() for rows in new.chunks())
+        ):
+            raise unusable(self.genes_, "prediction")
         parts = [(value, *placed) for value, placed in map(self.predictor_.predict, new.chunks())]
         predicted, shift, _, off = map(np.concatenate, zip(*parts, strict=True))
         return pd.DataFrame({"predicted": predicted, "off_scale": off, "shift": shift}, new.samples)
@@ -200,6 +214,13 @@ class Regressor(GeneEstimator, ABC):
                 f"{type(y).__name__}."
             )
         return y
+
+    def _require(self, X: pd.DataFrame, has: np.ndarray, required: Indices) -> None:
+        if self._absent_share and has.any() and not has[required].all():
+            share = self.gene_weights_[~has[self.predictor_.genes]].sum()
+            self._pass_over(required[~has[required]], share)
+        else:
+            super()._require(X, has, required)
 
     def _new(self, X: Any, *design: Any) -> NewData:
         check_is_fitted(self)
