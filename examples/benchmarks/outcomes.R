@@ -18,7 +18,7 @@ if (arguments[1] == "ranks") {
   }
 } else {
   suppressMessages(library(glmnet))
-  X <- makeX(as.data.frame(X), na.impute = TRUE)
+  X[is.na(X)] <- colMeans(X, na.rm = TRUE)[col(X)[is.na(X)]]
   # glmnet refuses a time of 0, and only the order of the times matters.
   response <- if (survival) survival::Surv(y$time + 1, y$event) else y$outcome
   seconds <- function(alpha) {
