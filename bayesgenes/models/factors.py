@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit, logit
+from scipy.stats import iqr
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.models.gaussian import Gaussian, GaussianFit
-from bayesgenes.models.levels import log_weights
+from bayesgenes.models.levels import SURE_BY_CHANCE, log_weights
 from bayesgenes.models.mixtures import mixture_weights
 from bayesgenes.models.protocol import Fit, Model
+from bayesgenes.models.spread import overstated
 from bayesgenes.models.whitening import Whitened, whitened
 from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
@@ -36,7 +38,7 @@ class Factors(Gaussian):
     the samples' covariance removes both. But a real class difference lies partly along those
     factors, and would go with them. So a gene's Bayes factor is the average of the plain and the
     whitened one, with weights that are learnt across genes. Its prior probability depends on its
-    mean level, if the share of informative genes clearly does.
+    mean level, if the share of genes that are beyond doubt clearly does.
 
     It needs many more genes than samples; with too few, or with independent genes, its Bayes
     factors are the plain ones. New samples are predicted by the plain densities of the genes that
@@ -87,10 +89,14 @@ class Factors(Gaussian):
         choice = _choice(fit.weight) if isinstance(fit, FactorsFit) else 0.0
         genes, width = np.flatnonzero(training.comparable()), max(_LEAST_G / family.g, 1) ** 0.5
         n, level, ss = training.moments.take(genes).blind()
-        wide = family.widened(fit.log_bf[genes] + choice, width)
         # Centred values and log ratios have no brightness: genes differ less than samples do.
-        if level.var() < np.median(ss / n) or (weights := log_weights(wide, level)) is None:
+        if iqr(level, scale="normal") ** 2 < np.median(ss / n):
             return choice
+        log_bf, least = fit.log_bf + choice, family.critical(SURE_BY_CHANCE / len(genes))
+        sure = log_bf - overstated(training, log_bf * (log_bf > least), family) > least
+        if (weights := log_weights(sure[genes], level)) is None:
+            return choice
+        wide = family.widened(log_bf[genes], width)
         favour, back = np.zeros(training.n_genes), replace(family, g=family.g * width**2)
         favour[genes] = back.widened(wide + weights, 1 / width) - back.widened(wide, 1 / width)
         return favour + choice

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincc
+from scipy.special import betaincc, betaincinv
 
 from bayesgenes._helpers.arrays import Floats
 
@@ -50,7 +50,16 @@ class NormalEvidence:
     def p_value(self, log_bf: Floats) -> Floats:
         """Return the chance of as much evidence from a null gene: that of the moderated F-test."""
         explained = np.maximum(self._explained(log_bf), 0.0)
-        return betaincc(self.contrasts / 2, max(self.df - self.contrasts, 0.1) / 2, explained)
+        return betaincc(*self._shapes, explained)
+
+    def critical(self, p_value: float) -> Floats:
+        """Undo ``p_value``."""
+        return self.log_bf(1 / betaincinv(*self._shapes[::-1], p_value) - 1)
+
+    @property
+    def _shapes(self) -> tuple[float, float]:
+        """Those of the beta distribution of u in a null gene."""
+        return self.contrasts / 2, max(self.df - self.contrasts, 0.1) / 2
 
     def _explained(self, log_bf: Floats) -> Floats:
         fall = np.expm1(-(2 * log_bf + self.contrasts * np.log1p(self.g)) / self.df)

@@ -105,15 +105,56 @@ def test_the_prior_follows_the_level_only_if_the_share_of_informative_genes_does
     rng = np.random.default_rng(0)
     X, level = rng.normal(size=(24, 4000)), np.linspace(12, 4, 4000)
     X[:, :200] += rng.choice([-1.2, 1.2], 200) * Y[:, None]
+    X[:, 200:230] += 3 * Y[:, None]
     bright, plain = found(X + level, model="factors"), found(X + level)
     assert (bright < 200).sum() > 1.3 * (plain < 200).sum() > 0
-    assert (bright >= 200).mean() < 0.12
+    assert (bright >= 230).mean() < 0.12
     scores = bg.score_genes(X + level, Y, model="factors")
     assert "levels" in scores.attrs["notes"][0]
     inclusion = bg.posterior(X + level, Y, model="factors").inclusion
     assert np.allclose(inclusion[scores.index], scores["probability"])
     for other in (X, X + rng.permutation(level)):
         assert bg.score_genes(other, Y, model="factors")["log_bf"].is_monotonic_decreasing
+
+
+def test_a_factor_that_follows_the_labels_in_bright_genes_does_not_vouch_for_them():
+    for seed in range(4):
+        rng, level = np.random.default_rng(seed), np.linspace(12, 4, 4000)
+        factor = rng.normal(size=24)
+        factor += 0.9 * Y - np.array([factor[Y == c].mean() for c in (0, 1)])[Y]
+        X = rng.normal(size=(24, 4000)) + level
+        X[:, :500] += np.outer(factor, rng.normal(0, 1.5, 500))
+        assert len(found(X, model="factors")) <= len(found(X)) + 2
+
+
+def test_dim_genes_at_a_floor_do_not_take_the_prior_from_bright_ones():
+    rng, y = np.random.default_rng(0), np.arange(100) < 5
+    X = rng.normal(size=(100, 4000)) + np.linspace(12, 4, 4000)
+    X[:, 3000:] = rng.exponential(size=(100, 1000)) * (rng.random((100, 1000)) < 0.05)
+    X[:, 3000:] += np.linspace(0, 1, 1000)
+    model = bg.Factors(variance_prior="scale-free")
+    training = bg.Training(X, y)
+    assert not np.ptp(model.favour(training, model.fit(training)))
+
+
+def test_one_column_on_another_scale_gives_log_ratios_no_levels():
+    X = np.random.default_rng(0).normal(size=(24, 2000))
+    X[:, :60] += 3 * Y[:, None]
+    X -= X[Y == 0].mean(axis=0)  # so a gene's level is half its effect
+    before = bg.score_genes(X, Y, model="factors")
+    X[:, -1] += 1000
+    after = bg.score_genes(X, Y, model="factors")
+    assert np.allclose(after["q_value"], before["q_value"])
+
+
+def test_the_level_prior_is_the_same_in_any_order_and_unit():
+    rng, X = np.random.default_rng(0), draw().to_numpy() + np.linspace(30, 4, 2000)
+    X[:, :30] += 6 * Y[:, None]
+    rows, genes = rng.permutation(24), rng.permutation(2000)
+    scores = bg.score_genes(X, Y, model="factors").sort_index()
+    other = bg.score_genes(X[np.ix_(rows, genes)] * 3 - 50, 1 - Y[rows], model="factors")
+    assert "levels" in scores.attrs["notes"][0]
+    assert np.allclose(other.sort_index()["q_value"], scores["q_value"].iloc[genes])
 
 
 def test_shuffled_labels_give_the_whitened_evidence_no_longer_a_tail_than_chi_squared():
