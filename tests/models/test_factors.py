@@ -121,7 +121,7 @@ def test_a_factor_that_follows_the_labels_in_bright_genes_does_not_vouch_for_the
     for seed in range(4):
         rng, level = np.random.default_rng(seed), np.linspace(12, 4, 4000)
         factor = rng.normal(size=24)
-        factor += 0.9 * Y - np.array([factor[Y == c].mean() for c in (0, 1)])[Y]
+        factor += 0.9 * Y - np.array([factor[c == Y].mean() for c in (0, 1)])[Y]
         X = rng.normal(size=(24, 4000)) + level
         X[:, :500] += np.outer(factor, rng.normal(0, 1.5, 500))
         assert len(found(X, model="factors")) <= len(found(X)) + 2
@@ -155,6 +155,15 @@ def test_the_level_prior_is_the_same_in_any_order_and_unit():
     other = bg.score_genes(X[np.ix_(rows, genes)] * 3 - 50, 1 - Y[rows], model="factors")
     assert "levels" in scores.attrs["notes"][0]
     assert np.allclose(other.sort_index()["q_value"], scores["q_value"].iloc[genes])
+
+
+def test_a_class_of_zeros_is_no_evidence_of_a_tiny_variance():
+    rng, y, runs = np.random.default_rng(0), np.arange(8) % 2, 0
+    for _ in range(10):
+        logs = rng.normal(0, 3, 6000) + rng.normal(0, 0.3, (8, 2)) @ rng.normal(size=(2, 6000))
+        counts = rng.poisson(rng.uniform(0.7, 1.4, (8, 1)) * np.exp(logs))
+        runs += len(found(bg.LibrarySize().fit_transform(counts), y, model="factors")) > 0
+    assert runs <= 2
 
 
 def test_shuffled_labels_give_the_whitened_evidence_no_longer_a_tail_than_chi_squared():
