@@ -133,3 +133,11 @@ def test_loud_classes_of_the_usual_size_give_no_discoveries_but_markers_do(loud,
     assert false <= 1
     X[y == 0, :20] += 5
     assert (bg.score_genes(X, y, **given)["q_value"][range(20)] <= 0.1).sum() >= 17
+
+
+def test_allowing_for_spread_orders_three_unequal_classes_better_than_log_bf():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1, 2], [40, 9, 8])
+    true = np.arange(6000) < 600
+    X = rng.normal(size=(57, 6000)) * np.where(y[:, None] > 0, rng.lognormal(0, 0.5, 6000), 1)
+    scores = bg.score_genes(X + (rng.normal(size=(3, 6000)) * true)[y], y, outliers=None)
+    assert true[scores.index[:400]].sum() > true[scores["log_bf"].nlargest(400).index].sum() + 10
