@@ -119,7 +119,7 @@ def whitened(training: Training, variance_prior: str) -> Whitened | None:
     labels = shams[training.sample_ranks.argsort().argsort()]
     # A class that is tied throughout, as at a count of 0, is no sign of how little a gene varies.
     moments = training.moments
-    tied = ((moments.count > 1) & (moments.ss <= 1e-12 * moments.blind()[2])).any(axis=0)
+    tied = (moments.count > 1) & (moments.ss <= 1e-12 * moments.blind()[2])
     for genes in _strata(training):
         X, gaps = centred(training, genes)
         # Genes of every variance, whatever the order of the table.
@@ -132,7 +132,8 @@ def whitened(training: Training, variance_prior: str) -> Whitened | None:
             part = Whitened(genes, *found.fit(X, gaps, labels, variance_prior))
             # A scale-free prior has no variance to lend to a gene whose gaps leave it none.
             lacks = gaps.any(axis=0) & (part.variance * part.df == 0)
-            if (kept := (~lacks | (variance_prior != "scale-free")) & ~tied[genes]).any():
+            kept = (~lacks | (variance_prior != "scale-free")) & ~tied[:, genes].any(axis=0)
+            if kept.any():
                 parts.append([field[..., kept] for field in part])
     return Whitened(*(np.concatenate(p, -1) for p in zip(*parts, strict=True))) if parts else None
 
