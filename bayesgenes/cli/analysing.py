@@ -21,16 +21,16 @@ GENES_PRINTED = 10
 @click.command()
 @options.folder("Where to write the results.", default="bayesgenes-demo")
 @options.work
-def demo(out: Path, random_state: int, n_jobs: int | None) -> None:
+def demo(out: Path, **settings: Any) -> None:
     """Analyse the bundled leukaemia arrays.
 
     They come from 79 patients, 37 of whom have the BCR/ABL fusion gene (Chiaretti et al., 2004).
     """
     files.reserve(out, FILES)
     click.echo("Analysing. The first run takes longer, as it compiles the fast loops.", err=True)
-    found = bg.analyze(bg.datasets.leukemia(), random_state=random_state, n_jobs=n_jobs)
+    found = bg.analyze(bg.datasets.leukemia(symbols=True), **settings)
     _show(found)
-    ranks = sorted(found.genes.index.get_indexer(ABL1_PROBES) + 1)
+    ranks = found.genes["id"].isin(ABL1_PROBES).to_numpy().nonzero()[0] + 1
     click.echo(
         f"\nThe fusion raises ABL1, whose probes ({', '.join(ABL1_PROBES)}) rank "
         "{}, {} and {}.".format(*ranks)

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes.data.dataset import Dataset
+from bayesgenes.data.symbols import with_symbol
 
 FOLDER = Path(__file__).parent
 
 
-def leukemia() -> Dataset:
+def leukemia(symbols: bool = False) -> Dataset:
     """Load 79 patients with B-lineage acute lymphoblastic leukaemia, on 12,625 probe sets.
 
     The classes are ``BCR/ABL`` (37 patients with that fusion gene) and ``NEG`` (42 with no
@@ -23,6 +24,12 @@ def leukemia() -> Dataset:
 
     The study is Chiaretti et al. (2004), Blood 103:2771. The data come from the Bioconductor
     package ALL by Xiaochun Li, under the Artistic License 2.0.
+
+    Parameters
+    ----------
+    symbols : bool
+        Whether gene symbols join the ids, as in "1636_g_at (ABL1)". They come from other
+        Bioconductor packages under the same licence, and 7% of the probe sets have none.
 
     Returns
     -------
@@ -40,5 +47,11 @@ def leukemia() -> Dataset:
     with np.load(FOLDER / "leukemia.npz") as stored:
         values = (stored["medians"] + stored["offsets"]) / 1000
         probes = pd.Index(stored["probes"].astype(str), name="gene")
+    genes = pd.DataFrame()
+    if symbols:
+        known = pd.read_csv(FOLDER / "leukemia_symbols.tsv", sep="\t", index_col=0)["symbol"]
+        labels = {id_: with_symbol(id_, symbol) for id_, symbol in known.items()}
+        genes = pd.DataFrame({"id": probes, "symbol": known.reindex(probes)}).rename(labels)
+        probes = genes.index
     X = pd.DataFrame(np.ascontiguousarray(values), samples.index, probes, copy=False)
-    return Dataset(X, samples["class"].copy(), samples=samples)
+    return Dataset(X, samples["class"].copy(), samples=samples, genes=genes)

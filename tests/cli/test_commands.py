@@ -57,7 +57,10 @@ def test_the_demo_finds_abl1():
     result = run("demo --out demo")
     assert result.exit_code == 0
     assert "There is a clear signal." in result.stdout
-    assert set(table("demo/genes.tsv").index[:3]) == {"1636_g_at", "39730_at", "1635_at"}
+    best = table("demo/genes.tsv")[:3]
+    assert set(best["id"]) == {"1636_g_at", "39730_at", "1635_at"}
+    assert list(best.index) == [f"{probe} (ABL1)" for probe in best["id"]]
+    assert "rank 1, 2 and 3" in result.stdout
 
 
 def test_analyze_does_what_python_does(analysed):

@@ -14,6 +14,14 @@ def test_a_t_test_finds_abl1():
     assert data.genes.index.equals(data.X.columns)
 
 
+def test_the_genes_that_tell_the_sexes_apart_have_symbols_of_the_y_chromosome():
+    data = bg.datasets.leukemia(symbols=True)
+    assert list(data.genes["id"]) == list(bg.datasets.leukemia().X.columns)
+    means = data.X.groupby(data.samples["sex"]).mean()
+    male = (means.loc["M"] - means.loc["F"]).nlargest(2).index
+    assert set(male) == {"41214_at (RPS4Y1)", "38355_at (DDX3Y)"}
+
+
 def test_the_files_are_small_and_carry_their_licence():
     folder = Path(bg.datasets.__file__).parent
     assert sum(path.stat().st_size for path in folder.glob("leukemia*")) < 2_000_000
