@@ -50,11 +50,8 @@ class HiddenFactors(Result):
                 else "within classes."
             )
         ]
-        for factor, row in self.r_squared.where(
-            self.p_values * self.p_values.size < LEVEL
-        ).iterrows():
-            if follows := [f"{name} (R² {value:.2f})" for name, value in row.dropna().items()]:
-                lines.append(f"Factor {factor} follows {', '.join(follows)}.")
+        follows = followed(self.r_squared, self.p_values)
+        lines += [f"Factor {factor} follows {text}." for factor, text in follows.items() if text]
         return "\n".join(lines)
 
     def to_frame(self) -> pd.DataFrame:
@@ -128,7 +125,7 @@ def hidden_factors(
     noise /= np.sqrt(np.maximum((~gaps).sum(axis=1), 1))
 
     factors = pd.RangeIndex(1, len(chosen) + 1, name="factor")
-    fits = {name: _explained(scores, column) for name, column in columns.items()}
+    fits = {name: explained(scores, column) for name, column in columns.items()}
     return HiddenFactors(
         pd.DataFrame(scores, data.samples, factors),
         pd.Series(variances[chosen] / (variances.sum() or 1), factors, name="share"),
@@ -138,7 +135,14 @@ def hidden_factors(
     )
 
 
-def _explained(scores: Floats, column: pd.Series) -> tuple[Floats, ...]:
+def followed(r_squared: pd.DataFrame, p_values: pd.DataFrame) -> pd.Series:
+    """Return, for each row, the columns that it clearly follows, in words."""
+    rows = r_squared.where(p_values * p_values.size < LEVEL).iterrows()
+    texts = [", ".join(f"{n} (R² {r:.2f})" for n, r in row.dropna().items()) for _, row in rows]
+    return pd.Series(texts, r_squared.index, str)
+
+
+def explained(scores: Floats, column: pd.Series) -> tuple[Floats, ...]:
     """Return R² and its p-value; nothing for a column that is constant, or nearly an id."""
     known = column.notna().to_numpy()
     column, scores = column[known], scores[known]

@@ -27,6 +27,15 @@ from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.states import HIGH, LOW, UNDETECTED, states_of
 from bayesgenes.training.view import Training
 
+# The notes that say that genes differ.
+MANY_DIFFER = (
+    "Half of the genes or more differ at least slightly. That is usual between tissues or tumour "
+    "types; between similar samples, look for a batch effect."
+)
+LEVELS_DIFFER = (
+    "Genes at some levels differ more often than those at others. The probabilities, the q-values "
+    "and the order allow for that, and log_bf does not."
+)
 _RANDOM = "outcomes, so each group has a random effect."
 
 
@@ -171,16 +180,10 @@ def score_genes(
             shrinkage = columns["probability"] * found.shrinkage
         elif not min_effect and (normal := nearest_family(model, view, fit)):
             shrinkage = columns["probability"] * normal.g / (1 + normal.g)
-        if found.prior.share > LARGEST_SHARE - 1e-6:
-            notes.append(
-                "Half of the genes or more differ at least slightly. That is usual between tissues "
-                "or tumour types; between similar samples, look for a batch effect."
-            )
-        if np.ptp(favour):
-            notes.append(
-                "Genes at some levels differ more often than those at others. The probabilities, "
-                "the q-values and the order allow for that, and log_bf does not."
-            )
+        # Without discoveries, "all differ by next to nothing" fits as well as "none differs".
+        if found.prior.share > LARGEST_SHARE - 1e-6 and (found.q_value < 0.05).any():
+            notes.append(MANY_DIFFER)
+        notes += [LEVELS_DIFFER] * bool(np.any(favour))
         if np.any(excess > 1):
             notes.append(
                 f"{np.count_nonzero(excess > 1):,} of the genes have less evidence than their "

@@ -14,6 +14,16 @@ from bayesgenes.training.view import Training
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Among thousands of genes a slight excess is significant, but no reason to distrust an array.
+LEAST_SHARE = 0.01
+# How many times the median share a sample needs.
+SAMPLE_RATIO = 3.0
+
+
+def least_bad(shares: pd.Series) -> float:
+    """Return the share of outliers that a sample needs before it can look bad."""
+    return max(LEAST_SHARE, SAMPLE_RATIO * shares.median())
+
 
 @result
 class OutlierDiagnosis(Result):
@@ -71,6 +81,26 @@ class OutlierDiagnosis(Result):
         return self.by_gene.index[self.by_gene["subgroup"]]
 
     @property
+    def spared(self) -> str:
+        """Why the worst of the sound samples is not bad, if it seems to stand out; else empty."""
+        table = self.by_sample
+        sound, median = table[~table["bad"]], table["share"].median()
+        if sound.empty or not (share := sound["share"].iloc[0]) > SAMPLE_RATIO * median:
+            return ""
+        worst, why = sound.iloc[0], "sound samples can differ that much by chance"
+        if share < LEAST_SHARE:
+            why = f"it takes {LEAST_SHARE:.0%} to put a sample in doubt"
+        elif 2 * worst.get("confirmed", 0) > worst["outliers"]:
+            why = "most of them recur in other samples of its group"
+        elif worst["outliers"] > 2:
+            why += ", or through a few genes that move together"
+        usual = f"{share / median:.0f} times the median" if median else "where most have none"
+        return (
+            f"Sample {sound.index[0]} has {_count(worst['outliers'], 'outlier')} "
+            f"({share:.2%} of its values, {usual}), but {why}."
+        )
+
+    @property
     def verdict(self) -> str:
         """Where the outliers come from, in plain words."""
         total, samples = self.origins.sum(), self.by_sample
@@ -91,7 +121,8 @@ class OutlierDiagnosis(Result):
             )
         if not lines:
             what = "sample" if self.by_batch is None else "sample or batch"
-            lines.append(f"No {what} has far more outliers than the others.")
+            lines.append(f"No {what} has enough outliers to look bad.")
+        lines += filter(None, [self.spared])
         if len(genes := self.subgroup_genes):
             lines.append(
                 f"Possibly intrinsic: {self.origins['possible subgroups'] / total:.0%} of the "
@@ -99,7 +130,7 @@ class OutlierDiagnosis(Result):
                 f"({name_some(genes, 3)}). Such a gene may mark a subgroup, or have skewed noise."
             )
         else:
-            lines.append("They recur in no gene more than scattered errors would.")
+            lines.append("Outliers recur in no gene more than scattered errors would.")
         return "\n".join(lines)
 
     def summary(self) -> str:
@@ -120,7 +151,9 @@ class OutlierDiagnosis(Result):
         table, by = self.by_sample, "class" if self.by_batch is None else "batch"
         codes, names = pd.factorize(table[by], sort=True)
         shares, bad = table["share"].to_numpy(), table["bad"].to_numpy()
-        return draw_samples(table.index, shares, bad, codes, names, by, ax)
+        return draw_samples(
+            table.index, shares, bad, codes, names, by, least_bad(table["share"]), ax
+        )
 
     def plot_gene(self, gene: Hashable, ax: "Axes | None" = None) -> "Axes":
         """Draw a gene's values by class, with a cross for each that is dropped."""

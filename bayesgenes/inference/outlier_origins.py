@@ -12,16 +12,14 @@ from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.data.scale import check_scale
 from bayesgenes.design.study import check
 from bayesgenes.inference import outlier_clusters as clusters
-from bayesgenes.inference.outlier_diagnosis import OutlierDiagnosis
+from bayesgenes.inference.outlier_diagnosis import LEAST_SHARE, OutlierDiagnosis, least_bad
 from bayesgenes.inference.settings import resolve
 from bayesgenes.training.view import Training
 
 # The level of every test: family-wise over samples and over batches, false-discovery over genes.
 LEVEL = 0.05
-# Among thousands of genes a slight excess is significant, but no reason to distrust an array.
-LEAST_SHARE = 0.01
-# How many times the usual share a sample needs, and a batch, whose median is steadier.
-SAMPLE_RATIO, BATCH_RATIO = 3.0, 2.0
+# How many times the others' share a batch needs. Its median is steadier than one sample's share.
+BATCH_RATIO = 2.0
 # A sample's outliers may be one or two extreme pathways, unless there are more of them than this.
 LARGEST_PATHWAY = 300
 FEWEST_IN_SUBGROUP = 3
@@ -154,8 +152,7 @@ def _judge(counts: Indices, observed: Indices) -> tuple[Floats, Mask]:
     """Return each sample's Bonferroni-adjusted p-value, and whether it is bad."""
     p_adjusted = np.minimum(clusters.sample_p_values(counts, observed) * len(counts), 1)
     shares = _share(counts, observed)
-    least = max(LEAST_SHARE, SAMPLE_RATIO * pd.Series(shares).median())
-    return p_adjusted, (p_adjusted < LEVEL) & (shares >= least)
+    return p_adjusted, (p_adjusted < LEVEL) & (shares >= least_bad(pd.Series(shares)))
 
 
 def _by_batch(by_sample: pd.DataFrame, codes: Indices, names: Any) -> pd.DataFrame:

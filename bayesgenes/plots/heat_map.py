@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.plots import GREY, axes, literals
+from bayesgenes.plots import GREY, axes, literals, name_blocks
 
 # So that a wild value does not wash out the rest, this share at each end is pulled in before a
 # gene's mean and SD are taken, and colours stop at this many SD.
@@ -41,9 +41,9 @@ def draw_heat_map(
     ends = np.cumsum(counts) - 0.5
     for end in ends[:-1]:
         ax.axvline(end, color="black", linewidth=1.5)
-    ax.set_xticks(ends - counts / 2, literals(classes), rotation=90 if len(counts) > 6 else 0)
     ax.set_yticks(np.arange(len(cells)), literals(genes))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     ax.figure.colorbar(image, ax=ax, label="SD from the gene's mean", fraction=0.03, pad=0.02)
+    name_blocks(ax, ends - counts / 2, classes)
     return ax

@@ -9,9 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
-from bayesgenes.plots import GREY, axes, colour, literal, literals
-
-MOST_NAMED = 5
+from bayesgenes.plots import GREY, axes, colour, literal, literals, name_blocks, name_points, spread
 
 
 def draw_samples(
@@ -21,23 +19,28 @@ def draw_samples(
     codes: Indices,
     names: Sequence[Any],
     kind: str,
+    least: float,
     ax: Axes | None,
 ) -> Axes:
-    """Draw a stem for each sample (given worst first), in a block for each class or batch."""
+    """Draw a stem for each sample (given worst first), in a block for each class or batch.
+
+    ``least`` is the share that a sample needs before it can look bad.
+    """
     ax = axes(ax)
     gap = max(len(shares) // 30, 1)
     place = np.argsort(np.argsort(codes, kind="stable")) + gap * codes
     shares = np.nan_to_num(shares)
     ax.vlines(place, 0, shares, colors=[colour(int(b)) for b in bad], linewidth=1.5)
     if bad.any():
-        ax.plot(place[bad], shares[bad], "o", color=colour(1), label="bad sample")
+        ax.plot(place[bad], shares[bad], "o", color=colour(1), label="looks bad")
     ax.axhline(np.median(shares), color=GREY, linestyle=":", label="median")
-    _name(ax, samples, place, shares, np.flatnonzero(bad))
-    ax.set_xticks(np.bincount(codes, place) / np.bincount(codes), literals(names))
+    ax.axhline(least, color=GREY, linestyle="--", linewidth=1, label="least that can look bad")
     ax.set(xlabel=f"samples by {kind}, worst first", ylabel="share of values that are outliers")
-    ax.set_ylim(0, max(1.08 * shares.max(), 0.01))
+    ax.set_ylim(0, 1.08 * max(shares.max(), least))
+    name_points(ax, samples, place, shares, np.flatnonzero(bad))
+    name_blocks(ax, np.bincount(codes, place) / np.bincount(codes), names)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, fontsize="small")
     return ax
 
 
@@ -51,22 +54,20 @@ def draw_gene(
     ax: Axes | None,
 ) -> Axes:
     ax = axes(ax, (max(4.4, 1.1 * len(classes)), 4.0))
-    # Steps of the golden ratio spread neighbouring values evenly, with no random numbers.
-    place = y + 0.5 * ((np.argsort(np.lexsort((values, y))) * 0.618034) % 1 - 0.5)
-    kept = ~dropped & ~np.isnan(values)
+    place, kept = spread(y, values), ~dropped & ~np.isnan(values)
+    ax.set(ylabel="value (line: mean without outliers)", xlim=(-0.6, len(classes) - 0.4))
     for c in np.unique(y[kept]):
         own = kept & (y == c)
         ax.plot(place[own], values[own], "o", color=colour(0), markersize=4, alpha=0.7)
         ax.hlines(values[own].mean(), c - 0.33, c + 0.33, colors="black")
     if dropped.any():
-        ax.plot(place[dropped], values[dropped], "x", color=colour(1), mew=2, label="dropped")
+        ax.plot(place[dropped], values[dropped], "x", color=colour(1), mew=2, label="outlier")
         rows = np.flatnonzero(dropped)
         furthest = np.argsort(-np.abs(values[rows] - np.nanmedian(values)))
-        _name(ax, samples, place, values, rows[furthest])
+        name_points(ax, samples, place, values, rows[furthest])
         ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-    ax.set_xticks(range(len(classes)), literals(classes))
-    ax.set(ylabel="value (line: mean of those kept)", xlim=(-0.6, len(classes) - 0.4))
-    ax.set_title(literal(gene), loc="left")
+    name_blocks(ax, np.arange(len(classes)), classes)
+    ax.set_title(literals([gene])[0], loc="left", fontsize="medium")
     return ax
 
 
@@ -104,15 +105,3 @@ def draw_panels(draw: Callable[[Axes, str], Axes], panels: Sequence[str]) -> Fig
         ax.set_axis_off()
     grid.flat[-1].legend(*grid.flat[0].get_legend_handles_labels(), frameon=False, loc="center")
     return figure
-
-
-def _name(ax: Axes, samples: Sequence[Any], x: Floats, y: Floats, rows: Indices) -> None:
-    """Name the first few points, but none whose name would be written over another."""
-    style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "va": "center"}
-    named: list[int] = []
-    width, height = 0.25 * np.ptp(ax.get_xlim()), 0.04 * np.ptp(ax.get_ylim())
-    for row in rows:
-        near = (np.abs(x[named] - x[row]) < width) & (np.abs(y[named] - y[row]) < height)
-        if len(named) < MOST_NAMED and not near.any():
-            named.append(row)
-            ax.annotate(literal(samples[row]), (x[row], y[row]), (6, 0), **style)

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 
 from bayesgenes._helpers.arrays import Floats, Indices
-from bayesgenes.plots import GREY, axes, colour, literal, literals
+from bayesgenes.plots import COLOURS, GREY, axes, colour, literal, literals
 
 CALIBRATION_BINS = 5
 
@@ -35,10 +35,19 @@ def draw_error_curve(
 
 def draw_roc(curves: Mapping[str, tuple[Floats, Floats]], auc: float, ax: Axes | None) -> Axes:
     ax = _unit_square(ax)
-    for index, (name, curve) in enumerate(curves.items()):
-        ax.plot(*curve, color=colour(index), label=literal(name))
-    ax.set(xlabel="false positive rate", ylabel="true positive rate")
-    ax.legend(frameon=False, loc="lower right", title=f"AUC {auc:.2f}", fontsize="small")
+    pairs = [name.partition(" against ") for name in curves]
+    classes = list(dict.fromkeys(name for pair in pairs for name in pair[::2]))
+    short = dict(zip(classes, literals(classes, 16), strict=True))
+    for index, ((one, against, other), curve) in enumerate(
+        zip(pairs, curves.values(), strict=True)
+    ):
+        label = short[one] + against + short[other] if len(curves) <= len(COLOURS) else None
+        ax.plot(*curve, color=colour(index), label=label)
+    ax.set(
+        xlabel="false positive rate (1 − specificity)", ylabel="true positive rate (sensitivity)"
+    )
+    named = ax.get_legend_handles_labels()
+    ax.legend(*named, frameon=False, loc="lower right", title=f"AUC {auc:.2f}", fontsize="small")
     return ax
 
 
@@ -83,9 +92,9 @@ def draw_confidence(
         if chosen.any():
             ax.plot(confidence[chosen], place[chosen], "o", label=label, **style)
     ax.set_yticks(place, literals(genes))
-    ax.set(xlabel="confidence: share of runs that chose the gene", xlim=(0, 1))
+    ax.set(xlabel="confidence: share of runs that chose it", xlim=(0, 1))
     ax.set_ylim(len(place) - 0.4, -0.6)
-    ax.legend(frameon=False, loc="lower right", fontsize="small")
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), fontsize="small")
     return ax
 
 
@@ -113,7 +122,11 @@ def draw_net_benefit(thresholds: Floats, model: Floats, everyone: Floats, ax: Ax
     ax.plot(thresholds, everyone, color=colour(1), label="act on all")
     ax.axhline(0, color=GREY, linestyle=":", label="act on none")
     top = max(model.max(), everyone.max(), 0.05)
-    ax.set(xlabel="threshold probability", ylabel="net benefit", ylim=(-top / 5, 1.08 * top))
+    ax.set(
+        xlabel="threshold probability",
+        ylabel="net benefit, per sample",
+        ylim=(-top / 5, 1.08 * top),
+    )
     ax.legend(frameon=False)
     return ax
 
@@ -121,7 +134,7 @@ def draw_net_benefit(thresholds: Floats, model: Floats, everyone: Floats, ax: Ax
 def draw_short_lists(k: Indices, loss: Floats, reference: float, ax: Axes | None) -> Axes:
     ax = axes(ax)
     ax.plot(k, loss, "o-", color=colour(0), ms=3, label="short list")
-    ax.axhline(reference, color=GREY, linestyle="--", label="reference")
+    ax.axhline(reference, color=GREY, linestyle="--", label="reference model")
     ax.set(xlabel="number of genes, k", ylabel="cross-validated log loss", xticks=k, ylim=(0, None))
     ax.legend(frameon=False)
     return ax

@@ -25,7 +25,7 @@ def draw_trace(
         ax.axhline(chosen, color=GREY, ls="--", lw=1, label="chosen set")
         ax.legend(frameon=False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="Step", ylabel=f"Score: {literal(score_name)}")
+    ax.set(xlabel="step", ylabel=f"score: {literal(score_name)}")
     return ax
 
 
@@ -40,5 +40,5 @@ def draw_sizes(sizes: Indices, probability: Floats, ax: Axes | None) -> Axes:
     else:
         ax.fill_between(sizes, probability, step="mid", color=colour(0), lw=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="Number of genes, k", ylabel="Posterior probability", ylim=(0, None))
+    ax.set(xlabel="number of genes, k", ylabel="posterior probability", ylim=(0, None))
     return ax

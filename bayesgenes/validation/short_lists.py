@@ -172,9 +172,13 @@ class ShortList(Result):
         return pd.DataFrame(means, index).join(table)
 
     @property
+    def _has_gain(self) -> bool:
+        return bool(paired_difference(self._losses(-1), self._losses(-2))[0].low > 0)
+
+    @property
     def verdict(self) -> str:
         """What the list keeps, how many genes are enough, and the stand-ins, in plain words."""
-        if not paired_difference(self._losses(-1), self._losses(-2))[0].low > 0:
+        if not self._has_gain:
             return (
                 "The reference model is not clearly better than guessing, so these samples cannot "
                 "say how much of it a short list keeps."
