@@ -4,11 +4,21 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
+from bayesgenes._helpers.arrays import Mask
+from bayesgenes.analysis.components import Components, components
+from bayesgenes.analysis.descriptions import components_follow
 from bayesgenes.analysis.parts import GENES_SHOWN, Parts
+from bayesgenes.analysis.scales import unit
+from bayesgenes.plots import literals
+from bayesgenes.plots.samples import draw_components, draw_depths
+from bayesgenes.plots.volcano import draw_volcano
 
 # Sizes in inches. The page shows 90 pixels to the inch, so this resolution stays sharp on paper.
 HALF, FULL, DPI = 5.0, 10.0, 150
@@ -27,7 +37,56 @@ class Image(NamedTuple):
 
 def images(found: Parts) -> dict[str, list[Image]]:
     """Return the plots that apply, by section of the report."""
-    return {"prediction": _prediction(found), "genes": _genes(found), "arrays": _arrays(found)}
+    compared = "Each estimator's log loss behind the best. An interval is for that pair alone."
+    outlying = "The share of outlying values in each sample."
+    return {
+        "samples": _samples(found),
+        "prediction": _prediction(found),
+        "genes": _genes(found),
+        "outliers": [_image(found.outliers.plot, outlying, 3.2, FULL)]
+        if found.outliers.origins.any()
+        else [],
+        "estimators": [_image(found.estimators.plot, compared, 3.0)] if found.estimators else [],
+    }
+
+
+def new_sample_images(X: pd.DataFrame, labels: dict[str, Any]) -> list[Image]:
+    none = np.zeros(len(X), bool)
+    return _components(components(X, none), labels, none, "")
+
+
+def _samples(found: Parts) -> list[Image]:
+    labels = {found._noun_of_strata: found._strata, "batch": found._given.get("batches")}
+    bad = found._logged.index.isin(found.bad_arrays)
+    raw = any(part in found._given for part in ("batches", "covariates"))
+    remark = "Batches and covariates are still in these values. " * raw + components_follow(found)
+    shown = _components(found._components, labels, bad, remark)
+    if (depths := found._depths) is not None:
+        common = found._logs.depth_ * (found.settings["transform"] != "none")
+        strata = found._strata.codes, found._strata.categories
+        caption = f"Sequencing depth by {found._noun_of_strata}."
+        shown.append(_image(lambda ax: draw_depths(depths, *strata, common, ax), caption, 4.4))
+    return shown
+
+
+def _components(
+    drawn: Components | None, labels: dict[str, Any], bad: Mask, remark: str
+) -> list[Image]:
+    if drawn is None:
+        return []
+    some = f"{len(drawn.rows):,} of the samples" if len(drawn.rows) < len(bad) else "The samples"
+    first = (
+        f"{some} by {{}}, on the principal components of the {drawn.n_genes:,} most variable "
+        "genes. Labels played no part, so a difference in a few genes may not show."
+    )
+    shown: list[Image] = []
+    for by, values in labels.items():
+        if values is not None:
+            own = pd.Categorical(values)[drawn.rows].remove_unused_categories()
+            draw = partial(draw_components, drawn.scores, drawn.shares, own, bad[drawn.rows])
+            caption = f"The same, by {by}." if shown else f"{first.format(by)} {remark}"
+            shown.append(_image(draw, caption, 4.4))
+    return shown
 
 
 def evaluation_images(run: Any) -> list[Image]:
@@ -41,7 +100,7 @@ def evaluation_images(run: Any) -> list[Image]:
             f"Decision curve for acting on {run.positive}. The model is worth using at the "
             "thresholds where it lies above both other lines."
         )
-        shown.append(_image(run.plot_decision_curve, caption, 3.4, FULL))
+        shown.append(_image(run.plot_decision_curve, caption, 3.4))
     return shown
 
 
@@ -52,7 +111,8 @@ def _prediction(found: Parts) -> list[Image]:
     shown = [
         _image(
             run.plot,
-            "ROC curve of the held-out predictions. The diagonal is guessing. The AUC compares "
+            f"ROC curve{' for each pair of classes' * (len(run.classes) > 2)}, from held-out "
+            "predictions. The diagonal is guessing. The AUC compares "
             "only samples of one fold, so it can differ from the area drawn.",
             4.2,
         ),
@@ -60,14 +120,14 @@ def _prediction(found: Parts) -> list[Image]:
     ]
     if found.short_list:
         caption = "Short lists of each size, and the model that they imitate. Lower is better."
-        shown.append(_image(found.short_list.plot, caption, 3.4, FULL))
+        shown.append(_image(found.short_list.plot, caption, 3.4))
     if found.curves:
         caption = (
-            "Error of plain naive Bayes against its number of genes, with a 95% band. The leaky "
-            "curve let the held-out samples help to choose the genes: it shows the size of that "
-            "mistake, and must not be reported as performance."
+            "Error of plain naive Bayes, a simpler classifier, against its number of genes, with a "
+            "95% band. The leaky curve let the held-out samples help to choose the genes: it shows "
+            "the size of that mistake, and must not be reported as performance."
         )
-        shown.append(_image(lambda ax: [c.plot(ax) for c in found.curves], caption, 3.4, FULL))
+        shown.append(_image(lambda ax: [c.plot(ax) for c in found.curves], caption, 3.4))
     return shown
 
 
@@ -75,42 +135,72 @@ def _genes(found: Parts) -> list[Image]:
     height = 1.0 + 0.19 * min(GENES_SHOWN, len(found.genes))
     differ = "between classes" if found._outcome.categorical else "with the outcome"
     picked = f"These genes were picked for differing {differ}, so even noise shows blocks."
-    shown = [_image(found.plot, f"The best genes in every sample. {picked}", height, FULL)]
-
-    def by_class(*axes: Any) -> None:
-        for gene, ax in zip(found.genes.index, axes, strict=False):
-            found.outliers.plot_gene(gene, ax).set_ylabel("value" if ax is axes[0] else "")
-            if sum(len(str(name)) + 2 for name in found._outcome.strata_labels) > 36:
-                ax.tick_params("x", rotation=90)
-
-    by = "class" if found._outcome.categorical else "band of the outcome"
-    crosses = "dropped as outliers" if found._resolved.outliers else "outliers, which were kept"
-    caption = f"The best genes by {by}. Lines are means; crosses, if any, are {crosses}."
-    shown.append(_image(by_class, caption, 3.2, FULL, min(GENES_DRAWN, len(found.genes))))
-
+    shown = [_volcano(found)]
     # The band repeats the whole procedure on shuffled labels, which only sorting makes quick.
     if found.selection is None:
         caption = (
             f"How often each gene is among the {found._stability.k} chosen. Grey bars show what "
             "shuffled labels give at the same rank: stability alone proves little."
         )
-        shown.append(_image(found._stability.plot, caption, 4.6, HALF if found.posterior else FULL))
+        shown.append(_image(found._stability.plot, caption, 4.8))
     else:
         genes = ", ".join(map(str, found.selection.genes[:GENES_SHOWN]))
         more = ", …" * (len(found.selection.genes) > GENES_SHOWN)
         caption = f"The search on all samples, which chose {genes}{more}."
-        shown.append(_image(found.selection.plot, caption, 3.4, FULL))
-    if found.posterior is not None:
+        shown.append(_image(found.selection.plot, caption, 4.8))
+    shown.append(_image(found.plot, f"The best genes in every sample. {picked}", height, FULL))
+
+    def by_class(*axes: Any) -> None:
+        genes = found.genes.index[: len(axes)]
+        for gene, name, ax in zip(genes, literals(genes), axes, strict=True):
+            found.outliers.plot_gene(gene, ax).legend([], frameon=False)
+            ax.set_title(name, loc="left", fontsize="medium")
+            ax.set_ylabel(unit(found._logs) if ax is axes[0] else "")
+
+    caption = (
+        f"The best genes by {found._noun_of_strata}. Crosses, if any, are outliers, and lines are "
+        "the means of the other values."
+    )
+    if found._given.keys() - {"groups"} or found.outliers._training.data.design.paired.any():
+        caption += " Unlike the table's effects, these values do not allow for the design."
+    shown.append(_image(by_class, caption, 3.2, FULL, min(GENES_DRAWN, len(found.genes))))
+
+    # The tests have the last word on whether genes differ, and on how many do at the least.
+    least = max(len(found.confirmed_genes), 1)
+    if found.signal.found and found.posterior and found.posterior.size.loc[least:].sum() > 0.5:
         caption = (
-            f"How many genes differ {differ}. It takes genes to be independent, so it is too "
-            "sure of the number."
+            f"How many genes differ {differ}, counting those too weak to hold up one by one. It "
+            "takes genes to be independent, so it is too sure of the number."
         )
-        shown.append(_image(found.posterior.plot, caption, 4.6))
+        shown.append(_image(found.posterior.plot, caption, 3.0))
     return shown
 
 
-def _arrays(found: Parts) -> list[Image]:
-    return [_image(found.outliers.plot, "The share of outlying values in each sample.", 3.2, FULL)]
+def _volcano(found: Parts) -> Image:
+    genes, by = found.genes, "score" if "score" in found.genes else "log_bf"
+    effect, evidence = genes[[found._effect, by]].to_numpy(float).T
+    holds = genes.index.isin(found.confirmed_genes)
+
+    def draw(ax: Any) -> None:
+        draw_volcano(genes.index, effect, evidence, holds, ax)
+        ax.set_xlabel(_effect_axis(found))
+        ax.set_ylabel("score" if by == "score" else "log Bayes factor (natural log)")
+
+    caption = "Volcano plot: each gene's evidence against its effect."
+    if found.settings["ranking"] != found.settings["model"]:
+        caption += " Height allows for any hidden factors and colour does not, so they can differ."
+    if absent := np.count_nonzero(holds & np.isnan(effect)):
+        caption += f" It lacks {absent:,} of the genes that hold up, which have no effect to draw."
+    return _image(draw, caption, 4.8)
+
+
+def _effect_axis(found: Parts) -> str:
+    values = "log₂ ratio" if found._effect == "log2_ratio" else unit(found._logs)
+    if not found._outcome.categorical:
+        return f"{found._outcome.effect.removeprefix('the ')}\n(gene: {values})"
+    if (positive := found.validation.positive) is None:
+        return f"highest class minus lowest\n{values}"
+    return "{} minus {}\n{}".format(*literals([positive, found.reference], 20), values)
 
 
 def _image(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from bayesgenes.analysis.descriptions import factor_table
 from bayesgenes.analysis.parts import Parts
 from bayesgenes.analysis.significance import LEVEL
 from bayesgenes.design.covariates import Terms
@@ -18,14 +19,39 @@ class Answer(NamedTuple):
 
 
 def answers(found: Parts) -> list[Answer]:
+    compared = found.estimators is not None
     return [
         Answer("Is there a signal?", *_signal(found)),
         Answer("How large is the error?", *_error(found))
         if found._outcome.categorical
         else Answer("How well is it predicted?", *_performance(found)),
         Answer("Which genes hold up?", *_genes(found)),
-        Answer("Which arrays look bad?", *_arrays(found)),
+        Answer("Which samples look bad?", *_samples(found)),
+        *([Answer("Which robust estimator is best?", *_estimators(found))] if compared else []),
     ]
+
+
+def notes(found: Parts) -> list[str]:
+    lines = [found.transform_reason, *found.notes]
+    if (factors := factor_table(found)) is not None:
+        left = "within classes" if found._outcome.categorical else "that the outcome leaves"
+        lines.append(
+            f"{_count(len(factors), 'hidden factor holds', 'hidden factors hold')} "
+            f"{factors['share'].sum():.0%} of the variance {left}."
+            + "".join(f" Factor {n} goes with {x}." for n, x in factors["follows"].items() if x)
+        )
+    return lines
+
+
+def outliers(found: Parts) -> str:
+    """Say where the outliers lie, in the words of the answer on bad samples."""
+    diagnosis = found.outliers
+    total, observed = diagnosis.origins.sum(), diagnosis.by_sample["observed"].sum()
+    if not total:
+        return "No value is an outlier."
+    headline, _, _ = _samples(found)
+    amount = f"{_count(total, 'value is an outlier', 'values are outliers')}"
+    return f"{amount}, {total / observed:.2%} of all. {headline} {diagnosis.spared}"
 
 
 def study(found: Parts) -> str:
@@ -66,6 +92,9 @@ def _signal(found: Parts) -> tuple[str, str, bool]:
             f"could be chance ({p_value}). Treat everything here as a lead."
         )
         return "There are too few samples to tell.", detail, False
+    if len(found.confirmed_genes):
+        detail = f"The best gene passes its own test narrowly, but the study does not ({p_value})."
+        return "The evidence is mixed.", detail, False
     detail = f"{shuffled} can {does} about as well ({p_value})."
     if predicts:
         causes = ["batches"] * bool(found.across_batches) + ["covariates"] * (
@@ -116,7 +145,11 @@ def _error(found: Parts) -> tuple[str, str, bool]:
                 *batches.error
             )
         good = good and bool(high < batches.baseline)
-    return f"{error:.0%} of held-out samples are misclassified.", detail, good
+    return (
+        f"{error:.0%} of held-out samples are misclassified.",
+        detail,
+        good and found.signal.found,
+    )
 
 
 def _performance(found: Parts) -> tuple[str, str, bool]:
@@ -129,7 +162,7 @@ def _performance(found: Parts) -> tuple[str, str, bool]:
         detail += " On batches held out whole it is {:.2f} ({:.2f} to {:.2f}).".format(
             *batches.error
         )
-    return f"{run.NAME} is {estimate:.2f} on held-out samples.", detail, good
+    return f"{run.NAME} is {estimate:.2f} on held-out samples.", detail, good and found.signal.found
 
 
 def _genes(found: Parts) -> tuple[str, str, bool]:
@@ -139,25 +172,34 @@ def _genes(found: Parts) -> tuple[str, str, bool]:
     name = found.settings["classifier"]
     is_dense = name == "ModelAverage" or (name != "NaiveBayes" and found.settings["k"] == "auto")
     signature += "." if is_dense else f": {_list(used)}."
-    signature += f" {found.short_list.verdict}" if found.short_list else ""
+    if found.short_list and found.short_list._has_gain and _beats_guessing(found):
+        signature += f" {found.short_list.verdict}"
     if not len(confirmed):
-        detail = (
-            f"The best has an adjusted p of {genes['p_adjusted'].min():.2g}. Some gene always "
-            "comes first, so read the table as leads, not findings."
-        )
+        detail = f"The smallest adjusted p is {genes['p_adjusted'].min():.2g}. "
+        if found.signal.found:
+            detail += "The signal is spread over genes that are each too weak to be sure of. "
+        elif n := int((genes["q_value"] < LEVEL).sum()):
+            detail += (
+                f"{_count(n, 'gene has', 'genes have')} a q-value under {LEVEL}, but q-values "
+                "rest on a model, and shuffling the labels does not bear them out. "
+            )
+        detail += "Some gene always comes first, so read the table as leads, not findings."
         return "No single gene holds up.", f"{detail} {signature}", False
     several = len(confirmed) > 1
     detail = (
         f"{'They have' if several else 'It has'} more evidence than shuffled labels give to any "
         f"gene (adjusted p < {LEVEL}): {_list(confirmed)}."
     )
+    if len(markers := found._markers):
+        detail += f" On/off or subgroup markers among them: {_list(markers)}."
+    headline = f"{_count(len(confirmed), 'gene holds', 'genes hold')} up"
     if not found.signal.found:
         detail += " That is too narrow a pass to settle the first question."
-    headline = f"{_count(len(confirmed), 'gene holds', 'genes hold')} up."
-    return headline, f"{detail} {signature}", found.signal.found
+        headline += ", but only just"
+    return f"{headline}.", f"{detail} {signature}", found.signal.found
 
 
-def _arrays(found: Parts) -> tuple[str, str, bool]:
+def _samples(found: Parts) -> tuple[str, str, bool]:
     diagnosis = found.outliers
     bad, batches = found.bad_arrays, diagnosis.bad_batches
     parts = []
@@ -169,14 +211,31 @@ def _arrays(found: Parts) -> tuple[str, str, bool]:
     if len(batches):
         parts.append(f"Batches with far more outlying values than the rest: {_list(batches)}.")
     if not parts:
-        return "No array looks bad.", "None has far more outlying values than the rest.", True
+        detail = diagnosis.spared or "None has far more outlying values than the rest."
+        return "No sample looks bad.", detail, True
     headline = (
-        _count(len(bad), "array looks", "arrays look")
+        _count(len(bad), "sample looks", "samples look")
         if len(bad)
         else _count(len(batches), "batch looks", "batches look")
     )
     advice = "No sample was left out: check the laboratory's records."
     return f"{headline} bad.", " ".join([*parts, advice]), False
+
+
+def _estimators(found: Parts) -> tuple[str, str, bool]:
+    compared: Any = found.estimators
+    if not found.signal.found:
+        detail = "Without a signal, the best estimator is only the one that claims least."
+        return "These data cannot say.", detail, False
+    best = [compared.winner, *compared.indistinguishable]
+    detail = (
+        f"The lowest log loss is that of {best[0]}. Allowing for its having been picked, expect "
+        f"{compared.corrected:.2f}."
+    )
+    if not (behind := [name for name in compared.table.index if name not in best]):
+        return f"These data cannot tell the {len(best)} apart.", detail, True
+    headline = f"Use {best[0]}." if len(best) == 1 else f"Use any of {_list(best)}."
+    return headline, f"{detail} Clearly behind: {_list(behind)}.", True
 
 
 def _count(n: int, one: str, several: str) -> str:
@@ -185,5 +244,6 @@ def _count(n: int, one: str, several: str) -> str:
 
 def _list(ids: Iterable[Any]) -> str:
     names = [str(id_) for id_ in ids]
-    rest = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+    most = MOST_NAMED if len("".join(names[:MOST_NAMED])) < 200 else 2
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -3,6 +3,7 @@
 from bayesgenes import __version__
 from bayesgenes.analysis import significance
 from bayesgenes.analysis.parts import Parts
+from bayesgenes.analysis.scales import done_by, unit
 from bayesgenes.outliers.thompson import Thompson
 
 _THOMPSON_RULES = {
@@ -10,19 +11,39 @@ _THOMPSON_RULES = {
     "class": "repeated within each class (Rosner's generalised ESD procedure)",
     "single": "applied once within each class",
 }
+# Each finishes a sentence. A user's own model, score or search goes by its name.
+_MODELS = {
+    "gaussian": "a normal model, with variances shrunk across genes",
+    "factors": "a normal model that allows for a covariance between samples",
+    "per-class-variance": "a normal model with a variance for each class",
+    "student": "a Student-t model",
+    "discrete": "a multinomial model of a few levels",
+    "counts": "a negative binomial model of its counts",
+    "mean-sd": "its mean and standard deviation",
+    "median-mad": "its median and median absolute deviation",
+    "trimmed": "its trimmed mean and a robust scale",
+    "huber": "Huber's estimates of location and scale",
+}
+_SEARCHES = {
+    "top-k": "their rank",
+    "greedy": "forward selection",
+    "floating": "floating selection",
+    "annealing": "simulated annealing",
+    "exhaustive": "exhaustive search",
+}
 
 
 def methods(found: Parts) -> str:
     settings, data, confidence = found.settings, found._data, found._stability
     sentences = [f"The data were analysed with bayesgenes {__version__}."]
     if settings["transform"] != "none":
-        sentences.append(f"Values were transformed by {settings['transform']}.")
-        if depth := getattr(found.model[0], "depth_", 0):
+        if depth := getattr(found._logs, "depth_", 0):
             sentences.append(
                 f"Larger libraries were first thinned at random to {depth:,.0f} reads."
             )
+        sentences.append(f"Values were {done_by(found._logs)}; the unit is {unit(found._logs)}.")
     if settings["outliers"] == "none":
-        sentences.append("No values were dropped; Thompson's test served only to find bad arrays.")
+        sentences.append("No values were dropped; Thompson's test served only to find bad samples.")
     elif isinstance(test := found._resolved.outliers, Thompson):
         sentences.append(
             f"Outlying values were dropped by Thompson's test with Grubbs's threshold "
@@ -33,10 +54,11 @@ def methods(found: Parts) -> str:
     terms = [word for word in ("groups", "batches") if data.design[word] is not None]
     terms += [] if data.covariates is None else [*map(str, data.covariates)]
     by_evidence = "score" not in found.genes
+    model = _MODELS.get(settings["model"], f"the {settings['model']} model")
+    search = _SEARCHES.get(settings["search"], f"the {settings['search']} search")
     sentences.append(
-        f"Each gene was described by the {settings['model']} model, with missing values left out "
-        "of the likelihood, and ranked by "
-        + ("its Bayes factor" if by_evidence else f"the {found._resolved.names()['scoring']} score")
+        f"Each gene was described by {model}, with missing values left out. Genes were ranked by "
+        + ("Bayes factors" if by_evidence else f"the {found._resolved.names()['scoring']} score")
         + (f", allowing for {', '.join(terms)}." if terms else ".")
     )
     of_classes = found._outcome.categorical
@@ -51,16 +73,18 @@ def methods(found: Parts) -> str:
             "between samples, learnt across genes; adjusted p-values and confidences did not."
         )
     effects = f"measured from the class {found.reference}" if of_classes else found._outcome.effect
+    if of_classes and len(found.validation.classes) > 2:
+        effects = f"the highest class minus the lowest, and each class minus {found.reference}"
     sentences.append(f"Effects were {effects}.")
     classifier = (
         "a weighted average of naive Bayes, linear discriminant and sparse logistic rules"
         if settings["classifier"] == "ModelAverage"
-        else f"a Bayes classifier on genes chosen by {settings['search']} search"
+        else f"a Bayes classifier on genes chosen by {search}"
     )
     classifier += ", calibrated on inner folds"
     if settings["scoring"] == "projection":
         classifier = (
-            f"a ridge regression on genes that {settings['search']} search chose to reproduce the "
+            f"a ridge regression on genes chosen by {search} to reproduce the "
             "log odds of a calibrated average of classifiers (projection)"
         )
     if not of_classes:
@@ -99,4 +123,10 @@ def methods(found: Parts) -> str:
         "The p-value for any signal is twice the smaller of two: the best gene's adjusted p-value "
         f"({found.signal.p_gene:.3g}), and {second}."
     )
+    if found.estimators is not None:
+        sentences.append(
+            f"{len(found.estimators.runs)} estimators of location and scale each drove a "
+            "calibrated naive Bayes classifier in the same folds, and were compared by their "
+            "paired log loss, with Holm's correction."
+        )
     return " ".join(sentences)

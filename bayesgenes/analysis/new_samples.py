@@ -28,12 +28,16 @@ def classifier_of(model: Any) -> Any:
 
 
 class Classified(NamedTuple):
-    """The ``table`` of predictions, what to say of it, and the ``model`` that made it."""
+    """The ``table`` of predictions, what to say of it, and the ``model`` that made it.
+
+    ``values`` are the samples' after the model's transform.
+    """
 
     table: pd.DataFrame
     lines: list[str]
     model: Any
     evaluation: Any
+    values: pd.DataFrame
 
 
 def classify(
@@ -74,12 +78,12 @@ def classify(
     counts = ", ".join(f"{c} {(predicted == str(c)).sum():,}" for c in classifier.classes_)
     lines.append(f"Predicted {len(predicted):,} sample{'s' * (len(predicted) != 1)}: {counts}.")
     if data.y is None:
-        return Classified(table, lines, model, None)
+        return Classified(table, lines, model, None, X)
     if (measured := as_measured(data.y)) is not None:
         raise measured.needs_classes("Scoring this model", "Give the column of classes as label=.")
     table.insert(0, "class", data.y)
     evaluation, scored = _scored(classifier, X, data, reference, ~silenced.to_numpy())
-    return Classified(table, lines + scored, model, evaluation)
+    return Classified(table, lines + scored, model, evaluation, X)
 
 
 def forecast(model: Any, data: Dataset, adapt: bool | None = None) -> Classified:
@@ -107,11 +111,11 @@ def forecast(model: Any, data: Dataset, adapt: bool | None = None) -> Classified
         table.insert(place, name, column)
     lines.append(f"Predicted {len(X):,} sample{'s' * (len(X) != 1)}.")
     if data.y is None:
-        return Classified(table, lines, model, None)
+        return Classified(table, lines, model, None, X)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         run = evaluate(last, X, last.require_own(data.y), **data.design)
     lines.append(f"{run.NAME} {run.performance:.2f}.")
-    return Classified(pd.concat([data.y.to_frame(), table], axis=1), lines, model, run)
+    return Classified(pd.concat([data.y.to_frame(), table], axis=1), lines, model, run, X)
 
 
 def _ending_in(last: Any, model: Any) -> Any:
@@ -220,7 +224,8 @@ def _scored(
             evaluation = evaluate(classifier, X[used], y, **design, reference=reference[0])
         right = np.sum(evaluation.misses == 0)
         lines.append(
-            f"{right:,} of {used.sum():,} are right. Error {evaluation.error_interval:.0%}."
+            f"{right:,} of {used.sum():,} are right. Error {evaluation.error_interval:.0%}. "
+            f"The baseline, always predicting the largest class, is {evaluation.baseline:.0%}."
         )
     if not known.all():
         lines.append(

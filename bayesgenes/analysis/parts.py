@@ -1,5 +1,6 @@
 """The parts of an analysis."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,14 +8,18 @@ import pandas as pd
 
 from bayesgenes._helpers.results import Result, result
 from bayesgenes.analysis.batches import BatchCheck
+from bayesgenes.analysis.components import Components, components
 from bayesgenes.analysis.significance import LEVEL, Signal
 from bayesgenes.data.dataset import Dataset
 from bayesgenes.data.matrix import check_matrix, dense
+from bayesgenes.data.transforms import LibrarySize
+from bayesgenes.design.covariates import Terms
 from bayesgenes.inference.best_set import Selection
 from bayesgenes.inference.factor_survey import HiddenFactors
 from bayesgenes.inference.outlier_diagnosis import OutlierDiagnosis
 from bayesgenes.inference.set_posterior import Posterior
 from bayesgenes.inference.settings import Settings
+from bayesgenes.validation.comparison import Comparison
 from bayesgenes.validation.confidence import GeneConfidence
 from bayesgenes.validation.curves import ErrorCurve
 from bayesgenes.validation.short_lists import ShortList
@@ -39,6 +44,7 @@ class Parts(Result):
     factors: HiddenFactors | None
     selection: Selection | None
     short_list: ShortList | None
+    estimators: Comparison | None
     model: Any
     transform_reason: str
     reference: Any
@@ -46,6 +52,7 @@ class Parts(Result):
     notes: tuple[str, ...]
     _data: Dataset
     _blank: pd.Index
+    _logs: Any  # the fitted transform that gave _logged, or None
     _logged: pd.DataFrame
     _resolved: Settings
     # Not public, because its error comes from values that were transformed outside the folds.
@@ -58,6 +65,54 @@ class Parts(Result):
     @property
     def _noun(self) -> str:
         return "classifier" if self._outcome.categorical else "model"
+
+    @property
+    def _noun_of_strata(self) -> str:
+        return "class" if self._outcome.categorical else "band of the outcome"
+
+    @cached_property
+    def _strata(self) -> pd.Categorical:
+        labels = pd.Categorical.from_codes(self._outcome.strata, self._outcome.strata_labels)
+        return labels.remove_unused_categories()
+
+    @property
+    def _given(self) -> dict[str, Any]:
+        """The groups, batches and covariates, checked and in the order of the samples."""
+        return self.outliers._training.data.given
+
+    @property
+    def _depths(self) -> Any:
+        is_counted = isinstance(self._logs, LibrarySize) and self._logs.counted_
+        return self._logs.sizes_ if is_counted else None
+
+    @cached_property
+    def _sheet(self) -> pd.DataFrame:
+        """By position, each sample's batch, covariates and depth: as numbers or categories."""
+        batches, covariates = self._given.get("batches"), self._given.get("covariates")
+        terms = Terms.of(None, covariates)
+        columns: dict[Any, Any] = {} if batches is None else {"batch": pd.Categorical(batches)}
+        for name, levels in zip(terms.names, terms.levels, strict=True):
+            column = covariates[name]
+            columns[name] = pd.Categorical(column) if levels else column.to_numpy(float)
+        if self._depths is not None:
+            columns["depth in reads"] = self._depths
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def _components(self) -> Components | None:
+        return components(self._logged, self._logged.index.isin(self.bad_arrays))
+
+    @cached_property
+    def _markers(self) -> pd.Index:
+        """The genes that hold up, and owe more to their gaps or outliers than to their values."""
+        genes = self.genes.loc[self.confirmed_genes]
+        states = genes["log_bf_outliers"] + genes["log_bf_undetected"]
+        return genes.index[states > genes["log_bf_values"].clip(lower=0)]
+
+    @property
+    def _effect(self) -> str:
+        """The column of effects to show. Differences of counts would follow the gene's level."""
+        return "log2_ratio" if self._resolved.model.expects_counts else "effect"
 
     @property
     def confirmed_genes(self) -> pd.Index:

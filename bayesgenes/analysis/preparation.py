@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from bayesgenes._helpers.names import by_name, name_of
 from bayesgenes._helpers.results import name_some
+from bayesgenes.analysis.scales import done_by
 from bayesgenes.data.dataset import Dataset, as_frame
 from bayesgenes.data.ids import tell_apart
 from bayesgenes.data.matrix import check_matrix
@@ -116,7 +117,7 @@ def transform_for(X: pd.DataFrame, transform: Any, model: Any = None) -> tuple[A
             f"transform must be one of auto, {', '.join(TRANSFORMS)}, or one of bayesgenes's "
             f"transformers, such as bg.LibrarySize(total=1e4); got {transform!r}."
         )
-    return clone(transform), f"The values are transformed by {transform!r}, as was asked."
+    return clone(transform), f"The values are {done_by(transform)}, as was asked."
 
 
 def transformed(data: Dataset, transform: Any) -> pd.DataFrame:
@@ -138,8 +139,9 @@ def depth_by_class(fitted: Any, data: Checked, thins: bool) -> str:
     strata = data.design.outcome.strata_labels[data.design.outcome.strata]
     depths = pd.Series(fitted.sizes_).groupby(strata).agg(["median", "min", "max"])
     each = "; ".join("{} {:,.0f} ({:,.0f} to {:,.0f})".format(*row) for row in depths.itertuples())
-    return f" Median depth by class, in reads: {each}." + (
-        f" Depth follows the class, so deeper libraries are thinned to {fitted.depth_:,.0f} reads."
+    what = "class" if data.design.outcome.categorical else "outcome"
+    return f" Median depth by {what}, in reads: {each}." + (
+        f" Depth follows the {what}, so deeper libraries are thinned to {fitted.depth_:,.0f} reads."
     ) * bool(thins and fitted.depth_)
 
 

@@ -2,16 +2,18 @@
 
 import platform
 from importlib.metadata import version
-from typing import Any
 
 import jinja2
 import pandas as pd
 
 from bayesgenes import __version__
-from bayesgenes.analysis import findings
-from bayesgenes.analysis.figures import evaluation_images, images
+from bayesgenes.analysis import descriptions, findings
+from bayesgenes.analysis.figures import evaluation_images, images, new_sample_images
 from bayesgenes.analysis.methods import methods
+from bayesgenes.analysis.new_samples import Classified
 from bayesgenes.analysis.parts import GENES_SHOWN, Parts
+from bayesgenes.analysis.scales import unit
+from bayesgenes.data.dataset import Dataset
 
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "matplotlib")
 SAMPLES_SHOWN = 8
@@ -22,31 +24,46 @@ def render(found: Parts) -> str:
     if found._outcome.categorical:
         predictions["probability"] = found.validation.probabilities.max(axis=1).to_numpy()
         missed = predictions[predictions["class"] != predictions["predicted"]]
-    by_sample = found.outliers.by_sample.sort_values("bad", ascending=False, kind="stable")
+    by_sample = found.outliers.by_sample
+    by_sample = by_sample.assign(bad=by_sample.index.isin(found.bad_arrays))
+    by_sample = by_sample[by_sample["bad"] | (by_sample["outliers"] > 0)]
     versions = {"bayesgenes": __version__, "Python": platform.python_version()}
     return _template("report").render(
         found=found,
         run=found.validation,
         study=findings.study(found),
         answers=findings.answers(found),
+        notes=findings.notes(found),
+        unit=unit(found._logs),
+        outliers=findings.outliers(found),
+        design=descriptions.design_table(found),
+        factors=descriptions.factor_table(found),
+        markers=descriptions.marker_table(found),
         genes=found.genes.head(GENES_SHOWN),
         effect_form=".2f"
-        if 0.1 <= found.genes["effect"].head(GENES_SHOWN).abs().max() < 1e4
+        if 0.1 <= found.genes[found._effect].head(GENES_SHOWN).abs().max() < 1e4
         else ".3g",
         has_evidence=found.genes["log_bf"].notna().any(),
         missed=missed.nlargest(SAMPLES_SHOWN, "probability"),
         n_missed=len(missed),
-        samples=by_sample.head(SAMPLES_SHOWN),
+        samples=by_sample.sort_values("bad", ascending=False, kind="stable").head(SAMPLES_SHOWN),
         images=images(found),
         methods=methods(found),
         versions=versions | {name: version(name) for name in LIBRARIES},
     )
 
 
-def render_evaluation(run: Any, notes: list[str]) -> str:
-    lines = [*notes, *run.summary().splitlines()[2:]]  # the notes give the error
-    shown = evaluation_images(run)
-    return _template("evaluation").render(run=run, lines=lines, images=shown, version=__version__)
+def render_evaluation(found: Classified, data: Dataset) -> str:
+    run = found.evaluation
+    lines = [*data.notes, *found.lines, *run.summary().splitlines()[2:]]  # ours give the error
+    labels = {"class": data.y if run.out_of_fold.outcome.categorical else None}
+    return _template("evaluation").render(
+        run=run,
+        lines=lines,
+        images=evaluation_images(run),
+        samples=new_sample_images(found.values, labels | {"batch": data.batches}),
+        version=__version__,
+    )
 
 
 def _template(name: str) -> jinja2.Template:

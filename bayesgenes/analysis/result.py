@@ -39,6 +39,8 @@ class Analysis(Parts):
         The best set on all samples, if finding it takes a search.
     short_list : ShortList or None
         What the k genes keep of ``ModelAverage``, how many are enough, and their stand-ins.
+    estimators : Comparison or None
+        Of the robust estimators, if ``compare_estimators`` asked for it.
     model : classifier or Pipeline
         Fitted to all samples. It takes values on the scale that ``analyze`` was given.
     transform_reason : str
@@ -51,7 +53,7 @@ class Analysis(Parts):
 
     def summary(self) -> str:
         answers = findings.answers(self)
-        lines = [findings.study(self), self.transform_reason, *self.notes, ""]
+        lines = [findings.study(self), *findings.notes(self), ""]
         lines += [f"{answer.headline} {answer.detail}" for answer in answers]
         return "\n".join([*lines, ""])
 

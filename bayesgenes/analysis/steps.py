@@ -31,7 +31,7 @@ from bayesgenes.data.transforms import Transform
 from bayesgenes.design.study import check
 from bayesgenes.inference.best_set import select
 from bayesgenes.inference.factor_survey import hidden_factors
-from bayesgenes.inference.gene_scores import score_genes
+from bayesgenes.inference.gene_scores import LEVELS_DIFFER, MANY_DIFFER, score_genes
 from bayesgenes.inference.outlier_origins import find_outliers
 from bayesgenes.inference.set_posterior import posterior
 from bayesgenes.inference.settings import Settings, resolve
@@ -41,6 +41,9 @@ from bayesgenes.models.protocol import states_for
 from bayesgenes.predictors.average.estimator import ModelAverage
 from bayesgenes.predictors.naive_bayes import NaiveBayes
 from bayesgenes.predictors.regression.estimators import ESTIMATORS
+from bayesgenes.robustness.estimators.classifiers import ESTIMATORS as ESTIMATOR_NAMES
+from bayesgenes.robustness.estimators.classifiers import classifiers_for
+from bayesgenes.validation.comparison import compare
 from bayesgenes.validation.confidence import rsn
 from bayesgenes.validation.cross_validation import cross_validate
 from bayesgenes.validation.curves import ErrorCurve, error_curve, leaky_error_curve
@@ -70,6 +73,7 @@ def analyze(
     search: Any = "auto",
     cv: Any = 10,
     repeats: int = 1,
+    compare_estimators: bool = False,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
 ) -> Analysis:
@@ -104,6 +108,9 @@ def analyze(
     k, model, outliers, scoring, search : as in ``NaiveBayes``
         ``model="auto"`` is ``"gaussian"``, but the genes are ranked by ``"factors"``.
     cv, repeats : as in ``cross_validate``
+    compare_estimators : bool
+        Whether to compare robust estimators too, as ``robustness.compare_estimators`` does, on the
+        same folds and with the transform learnt inside them. It needs classes.
     random_state : int, Generator or None
     n_jobs : int or None
         Workers; None means all cores. It does not change the result.
@@ -126,7 +133,13 @@ def analyze(
     outcome, notes = raw.design.outcome, [*data.notes]
     if outcome.categorical:
         reference, because = reference_for(data.y, reference)
-        notes.append(f"Effects are measured from {reference}, {because}.")
+        where = "In genes.tsv, each class's effect is" if len(raw.classes) > 2 else "Effects are"
+        notes.append(f"{where} measured from {reference}, {because}.")
+    elif compare_estimators:
+        raise ValueError(
+            "compare_estimators=True compares classifiers, but the outcome has no classes "
+            f"({outcome.describe()}). Leave the option out."
+        )
     raw = check(data.X, data.y, **data.design, reference=reference, any_outcome=True)
     require_enough(raw)
     refuse_outcome_copies(raw, trusted_genes)
@@ -158,7 +171,6 @@ def analyze(
         factors = None
         if scores.attrs["settings"]["model"] == "factors":
             factors = hidden_factors(X, y, data.samples, outliers=outliers, **design)
-            notes += [" ".join(factors.summary().splitlines())] * (len(factors.shares) > 0)
         diagnosis = find_outliers(logged, y, outliers=settings.outliers or "thompson", **design)
 
         if (
@@ -188,6 +200,13 @@ def analyze(
         runs = {"repeats": SEARCH_RUNS, "n_permutations": gene_permutations(settings.model, raw)}
         stability = rsn(X, y, size, **keywords, **(folding | runs))
         signal = signal_of(X, raw, design, stability, settings, seed, n_jobs)
+        if not signal.found:  # which alone decides whether genes are said to differ
+            notes[:] = [note for note in notes if note not in (MANY_DIFFER, LEVELS_DIFFER)]
+        estimators = None
+        if compare_estimators:
+            rivals = classifiers_for(ESTIMATOR_NAMES, True, k=k, random_state=seed)
+            rivals = {name: behind(logs and clone(logs), each) for name, each in rivals.items()}
+            estimators = compare(rivals, data.X, y, reference=reference, **folding)
 
         selection, over_sets = None, None
         if not settings.search.needs_additive:
@@ -212,6 +231,7 @@ def analyze(
         factors=factors,
         selection=selection,
         short_list=listed,
+        estimators=estimators,
         model=fitted,
         transform_reason=why + depth_by_class(logs, raw, thins=transform is not None),
         reference=reference,
@@ -228,6 +248,7 @@ def analyze(
         notes=tuple(dict.fromkeys(notes)),
         _data=data,
         _blank=blank_samples(raw),
+        _logs=logs,
         _logged=logged,
         _resolved=settings,
         _stability=stability,

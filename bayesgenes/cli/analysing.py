@@ -17,9 +17,14 @@ if TYPE_CHECKING:
 ABL1_PROBES = ("1636_g_at", "39730_at", "1635_at")
 GENES_PRINTED = 10
 
+_estimators = click.option(
+    "--compare-estimators", is_flag=True, help="Add the comparison of robust estimators."
+)
+
 
 @click.command()
 @options.folder("Where to write the results.", default="bayesgenes-demo")
+@_estimators
 @options.work
 def demo(out: Path, **settings: Any) -> None:
     """Analyse the bundled leukaemia arrays.
@@ -58,6 +63,7 @@ def demo(out: Path, **settings: Any) -> None:
 @options.word("scoring")
 @options.word("search")
 @options.folds
+@_estimators
 @options.work
 @files.layout
 def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
@@ -68,11 +74,9 @@ def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
     sample. The results are report.html, genes.tsv, predictions.tsv and model.json.
     """
     files.reserve(out, FILES)
-    names = ("transform", "k", "model", "outliers", "scoring", "search", "cv", "repeats")
-    settings = {name: given.pop(name) for name in (*names, "random_state", "n_jobs")}
-    settings |= {
-        name: given.pop(name) for name in ("reference", "reference_genes", "trusted_genes")
-    }
+    names = ("transform", "k", "model", "outliers", "scoring", "search", "cv", "repeats", "n_jobs")
+    more = ("reference", "reference_genes", "trusted_genes", "compare_estimators", "random_state")
+    settings = {name: given.pop(name) for name in (*names, *more)}
     settings["outliers"] = options.outlier_rule(settings["outliers"], alpha, rule)
     found = bg.analyze(files.read_data(given), **settings)
     _show(found)
@@ -82,5 +86,5 @@ def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
 
 def _show(found: Analysis) -> None:
     ranked_by = "score" if "score" in found.genes else "log_bf"
-    table = found.genes[["p_adjusted", "confidence", ranked_by, "effect", "higher_in"]]
+    table = found.genes[["p_adjusted", "confidence", ranked_by, found._effect, "higher_in"]]
     files.show([found.summary()], table.head(GENES_PRINTED))

@@ -75,21 +75,21 @@ def predict(
         raise click.UsageError("--share and --reference name classes, and this model has none.")
     reading["continuous"] |= bool(reading["label"]) and not classifies
     data = files.read_data(reading, [str(gene) for gene in classifier_of(model).all_genes_])
-    table, lines, used, evaluation = (
+    found = (
         classify(model, data, adapt, shares, reference)
         if classifies
         else forecast(model, data, adapt)
     )
-    lines = [*data.notes, *lines]
+    table, lines, used = found.table, [*data.notes, *found.lines], found.model
     if out is None:
         click.echo(as_tsv(table), nl=False)
         click.echo("\n".join(lines), err=True)
         return
     texts = {names[0]: as_tsv(table)}
-    if evaluation is not None:
+    if found.evaluation is not None:
         from bayesgenes.analysis.report import render_evaluation
 
-        texts[names[1]] = render_evaluation(evaluation, lines)
+        texts[names[1]] = render_evaluation(found, data)
     if used is not model:
         files.reserve(out.parent, names[2:])
         texts[names[2]] = as_json(used)

@@ -127,7 +127,7 @@ def test_a_batch_effect_is_not_taken_for_a_class_difference():
 def test_a_bad_array_is_named():
     data = bg.simulate(n_samples=40, n_genes=300, bad_arrays=1)
     found = bg.analyze(data, cv=3, k=5, n_jobs=1)
-    assert "1 array looks bad" in found.summary()
+    assert "1 sample looks bad" in found.summary()
     assert list(found.predictions.query("bad_array").index) == list(data.bad_samples)
 
 
@@ -159,7 +159,7 @@ def test_blank_arrays_look_bad():
     spoilt = X.copy()
     spoilt.iloc[0], spoilt.iloc[1] = np.nan, 0
     found = analyze(spoilt, y)
-    assert "2 arrays look bad. Every value is missing or zero in s01, s02." in found.summary()
+    assert "2 samples look bad. Every value is missing or zero in s01, s02." in found.summary()
     assert found.predictions["bad_array"].tolist() == [True] * 2 + [False] * 38
 
 
