@@ -92,7 +92,7 @@ class Parts(Result):
         terms = Terms.of(None, covariates)
         columns: dict[Any, Any] = {} if batches is None else {"batch": pd.Categorical(batches)}
         for name, levels in zip(terms.names, terms.levels, strict=True):
-            column = covariates[name]
+            column = self._given["covariates"][name]
             columns[name] = pd.Categorical(column) if levels else column.to_numpy(float)
         if self._depths is not None:
             columns["depth in reads"] = self._depths

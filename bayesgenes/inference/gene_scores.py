@@ -33,8 +33,8 @@ MANY_DIFFER = (
     "types; between similar samples, look for a batch effect."
 )
 LEVELS_DIFFER = (
-    "Genes at some levels differ more often than those at others. The probabilities, the q-values "
-    "and the order allow for that, and log_bf does not."
+    "Genes at some levels of expression differ more often than others. The probabilities, the "
+    "q-values and the order allow for that, and log_bf does not."
 )
 _RANDOM = "outcomes, so each group has a random effect."
 
@@ -183,7 +183,7 @@ def score_genes(
         # Without discoveries, "all differ by next to nothing" fits as well as "none differs".
         if found.prior.share > LARGEST_SHARE - 1e-6 and (found.q_value < 0.05).any():
             notes.append(MANY_DIFFER)
-        notes += [LEVELS_DIFFER] * bool(np.any(favour))
+        notes += [LEVELS_DIFFER] * bool(np.ptp(favour))
         if np.any(excess > 1):
             notes.append(
                 f"{np.count_nonzero(excess > 1):,} of the genes have less evidence than their "

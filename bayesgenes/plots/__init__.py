@@ -104,5 +104,5 @@ def name_points(ax: Axes, names: Any, x: Floats, y: Floats, rows: Indices, gap: 
 def _inches(ax: Axes, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Return distances from the corner of linear axes, which the layout may yet shrink a little."""
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    width, height = 0.9 * ax.bbox.size / ax.figure.dpi
+    width, height = 0.9 * np.array(ax.bbox.size) / ax.figure.dpi
     return width * (x - left) / (right - left), height * (y - bottom) / (top - bottom)

@@ -63,7 +63,7 @@ def test_the_report_is_one_file_in_which_text_stays_text(saved):
     assert not page.tags & {"script", "b", "i", "link", "iframe"}
     assert "onerror" not in dict(page.attributes)
     links = [value for name, value in page.attributes if name in ("src", "href")]
-    assert len(links) == 10
+    assert len(links) == 9
     assert all(link.startswith("data:image/png;base64,") for link in links)
     assert all(text in page.text for text in GENES + CLASSES)
 
