@@ -3,6 +3,8 @@
     apt-get download r-bioc-annotate r-bioc-annotationdbi r-bioc-org.hs.eg.db
     for package in r-bioc-*.deb; do dpkg -x "$package" all; done
     python examples/make_leukemia_symbols.py all/usr/lib/R/site-library bayesgenes/datasets
+
+The licence beside the bundled file gives the versions that it was made from.
 """
 
 import argparse

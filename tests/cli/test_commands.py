@@ -173,7 +173,7 @@ def test_reference_genes_and_trusted_genes_are_options():
     effects = table("panel/genes.tsv")["effect"].abs()
     assert effects[panel.columns[2:]].median() == pytest.approx(np.log2(3), abs=0.05)
     for command in ("outliers", "compare -k 3 --cv 2"):
-        assert "reference_genes=['g0', 'g1']" in run(f"{command} {given}").stdout
+        assert "median ratios over g0, g1)" in run(f"{command} {given}").stdout
 
 
 def test_predict_never_takes_one_copy_of_a_repeated_id_for_another():
