@@ -9,6 +9,7 @@
 ``speed`` fits five likelihoods to 10 genes × 80 samples, and then does the same with one
 ``pm.sample`` call for each gene and likelihood: the same priors, draws and tuning, on one core.
 The plain calls only sample, while ``compare`` also cross-validates and refits.
+``pairs`` times a paired design beside an unpaired one.
 ``recovery`` plants pairs and a shared ν, and ``censoring`` a detection limit. ``screen`` and
 ``agreement`` measure ``screen_likelihoods`` against the planted law, and against PyMC.
 """
@@ -17,7 +18,9 @@ import argparse
 import logging
 import time
 import warnings
+from functools import partial
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -41,6 +44,11 @@ LAWS = {
 }
 
 
+def student(location, sigma):
+    nu = pm.Gamma("nu", 2, 0.1)
+    return pm.StudentT.dist(nu, mu=location, sigma=sigma * pm.math.sqrt(nu / (nu + 2)))
+
+
 def mixture(location, sigma):
     share = pm.Beta("share", 1, 19)
     components = [pm.Normal.dist(location, sigma), pm.Cauchy.dist(location, 5 * sigma)]
@@ -50,14 +58,14 @@ def mixture(location, sigma):
 ERRORS_OF = {
     "normal": pm.Normal.dist,
     "thompson": pm.Normal.dist,
-    "student": lambda mu, sigma: pm.StudentT.dist(pm.Gamma("nu", 2, 0.1), mu=mu, sigma=sigma),
+    "student": student,
     "laplace": lambda mu, sigma: pm.Laplace.dist(mu, sigma / np.sqrt(2)),
     "mixture": mixture,
 }
 
 
 def sample_one_gene(x, second_class, name):
-    """Fit one gene as a PyMC user would, and return the posterior mean of its effect."""
+    """Fit one gene as a PyMC user would, and return its posterior."""
     with pm.Model():
         variance = pm.InverseGamma("variance", PRIOR.df / 2, PRIOR.df * PRIOR.variance / 2)
         sigma = pm.math.sqrt(variance)
@@ -71,33 +79,40 @@ def sample_one_gene(x, second_class, name):
             progressbar=False,
             compute_convergence_checks=False,
         )
-    return float(fit.posterior["effect"].mean())
+    return fit.posterior
 
 
 def plain(data, genes):
     second_class = (data.y == "B").to_numpy()
     dropped = pd.DataFrame(bg.Thompson()(data.X[genes], data.y), columns=genes)
-    effects = []
+    fits = {name: [] for name in ERRORS_OF}
     for name in ERRORS_OF:
         for gene in genes:
             kept = ~(dropped[gene].to_numpy() & (name == "thompson"))
             x = data.X[gene].to_numpy()
-            effects.append(sample_one_gene(x[kept], second_class[kept], name))
-    return np.array(effects)
+            fits[name].append(sample_one_gene(x[kept], second_class[kept], name))
+    return fits
 
 
 def ours(data, genes):
     model = bg.Gaussian(variance_prior=PRIOR)
-    found = bg.robustness.compare(data.X, data.y, genes, model=model, **SAMPLER)
-    return found.effects["effect"].to_numpy()
+    return bg.robustness.compare(data.X, data.y, genes, model=model, **SAMPLER)
+
+
+def least_ess(posteriors):
+    """Return the lowest bulk and tail effective sample sizes of any parameter."""
+    return [
+        round(min(float(v.min()) for p in posteriors for v in az.ess(p, method=how).values()))
+        for how in ("bulk", "tail")
+    ]
 
 
 def timed(label, function, *arguments):
     wall, cpu = time.perf_counter(), time.process_time()
-    effects = function(*arguments)
+    found = function(*arguments)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(f"{label:<48}{wall:7.1f} s wall {cpu:7.1f} s CPU", flush=True)
-    return effects, np.array([wall, cpu])
+    return found, np.array([wall, cpu])
 
 
 def speed():
@@ -106,12 +121,27 @@ def speed():
     data = bg.simulate(80, 1000, 21, effect=1.0, gross_errors=0.03)
     genes = list(data.informative)
     print(f"PyMC {pm.__version__}")
-    timed("compare, first call (loads or compiles)", ours, data, genes[:10])
-    effects, fast = timed("compare, 10 other genes", ours, data, genes[10:20])
+    timed("compare, first call (builds the models)", ours, data, genes[:10])
+    found, fast = timed("compare, 10 other genes", ours, data, genes[10:20])
     timed("pm.sample, one gene to warm its cache", plain, data, genes[20:])
     expected, slow = timed("pm.sample, the same 10 genes", plain, data, genes[10:20])
     print("compare is {:.1f} times as fast by the clock, {:.1f} by CPU time".format(*slow / fast))
-    print(f"Largest difference between their effects: {np.abs(effects - expected).max():.3f}")
+    for name, fits in expected.items():
+        effects = [float(fit["effect"].mean()) for fit in fits]
+        gap = np.abs(found.effects.loc[name, "effect"] - effects).max()
+        sizes = least_ess([found.fits[name].posterior]), least_ess(fits)
+        print("{}: least bulk and tail ESS {} against {};".format(name, *sizes), end=" ")
+        print(f"effects differ by up to {gap:.3f}")
+
+
+def pairs():
+    data = bg.simulate(30, 200, 5, effect=1.5, gross_errors=0.03)
+    patient = data.y.groupby(data.y).cumcount().to_numpy()
+    X = data.X + np.random.default_rng(0).normal(0, 2, (15, 200))[patient]
+    for label, values, groups in (("30 samples", data.X, None), ("15 pairs", X, patient)):
+        call = partial(bg.robustness.compare, values, data.y, data.informative, groups=groups)
+        call(draws=50, tune=50)  # builds the models
+        timed(f"5 genes × {label}", call)
 
 
 def ranking(repeats):
@@ -198,7 +228,7 @@ def agreement(repeats):
 
 
 if __name__ == "__main__":
-    once = {"speed": speed, "recovery": recovery, "censoring": censoring}
+    once = {"speed": speed, "pairs": pairs, "recovery": recovery, "censoring": censoring}
     repeated = {"ranking": ranking, "screen": screen, "agreement": agreement}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=[*once, *repeated], nargs="?", default="speed")

@@ -7,6 +7,7 @@ import sys
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from matplotlib.figure import Figure
 from pytensor.link.basic import LocalLinker
@@ -177,13 +178,19 @@ def test_each_chain_has_its_own_energy(compared_clean):
     assert abs(np.corrcoef(found["energy"])[0, 1]) < 0.2
 
 
-def test_a_divergence_is_counted_in_one_chain(clean):
-    rash = {"target_accept": 0.01, "draws": 100, "tune": 50}
-    found = bg.robustness.compare(*clean, likelihoods="normal", **rash)
-    diverging = found.fits["normal"].sample_stats["diverging"].to_numpy()
-    assert diverging.sum(axis=0).max() == 1
-    assert diverging.any(axis=1).sum() > 1
-    assert found.table.loc["normal", "divergences"] == diverging.sum()
+def test_divergences_are_counted_by_chain(clean):
+    def walled(location, scale):
+        def logp(x, mu, sd):
+            return pm.logp(pm.Normal.dist(mu, sd), x) - 1e6 * pm.math.maximum(sd - 0.9, 0)
+
+        return pm.CustomDist.dist(location, scale, logp=logp)
+
+    found = bg.robustness.compare(*clean, likelihoods=[], extra={"walled": walled}, **SHORT)
+    diverging = found.fits["walled"].sample_stats["diverging"].to_numpy()
+    assert diverging.any(axis=1).all()
+    assert (diverging[0] != diverging[1]).any()
+    assert found.table.loc["walled", "divergences"] == diverging.sum()
+    assert "draws diverged" in found.verdict
 
 
 def test_fits_save_reload_and_plot(compared, tmp_path):

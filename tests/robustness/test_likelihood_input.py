@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import bayesgenes as bg
 from bayesgenes.robustness.likelihoods.columns import Columns, Layout
@@ -15,8 +16,8 @@ def test_a_genes_density_is_the_same_beside_other_genes():
     plain = np.empty((2, 8, 0))
     columns = Columns(rng.normal(size=(8, 3)), np.arange(8) % 2, 2, 1.0, 4.0, np.ones(3), *plain)
     theta = rng.normal(size=(3, 3))
-    alone = [graph.log_joint(columns.take([g]), theta[[g]])[0] for g in range(3)]
-    np.testing.assert_allclose(graph.log_joint(columns, theta), alone)
+    alone = [graph.gradient(columns.take([g]))(theta[[g]], [])[0][0] for g in range(3)]
+    np.testing.assert_allclose(graph.gradient(columns)(theta, [])[0], alone)
 
 
 def test_a_users_likelihood_gets_a_row_like_any_other(clean, compared_clean):
@@ -34,17 +35,15 @@ def test_a_users_likelihood_gets_a_row_like_any_other(clean, compared_clean):
         found.alpha_sensitivity()
 
 
-def test_a_users_likelihood_is_reused_only_while_it_means_the_same():
-    nu = 3
-
+def test_a_users_likelihood_follows_a_variable_that_it_reads():
     def mine(location, scale):
         return pm.StudentT.dist(nu, mu=location, sigma=scale)
 
-    first = graph_of(mine, Layout(2))
-    assert graph_of(mine, Layout(2)) is first
-    assert graph_of(mine, Layout(3)) is not first
-    nu = 30
-    assert graph_of(mine, Layout(2)) is not first
+    x = np.arange(4.0)[:, None]
+    columns = Columns(x, np.arange(4) % 2, 2, 1.0, 4.0, np.ones(1), *np.empty((2, 4, 0)))
+    for nu in (3, 30):
+        found = graph_of(mine, Layout(2)).pointwise(columns, np.zeros((1, 3)))
+        np.testing.assert_allclose(found, stats.t.logpdf(x, nu), rtol=1e-6)
 
 
 def test_a_users_outlier_rule_sees_all_genes_and_no_held_out_sample(clean):

@@ -21,7 +21,7 @@ from bayesgenes.robustness.likelihoods import checks, marginal, sensitivity, tab
 from bayesgenes.robustness.likelihoods.export import to_arviz, to_pymc
 from bayesgenes.robustness.likelihoods.families import Likelihood, outlier_probability, resolve
 from bayesgenes.robustness.likelihoods.fitting import REFIT, Fitted, fit_all
-from bayesgenes.robustness.likelihoods.sampling import Sampler
+from bayesgenes.robustness.likelihoods.hamiltonian import Sampler
 from bayesgenes.robustness.likelihoods.study import Study, prepare
 
 CAVEAT = (
@@ -42,9 +42,8 @@ class LikelihoodComparison(Result):
         bootstrap gives that difference's 95% interval (``diff_lower``, ``diff_upper``), ``dse``
         (the distance to the upper end, over 1.96) and ``p_worse``, the probability that it is
         negative. ``behind`` marks an interval below zero with a difference over 4 nats.
-        ``r_hat``, ``ess``
-        and ``pareto_k`` are the worst of the fit. ``high_k`` counts the held-out scores whose
-        Pareto k was too high, and ``unresolved`` those that a refit could not make precise.
+        ``r_hat``, ``ess`` and ``pareto_k`` are the worst of the fit. ``high_k`` counts the scores
+        whose Pareto k was too high, and ``unresolved`` those that a refit could not make precise.
     effects : DataFrame
         By likelihood, gene and contrast: the difference from the reference in the units of X,
         its ``sd`` and 95% interval, and its ``shift`` from the first likelihood fitted (by default
@@ -98,18 +97,12 @@ class LikelihoodComparison(Result):
     def outlier_probability(self) -> pd.DataFrame:
         """Each value's probability of being an outlier under ``mixture``; NaN if not measured."""
         columns, parameters = self._study.columns, self._fit_of("mixture").parameters
-        mean, sigma, share = (
-            np.concatenate(parameters[name]) for name in ("mean", "sigma", "contamination")
-        )
-        design = [
-            (np.concatenate(parameters[name]), values)
-            for name, values in (("coefficient", columns.terms), ("group_effect", columns.pairs))
-            if values.size
-        ]
-        rows = []
+        draws = {name: np.concatenate(each) for name, each in parameters.items()}
+        design, rows = {"coefficient": columns.terms, "group_effect": columns.pairs}, []
         for i, x in enumerate(np.where(columns.measured, columns.x, np.nan)):
-            location = mean[..., columns.y[i]] + sum(draws @ values[i] for draws, values in design)
-            rows.append(outlier_probability((x - location) / sigma, share).mean(axis=0))
+            shift = sum(draws[name] @ values[i] for name, values in design.items() if values.size)
+            residual = (x - draws["mean"][..., columns.y[i]] - shift) / draws["sigma"]
+            rows.append(outlier_probability(residual, draws["contamination"]).mean(axis=0))
         return self._study.like_X(np.array(rows))
 
     def predictive_checks(self) -> checks.PredictiveChecks:
@@ -161,9 +154,7 @@ class LikelihoodComparison(Result):
         """Draw how far each likelihood trails the best, with its 95% interval."""
         from bayesgenes.plots import likelihoods
 
-        difference, lower, upper = (
-            self.table[["elpd_diff", "diff_lower", "diff_upper"]].to_numpy().T
-        )
+        difference, lower, upper = self.table[["elpd_diff", "diff_lower", "diff_upper"]].values.T
         return likelihoods.ranking(self.table.index, difference, lower, upper, ax)
 
     def plot_effects(self, ax: Any = None) -> Any:
@@ -254,11 +245,11 @@ def compare(
     outliers : "thompson", Thompson or callable
         The rule of the ``thompson`` row.
     draws, tune, chains, target_accept
-        As in ``pm.sample``, but chains may advance together, with one step size.
+        As in ``pm.sample``, for a Hamiltonian sampler that advances all genes at once.
     random_state : int or Generator
     n_jobs : int, optional
-        Processes among which to share the likelihoods. Each must load PyMC and compile, so by
-        default the work stays in this one. The result is the same.
+        Processes among which to share the likelihoods. Each must load PyMC, so by default the
+        work stays in this one. The result is the same.
 
     Returns
     -------

@@ -6,6 +6,7 @@ or without dims if all genes share them.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,19 +27,13 @@ def normal(location: Any, scale: Any) -> Any:
     return pm.Normal.dist(location, scale)
 
 
-def student(location: Any, scale: Any) -> Any:
+def student(location: Any, scale: Any, dims: str | None = "gene") -> Any:
     """Student-t errors, with degrees of freedom ν ~ Gamma(2, rate 0.1) for each gene.
 
     The factor √(ν/(ν + 2)) keeps the SD near ``scale`` and stays finite for any ν. Without it, the
     prior on the variance, which is learnt from sample variances, would count against heavy tails.
     """
-    nu = pm.Gamma("nu", alpha=2, beta=0.1, dims="gene")
-    return pm.StudentT.dist(nu, mu=location, sigma=scale * pm.math.sqrt(nu / (nu + 2)))
-
-
-def shared_student(location: Any, scale: Any) -> Any:
-    """The errors of ``student``, with one ν for all genes."""
-    nu = pm.Gamma("nu", alpha=2, beta=0.1)
+    nu = pm.Gamma("nu", alpha=2, beta=0.1, dims=dims)
     return pm.StudentT.dist(nu, mu=location, sigma=scale * pm.math.sqrt(nu / (nu + 2)))
 
 
@@ -61,18 +56,18 @@ def mixture(location: Any, scale: Any) -> Any:
 
 def outlier_probability(residual: Floats, share: Floats) -> Floats:
     """Return the chance that a residual, in units of ``scale``, came from the wide component."""
-    narrow, wide = _components(residual, share, np.exp)
+    narrow, wide = components(residual, share, np.exp)
     return wide / (narrow + wide)
 
 
-def _components(residual: Any, share: Any, exp: Callable[[Any], Any]) -> tuple[Any, Any]:
+def components(residual: Any, share: Any, exp: Callable[[Any], Any]) -> tuple[Any, Any]:
     narrow = (1 - share) / np.sqrt(2 * np.pi) * exp(-(residual**2) / 2)
     return narrow, share * CONTAMINATION_WIDTH / np.pi / (CONTAMINATION_WIDTH**2 + residual**2)
 
 
 def _mixture_logp(value: Any, share: Any, location: Any, scale: Any) -> Any:
     # The Cauchy density falls too slowly to underflow, so the sum needs no logarithms.
-    narrow, wide = _components((value - location) / scale, share, pm.math.exp)
+    narrow, wide = components((value - location) / scale, share, pm.math.exp)
     return pm.math.log(narrow + wide) - pm.math.log(scale)
 
 
@@ -96,7 +91,7 @@ BUILT_IN: dict[str, Likelihood] = {
     "student": student,
     "laplace": laplace,
     "mixture": mixture,
-    "shared_student": shared_student,
+    "shared_student": partial(student, dims=None),
 }
 USUAL = ("normal", "thompson", "student", "laplace", "mixture")
 

@@ -3,10 +3,12 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import joblib
 import numpy as np
+from numpy.random import Generator
 from scipy.special import logsumexp
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
@@ -17,13 +19,14 @@ from bayesgenes.robustness.likelihoods import importance
 from bayesgenes.robustness.likelihoods.columns import Columns
 from bayesgenes.robustness.likelihoods.families import Likelihood
 from bayesgenes.robustness.likelihoods.graph import Draws, Graph, graph_of
-from bayesgenes.robustness.likelihoods.sampling import Sampler, sample, with_energy
+from bayesgenes.robustness.likelihoods.hamiltonian import Sampler
+from bayesgenes.robustness.likelihoods.sampling import sample
 from bayesgenes.robustness.likelihoods.study import Study
 
 CONJUGATE = ("normal", "thompson")
 # A refit only places the proposal for importance sampling, so it can be short.
 REFIT = Sampler(draws=75, tune=60, chains=2, target_accept=0.8)
-# NUTS takes smaller steps as columns are added.
+# Every column of a run takes as many steps as the one that needs most.
 REFITS_PER_RUN = 64
 # Pareto k is an estimate, and can be low for a point that moves the posterior beyond all its draws.
 # So PSIS is also distrusted where the log likelihood varies by more than this over the posterior:
@@ -65,7 +68,7 @@ class Fitted:
     unresolved: Mask
 
 
-def rng_of(study: Study, name: str, *task: int) -> np.random.Generator:
+def rng_of(study: Study, name: str, *task: int) -> Generator:
     """Seed by name, so that a row does not depend on which others are fitted.
 
     Where nothing is dropped, the two conjugate rows then agree exactly.
@@ -77,7 +80,7 @@ def rng_of(study: Study, name: str, *task: int) -> np.random.Generator:
 def in_processes(
     function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], n_jobs: int | None
 ) -> list[Any]:
-    """Run tasks here, or in processes if asked: PyMC's samplers hold the GIL."""
+    """Run tasks here, or in processes if asked: sampling holds the GIL."""
     if n_jobs is None or n_jobs == 1:
         return run_tasks(function, shared, tasks, 1, "Sampling")
     with joblib.parallel_config(backend="loky"):
@@ -107,12 +110,11 @@ def _fit(study: Study, named: tuple[str, Likelihood]) -> Fitted:
     draws = sample(graph, everything.without(dropped), study.sampler, rng)
     parameters = graph.at_draws(graph.parameters, everything, draws)
     log_likelihood = _scores(graph, graph.pointwise, everything, draws)
-    draws = with_energy(graph, everything, draws, log_likelihood.sum((2, 3), where=~dropped))
     r_hat, ess = _worst_by_gene(parameters)
 
     observed, closed = members @ everything.fitted, is_closed_form(study, name)
-    if not everything.layout.paired:
-        by_group = np.tensordot(log_likelihood, members * 1.0, (2, 1)).swapaxes(-1, -2)
+    if not everything.layout.paired:  # repeats are merged, so a group is one sample
+        by_group = log_likelihood[:, :, members.argmax(axis=1)]
     elif closed:
         exact, by_group = observed.copy(), log_likelihood
     else:  # a held-out group's own effect is unknown
@@ -177,12 +179,7 @@ def _psis(log_likelihood: Floats, wanted: Mask, ess: Floats) -> tuple[Floats, Fl
 
 
 def _refit(
-    graph: Graph,
-    everything: Columns,
-    draws: Draws,
-    genes: Indices,
-    rest: Columns,
-    rng: np.random.Generator,
+    graph: Graph, whole: Columns, draws: Draws, genes: Indices, rest: Columns, rng: Generator
 ) -> tuple[Floats, Floats]:
     """Return log p(held out | rest) and its error, for refits of the given genes.
 
@@ -196,18 +193,18 @@ def _refit(
         order = np.argsort(centred @ np.linalg.svd(centred, full_matrices=False)[2][0])
         values = shared[[part[len(part) // 2] for part in np.array_split(order, SHARED_VALUES)]]
 
-    def evidences(column: Columns, theta: Floats) -> list[tuple[float, float]]:
-        given = (replace(column, shared=value) for value in values)
-        return [importance.log_evidence(graph, each, theta, rng) for each in given]
-
-    whole = {gene: evidences(everything.take([gene]), draws.of(gene)) for gene in np.unique(genes)}
-    reduced, rest = [], replace(rest, shared=shared.mean(axis=0))
+    guides, rest = [], replace(rest, shared=shared.mean(axis=0))
     for first in range(0, rest.width, REFITS_PER_RUN):
         batch = rest.take(slice(first, first + REFITS_PER_RUN))
         refits = sample(graph, batch, REFIT, rng)
-        reduced += [evidences(batch.take([i]), refits.of(i)) for i in range(batch.width)]
-    above, below = np.array([whole[gene] for gene in genes]), np.array(reduced)
-    given, error = above[..., 0] - below[..., 0], np.hypot(above[..., 1], below[..., 1])
+        guides += [refits.of(i) for i in range(batch.width)]
+    given, error = np.empty((2, len(genes), len(values)))
+    for gene, (i, value) in product(np.unique(genes), enumerate(values)):
+        column, own = replace(whole.take([gene]), shared=value), np.flatnonzero(genes == gene)
+        kept = np.hstack([column.fitted, rest.fitted[:, own]]).T
+        thetas = [draws.of(gene), *(guides[each] for each in own)]
+        evidence, errors = importance.log_evidences(graph, column, kept, thetas, rng)
+        given[own, i], error[own, i] = evidence[0] - evidence[1:], errors[1:]
     # The harmonic mean takes the held-out values back out of the shared parameters' posterior.
     # A few quantiles miss about a quarter of that correction, which is half the variance.
     elpd = np.log(len(values)) - logsumexp(-given, axis=1)

@@ -1,45 +1,24 @@
-"""One PyMC model for each likelihood, compiled once for any number of genes and samples."""
+"""One PyMC model for each likelihood, built once for any number of genes and samples."""
 
-import threading
-import warnings
-from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pymc as pm
-from pymc.logprob.utils import local_remove_check_parameter
-from pytensor.compile.mode import Mode
-from pytensor.graph.basic import equal_computations
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph import clone_replace
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes.robustness.likelihoods import pairs
 from bayesgenes.robustness.likelihoods.columns import Columns, Layout
 from bayesgenes.robustness.likelihoods.families import BUILT_IN, Likelihood
 from bayesgenes.robustness.likelihoods.model import build, data_of
+from bayesgenes.robustness.likelihoods.programs import Program, lock
 
-# Where each parameter is in a row of `theta`. Class offsets follow, then the weights of the terms,
-# τ/σ, the likelihood's own, and last the groups' levels.
-CENTRE, LOG_VARIANCE, FIRST_OFFSET = 0, 1, 2
-
-# Functions that see thousands of draws in one call gain nothing from a compiler. Only the rewrites
-# for numerical stability are on: others merge products into operations that NumPy does not have.
-_NUMPY = Mode(
-    "py",
-    RewriteDatabaseQuery(
-        include=["merge", "ShapeOpt", "stabilize"],
-        extra_rewrites=[(in2out(local_remove_check_parameter), 0.5)],
-    ),
-)
-
-_recent: deque["Graph"] = deque(maxlen=32)
-# A compiled function reads its data from the model, so only one thread may use it at a time.
-_lock = threading.RLock()
+# Draws are scored in blocks of about this many cells, which stay in the processor's cache.
+CELLS_PER_BLOCK = 30_000
 
 
 class Draws(NamedTuple):
@@ -55,36 +34,24 @@ class Draws(NamedTuple):
 
 
 def graph_of(likelihood: Likelihood, layout: Layout) -> "Graph":
-    """Return the compiled functions of a likelihood, reusing those of an equal model.
-
-    A user's models are compared, not the function: it may read a variable that has since changed.
-    """
-    with _lock:
-        if likelihood in BUILT_IN.values():
-            return _built_in(likelihood, layout)
-        new = Graph(likelihood, layout)
-        for old in _recent:
-            if new.equals(old):
-                return old
-        _recent.append(new)
-        return new
+    """Return a likelihood's functions. A user's are made anew: it may read a changed variable."""
+    with lock:
+        return (_built_in if likelihood in BUILT_IN.values() else Graph)(likelihood, layout)
 
 
-@cache
-def _built_in(likelihood: Likelihood, layout: Layout) -> "Graph":
-    return Graph(likelihood, layout)
-
-
-@contextmanager
-def without_blas_warning() -> Iterator[None]:
-    """PyTensor warns when it finds no BLAS, which these small models do not need."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
-        yield
+def in_blocks(column: Columns, theta: Floats) -> Iterator[tuple[Columns, Floats]]:
+    """Yield a column's draws a block at a time, each with as many copies of the column."""
+    size = max(CELLS_PER_BLOCK // len(column.y), 1)
+    for block in np.split(theta, range(size, len(theta), size)):
+        yield column.take(np.zeros(len(block), np.intp)), block
 
 
 class Graph:
-    """A model's functions of ``theta``, which has one row of unconstrained values per column."""
+    """A model's functions of ``theta``, which has one row of unconstrained values per column.
+
+    A row holds the centre, log σ², the class offsets, the weights of the terms, log(τ/σ), the
+    likelihood's own parameters, and last the groups' levels.
+    """
 
     def __init__(self, likelihood: Likelihood, layout: Layout) -> None:
         # Placeholders. Sizes of 1 would be taken to broadcast.
@@ -92,112 +59,72 @@ class Graph:
         values, limit = np.zeros((3, 2)), np.zeros(2) if layout.censored else None
         y = np.zeros(3, np.intp)
         columns = Columns(values, y, layout.n_classes, 1.0, 1.0, np.ones(2), *design, limit)
-        self.layout, (model, self.parts) = layout, build(likelihood, columns)
-        self.model, self.names = model, [value.name for value in model.value_vars]
-        self.own, self.shared = (
-            [model.rvs_to_values[rv].name for rv in rvs]
-            for rvs in (self.parts.own, self.parts.shared)
-        )
-        self._by_gene = [name for name in self.names if name not in self.shared]
-        self._by_gene.sort(key=lambda name: name == "group_level")
-        self._terms = model.logp(sum=False)
-        data = [model[name] for name in data_of(columns)]
-        self._inputs = [*model.value_vars, *data, *model.dim_lengths.values()]
-
-    def equals(self, other: "Graph") -> bool:
-        return (
-            (self.layout, self.names) == (other.layout, other.names)
-            and len(self._inputs) == len(other._inputs)
-            and equal_computations(self._terms, other._terms, self._inputs, other._inputs)
-        )
-
-    @contextmanager
-    def holding(self, columns: Columns) -> Iterator[None]:
-        """Reserve the model, with these data in it."""
-        with _lock, self.model, without_blas_warning():
-            pm.set_data(data_of(columns), model=self.model)
-            yield
-
-    def to_point(self, columns: Columns, theta: Floats) -> dict[str, Floats]:
-        """Split ``theta``, and what the columns share, into PyMC's variables, in PyMC's order."""
-        sizes = {
-            "offset_zerosum__": columns.n_classes - 1,
-            "term_weight": columns.terms.shape[1],
-            "group_level": columns.pairs.shape[1],
-        }
-        parts, first = dict(zip(self.shared, columns.shared, strict=True)), 0
-        for name in self._by_gene:
-            parts[name] = (
-                theta[:, first : first + sizes[name]] if name in sizes else theta[:, first]
-            )
-            first += sizes.get(name, 1)
-        return {name: np.array(parts[name]) for name in self.names}
-
-    def from_point(self, point: dict[str, Floats]) -> tuple[Floats, Floats]:
-        """Return ``theta`` and the shared values."""
-        theta = np.column_stack([point[name] for name in self._by_gene])
-        return theta, np.array([point[name] for name in self.shared])
-
-    @cached_property
-    def gradient(self) -> Any:
-        """The log density and its gradient, for NUTS. Raveled inputs would fix their sizes."""
-        return self.model.logp_dlogp_function(
-            ravel_inputs=False, initial_point=self.model.initial_point(0), trust_input=True
-        )
+        self.model, self.parts = model, parts = build(likelihood, columns)
+        self.own = [model.rvs_to_values[rv] for rv in parts.own]
+        self.shared = [model.rvs_to_values[rv] for rv in parts.shared]
+        self._by_gene = [value for value in model.value_vars if value not in self.shared]
+        self._by_gene.sort(key=lambda value: value.name == "group_level")
+        self._values = self._by_gene + self.shared
+        self._data = [model[name] for name in data_of(columns)]
+        self._data += [model.dim_lengths["sample"], model.dim_lengths["gene"]]
+        self._reported = parts.reported | {rv.name: rv for rv in parts.own + parts.shared}
+        self._programs: dict[tuple[Any, ...], Program] = {}
+        names = [variable.name for variable in model.free_RVs + model.potentials]
+        terms = dict(zip(names, model.logp(sum=False), strict=True))
+        self._of_shared = sum((term for term in terms.values() if not term.ndim), pt.zeros(()))
+        terms = {name: t.sum(axis=1) if t.ndim == 2 else t for name, t in terms.items() if t.ndim}
+        self._of_columns = sum(terms.values())
+        self._prior = sum(t for name, t in terms.items() if name not in ("group_level", "data"))
 
     @cached_property
     def start(self) -> tuple[Floats, Floats]:
         """Where PyMC would start the likelihood's parameters: a gene's own, and the shared."""
-        with _lock:
-            point = self.model.initial_point(0)
-        return np.array([point[name][0] for name in self.own]), self.from_point(point)[1]
+        with lock:
+            point = self.model.initial_point(0) if self.own or self.shared else {}
+        own, shared = ([point[v.name].flat[0] for v in each] for each in (self.own, self.shared))
+        return np.array(own), np.array(shared)
 
-    def log_joint(self, columns: Columns, theta: Floats) -> Floats:
-        """Return each column's unnormalised log posterior density; −inf where it overflows."""
-        log_joint = self._call(self._log_joint, columns, theta)[0]
-        return np.where(np.isfinite(log_joint), log_joint, -np.inf)
+    def gradient(self, columns: Columns) -> Callable[[Floats, Floats], tuple[Floats, ...]]:
+        """Return a function of ``theta`` and the shared values.
 
-    def log_marginal(self, columns: Columns, theta: Floats) -> Floats:
-        """Return ``log_joint`` with the groups' levels, which ``theta`` lacks, integrated out."""
-        if not self.layout.paired:
-            return self.log_joint(columns, theta)
-        theta = np.pad(theta, ((0, 0), (0, columns.pairs.shape[1])))
-        prior = self._call(self._log_prior_but_levels, columns, theta)[0]
-        total = prior + self.by_group(columns, theta).sum(axis=0)
-        return np.where(np.isfinite(total), total, -np.inf)
+        It gives the log density of each column and of those values, and the gradient in each.
+        """
+        run, places = self._gradient.given(*_data(columns)), self._places(columns)
+
+        def gradient(theta: Floats, shared: Floats) -> tuple[Floats, ...]:
+            by_column, of_shared, *slopes = run(*(theta[:, each] for each in places), *shared)
+            found = np.empty(theta.shape)
+            for place, slope in zip(places, slopes, strict=False):
+                found[:, place] = slope
+            return by_column, of_shared, found, np.array(slopes[len(places) :])
+
+        return gradient
+
+    def log_prior(self, columns: Columns, theta: Floats) -> Floats:
+        """Return each column's log prior, without that of the groups' levels."""
+        return self._call([self._prior], columns, theta)[0]
 
     def pointwise(self, columns: Columns, theta: Floats) -> Floats:
         """Return the log likelihood of each cell, or 0 if it is not fitted: (samples, columns)."""
-        return np.where(columns.fitted, self._call(self._pointwise, columns, theta)[0], 0.0)
+        return np.where(columns.fitted, self._call([self.parts.pointwise], columns, theta)[0], 0.0)
 
+    @np.errstate(all="ignore")
     def by_group(self, columns: Columns, theta: Floats) -> Floats:
         """Return each group's log likelihood, with its effect integrated out: (groups, columns)."""
-        location, sigma, tau, stride, origin = self._call(self._levels, columns, theta)
-        point, fitted = self.to_point(columns, theta), columns.fitted
-
-        def given(effect: Floats) -> Floats:
-            point["group_level"] = effect.T / stride + origin
-            return columns.pairs.T @ np.where(fitted, self._pointwise(*point.values())[0], 0.0)
-
-        with self.holding(columns), np.errstate(all="ignore"):
-            return pairs.integrate(given, columns.x - location, columns.pairs, sigma, tau)
+        location, sigma, tau = self._call(self.parts.levels[:-1], columns, theta)
+        given = self._given_effects.given(*self._point(columns, theta), *_data(columns))
+        residuals = columns.x - location
+        return pairs.integrate(lambda u: given(u)[0], residuals, columns.pairs, sigma, tau)
 
     def parameters(self, columns: Columns, theta: Floats) -> dict[str, Floats]:
         """Return class means, effects, σ, the design's and the likelihood's, with columns first."""
-        values = self._call(self._parameters, columns, theta)
+        values = self._call(self._reported.values(), columns, theta)
         values = [np.full(columns.width, v) if np.ndim(v) == 0 else v for v in values]
         return dict(zip(self._reported, values, strict=True))
 
-    def simulator(self, seed: int) -> Callable[[Columns, Floats], Floats]:
-        """Return a function that draws one new value for each cell."""
-        with _lock:
-            function = self._compile([self.parts.errors], random_seed=seed)
-        return lambda columns, theta: self._call(function, columns, theta)[0]
-
-    def log_prior(self, columns: Columns, theta: Floats) -> Floats:
-        """Return each column's log prior, with an equal part of the shared parameters'."""
-        own, *shared = self._call(self._log_prior, columns, theta)
-        return own + sum(shared) / columns.width
+    def simulate(self, columns: Columns, theta: Floats, rng: np.random.Generator) -> Floats:
+        """Draw one new value for each cell."""
+        return self._call([self.parts.errors], columns, theta, rng)[0]
 
     def at_draws(
         self, function: Callable[[Columns, Floats], Any], columns: Columns, draws: Draws
@@ -206,60 +133,53 @@ class Graph:
 
         The results are (chain, draw, column, ...).
         """
-        shape, theta = draws.theta.shape[:2], np.concatenate(draws.theta)
+        shape, theta = draws.theta.shape[:3], np.concatenate(draws.theta)
         if self.shared:
             rows = zip(np.concatenate(draws.shared), theta, strict=True)
             parts = [function(replace(columns, shared=shared), row) for shared, row in rows]
         else:  # the draws of a gene can then stand side by side
-            copies = (columns.take(np.full(len(theta), gene)) for gene in range(columns.width))
-            parts = [function(each, theta[:, gene]) for gene, each in enumerate(copies)]
-        axis = 0 if self.shared else 1
-        stacked = {name: np.stack([part[name] for part in parts], axis) for name in parts[0]}
-        return {name: each.reshape(*shape, *each.shape[1:]) for name, each in stacked.items()}
-
-    @property
-    def _reported(self) -> dict[str, Any]:
-        return self.parts.reported | {rv.name: rv for rv in self.parts.own + self.parts.shared}
-
-    def _sum_of_terms(self, *but: str) -> Any:
-        names = [variable.name for variable in self.model.free_RVs + self.model.potentials]
-        terms = (
-            t for name, t in zip(names, self._terms, strict=True) if t.ndim and name not in but
-        )
-        return sum(term.sum(axis=1) if term.ndim == 2 else term for term in terms)
+            genes = (in_blocks(columns.take([g]), theta[:, g]) for g in range(columns.width))
+            parts = [function(*block) for blocks in genes for block in blocks]
+            shape = (columns.width, *shape[:2])
+        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        found = {name: each.reshape(*shape, *each.shape[1:]) for name, each in found.items()}
+        return found if self.shared else {k: np.moveaxis(each, 0, 2) for k, each in found.items()}
 
     @cached_property
-    def _log_joint(self) -> Any:
-        return self._compile([self._sum_of_terms()])
+    def _gradient(self) -> Program:
+        with lock:
+            parts = rewrite_pregrad(clone_replace([self._of_columns, self._of_shared]))
+        slopes = pt.grad(parts[0].sum() + parts[1], self._values)
+        return Program(self._values, self._data, [*parts, *slopes])
 
     @cached_property
-    def _log_prior_but_levels(self) -> Any:
-        return self._compile([self._sum_of_terms("group_level", "data")])
+    def _given_effects(self) -> Program:
+        members, fitted = self.model["data_pairs"], self.model["data_fitted"]
+        outputs = [self.parts.levels[-1], pt.dot(members.T, fitted * self.parts.pointwise)]
+        effects, by_group = self.model.replace_rvs_by_values(outputs)
+        return Program([effects], self._values + self._data, [by_group])
 
-    @cached_property
-    def _log_prior(self) -> Any:
-        shared = [term for term in self._terms if not term.ndim]
-        return self._compile([self._sum_of_terms("data"), *shared])
+    def _places(self, columns: Columns) -> list[Any]:
+        """Return where each of a gene's variables lies in its row of ``theta``."""
+        sizes = {"offset": columns.n_classes - 1, "term_weight": columns.terms.shape[1]}
+        sizes["group_level"] = columns.pairs.shape[1]
+        ends = np.cumsum([sizes[v.name] if v.ndim == 2 else 1 for v in self._by_gene]).tolist()
+        spans = zip(self._by_gene, [0, *ends], ends, strict=False)
+        return [slice(first, end) if v.ndim == 2 else first for v, first, end in spans]
 
-    @cached_property
-    def _levels(self) -> Any:
-        return self._compile(self.parts.levels)
+    def _point(self, columns: Columns, theta: Floats) -> list[Floats]:
+        return [*(theta[:, place] for place in self._places(columns)), *columns.shared]
 
-    @cached_property
-    def _pointwise(self) -> Any:
-        return self._compile([self.parts.pointwise])
+    @np.errstate(all="ignore")
+    def _call(self, outputs: Any, columns: Columns, theta: Floats, rng: Any = None) -> list[Floats]:
+        if (key := tuple(outputs)) not in self._programs:
+            of_values = self.model.replace_rvs_by_values(key)
+            self._programs[key] = Program(self._values, self._data, of_values)
+        return self._programs[key].given(*_data(columns), rng=rng)(*self._point(columns, theta))
 
-    @cached_property
-    def _parameters(self) -> Any:
-        return self._compile(list(self._reported.values()))
 
-    def _compile(self, outputs: list[Any], **options: Any) -> Any:
-        with self.model:
-            outputs = self.model.replace_rvs_by_values(outputs)
-            return pm.compile(
-                self.model.value_vars, outputs, mode=_NUMPY, on_unused_input="ignore", **options
-            )
+_built_in = cache(Graph)
 
-    def _call(self, function: Any, columns: Columns, theta: Floats) -> list[Floats]:
-        with self.holding(columns), np.errstate(all="ignore"):
-            return function(*self.to_point(columns, theta).values())
+
+def _data(columns: Columns) -> list[Any]:
+    return [*data_of(columns).values(), *np.array(columns.x.shape)]

@@ -2,8 +2,6 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -18,7 +16,7 @@ from bayesgenes.robustness.likelihoods import importance
 from bayesgenes.robustness.likelihoods.columns import Columns
 from bayesgenes.robustness.likelihoods.families import Likelihood
 from bayesgenes.robustness.likelihoods.fitting import Fitted, in_processes, is_closed_form, rng_of
-from bayesgenes.robustness.likelihoods.graph import graph_of, without_blas_warning
+from bayesgenes.robustness.likelihoods.graph import graph_of
 from bayesgenes.robustness.likelihoods.model import CENTRE_DF, build
 from bayesgenes.robustness.likelihoods.study import Study
 
@@ -83,6 +81,7 @@ def marginal_likelihoods(
     runs, keys, rows = {}, [], []
     for name, fit in fits.items():
         columns = study.columns.without(fit.dropped)
+        graph = graph_of(fit.likelihood, columns.layout)
         for gene in range(columns.width):
             column, rng = columns.take([gene]), rng_of(study, name, 2, gene)
             keys.append((fit.likelihood, gene, fit.dropped[:, gene].any()))
@@ -90,8 +89,8 @@ def marginal_likelihoods(
             if is_closed_form(study, name):
                 check = column.normal_log_evidence()[0]
             else:
-                graph = graph_of(fit.likelihood, column.layout)
-                check = importance.log_evidence(graph, column, fit.draws.of(gene), rng)[0]
+                kept, draws = column.fitted.T, [fit.draws.of(gene)]
+                check = importance.log_evidences(graph, column, kept, draws, rng)[0, 0]
             rows.append((check, column.fitted.sum(), column.measured.sum(), study.unit[gene]))
     outcomes = in_processes(_smc, (particles, chains), list(runs.values()), n_jobs)
     by_run = dict(zip(runs, outcomes, strict=True))
@@ -135,15 +134,15 @@ def _smc(size: tuple[int, int], run: tuple[Likelihood, Columns, int]) -> Floats:
     (particles, chains), (likelihood, column, seed) = size, run
     scale = float(np.sqrt(np.nanmean(column.x**2)))
     model = build(likelihood, column, centre_scale=scale)[0]
-    with model, _quietly():
-        fit = pm.sample_smc(
-            particles,
-            chains=chains,
-            cores=1,
-            random_seed=seed,
-            progressbar=False,
-            compute_convergence_checks=False,
-        )
+    quiet = {"progressbar": False, "compute_convergence_checks": False}
+    level = (logger := logging.getLogger("pymc")).level
+    logger.setLevel(logging.WARNING)  # or PyMC announces each of many runs
+    try:
+        with model, warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.filterwarnings("ignore", "The effect of Potentials|.* link to a BLAS")
+            fit = pm.sample_smc(particles, chains=chains, cores=1, random_seed=seed, **quiet)
+    finally:
+        logger.setLevel(level)
     # Chains take different numbers of stages, and all but the last are NaN.
     stages = fit.sample_stats["log_marginal_likelihood"].to_numpy().reshape(chains, -1)
     proper = np.array(
@@ -152,17 +151,3 @@ def _smc(size: tuple[int, int], run: tuple[Likelihood, Columns, int]) -> Floats:
     centre = fit.posterior["centre"].to_numpy()[..., 0]
     log_prior = stats.t.logpdf(centre, CENTRE_DF, scale=scale)
     return proper + logsumexp(-log_prior, axis=1) - np.log(particles)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Keep PyMC from announcing each of many runs."""
-    logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        with without_blas_warning(), np.errstate(all="ignore"):
-            warnings.filterwarnings("ignore", "The effect of Potentials")
-            yield
-    finally:
-        logger.setLevel(level)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.linalg import helmert
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.names import name_of
@@ -23,8 +24,7 @@ class Parts(NamedTuple):
     errors, pointwise : (sample, gene) the distribution of the values, and their log likelihood
     reported : quantities by name, on the standardised scale
     own, shared : the likelihood's parameters: one for each gene, and one for all
-    levels : with pairs, the location without them, σ, τ, and the stride and origin by which
-        ``group_level`` gives a group's effect
+    levels : with pairs, the location without them, σ, τ, and the (group, gene) effects
     """
 
     errors: Any
@@ -43,8 +43,6 @@ def data_of(columns: Columns) -> dict[str, Floats]:
         "membership": np.eye(columns.n_classes)[columns.y],
         "prior_variance": columns.variance,
         "prior_df": columns.df,
-        # Multiplied here, because PyTensor's NumPy mode loops in Python over a product of three.
-        "prior_rate": columns.df * columns.variance / 2,
         "offset_scale": columns.effect_scale / np.sqrt(2),
         "tail_power": columns.tail_power,
     }
@@ -64,12 +62,8 @@ def build(
         data = {k: pm.Data(k, v, dims=dims.get(k)) for k, v in data_of(columns).items()}
         parts = declare(likelihood, columns.n_classes, data, centre_scale)
         pm.Potential("data", (data["data_fitted"] * parts.pointwise).sum(axis=0))
-        for name, rvs in (("own_power", parts.own), ("shared_power", parts.shared)):
-            if rvs:
-                terms = [
-                    pm.logp(rv, rv) if rvs is parts.own else pm.logp(rv, rv).sum() for rv in rvs
-                ]
-                pm.Potential(name, (data["data_tail_power"] - 1) * sum(terms))
+        for rv in parts.own + parts.shared:
+            pm.Potential(f"power_of_{rv.name}", (data["data_tail_power"] - 1) * pm.logp(rv, rv))
     return model, parts
 
 
@@ -87,10 +81,12 @@ def declare(
         centre = pm.Flat("centre", dims="gene")
     else:
         centre = pm.StudentT("centre", nu=CENTRE_DF, sigma=centre_scale, dims="gene")
-    variance = pm.InverseGamma("variance", df / 2, data["prior_rate"], dims="gene")
+    variance = pm.InverseGamma("variance", df / 2, df * data["prior_variance"] / 2, dims="gene")
     sigma = pt.sqrt(variance)
     spread = sigma[:, None] * data["offset_scale"]
-    mean = centre[:, None] + pm.ZeroSumNormal("offset", spread, shape=(width, n_classes))
+    # Orthonormal contrasts make C − 1 free offsets into C that sum to zero.
+    offset = pm.Normal("offset", 0, spread, shape=(width, n_classes - 1))
+    mean = centre[:, None] + pt.dot(offset, helmert(n_classes))
     reported = {"mean": mean, "effect": mean[:, 1:] - mean[:, :1], "sigma": sigma}
     location, levels = pt.dot(data["membership"], mean.T), []
 
@@ -102,15 +98,15 @@ def declare(
         location, reported["coefficient"] = location + pt.dot(data["terms"], weight.T), weight
     if "pairs" in data:
         pairs, tau = data["pairs"], sigma * pm.LogNormal("group_ratio", *LOG_RATIO, dims="gene")
-        # Effects are N(0, τ²). NUTS sees a group's mean where τ is large and its effect over τ
+        # Effects are N(0, τ²). A chain sees a group's mean where τ is large and its effect over τ
         # where τ is small, so it meets neither a ridge nor a funnel.
         reach = pt.sqrt(tau**2 + data["prior_variance"] / 2)[:, None]
         stride = tau[:, None] / reach
         origin = stride * pt.dot(location.T, pairs / pairs.sum(axis=0))
         level = pm.Normal("group_level", origin, reach, shape=(width, pairs.shape[1]))
-        levels = [location, sigma, tau, stride, origin]
-        reported |= {"group_sd": tau, "group_effect": stride * (level - origin)}
-        location = location + pt.dot(pairs, reported["group_effect"].T)
+        effect = (stride * (level - origin)).T
+        reported |= {"group_sd": tau, "group_effect": effect.T}
+        location, levels = location + pt.dot(pairs, effect), [location, sigma, tau, effect]
 
     before, ours = len(model.free_RVs), len(model.potentials)
     errors, whose = likelihood(location, sigma), f"The likelihood {name_of(likelihood)!r}"

@@ -1,9 +1,10 @@
 """Integrate a group's effect out of its likelihood, so that a new group can be predicted."""
 
 from collections.abc import Callable
+from functools import reduce
+from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesgenes._helpers.arrays import Floats
 
@@ -31,11 +32,19 @@ def integrate(
         scales.append(sigma * np.sqrt(pull))
     centres, widths, terms = np.array(anchors), np.array(scales), []
     for own, (anchor, scale) in enumerate(zip(centres, widths, strict=True)):
-        for t in NODES:
-            u = anchor + scale * np.sinh(t)
-            # A share goes to whoever has the closest nodes there, and fades before they end.
-            distance = ((u - centres) / widths) ** 2
-            claims = np.exp(-distance / 6) / (widths**2 * (1 + distance)) ** 2
-            weight = STEP * np.cosh(t) * scale * claims[own] / claims.sum(axis=0)
-            terms.append(given(u) + np.log(weight / tau / np.sqrt(2 * np.pi)) - (u / tau) ** 2 / 2)
-    return np.where(count > 0, logsumexp(terms, axis=0), 0.0)
+        # A share goes to whoever has the closest nodes there, and fades before they end. Shares
+        # cost more than the likelihood, and need no more than single precision.
+        theirs, their_widths = np.delete([centres, widths], own, axis=1)
+        gap, stretch = np.array([anchor - theirs, scale + 0 * theirs] / their_widths, np.float32)
+        closeness, log_scale = 4 * np.log(stretch), np.log(STEP * scale / tau / np.sqrt(2 * np.pi))
+        for sinh, cosh in np.array([np.sinh(NODES), np.cosh(NODES)], np.float32).T:
+            u = anchor + scale * sinh
+            rivals = _claim(gap + stretch * sinh, closeness).sum(axis=0) / _claim(sinh, 0.0)
+            terms.append(given(u) + log_scale - np.log((1 + rivals) / cosh) - (u / tau) ** 2 / 2)
+    peak = reduce(np.maximum, terms)
+    total = sum(np.exp(term - peak) for term in terms)
+    return np.where(count > 0, peak + np.log(total), 0.0)
+
+
+def _claim(distance: Any, closeness: Any) -> Any:
+    return np.exp(closeness - distance**2 / 6) / (1 + distance**2) ** 2

@@ -18,27 +18,22 @@ from bayesgenes.design.design import Design
 from bayesgenes.design.study import check
 from bayesgenes.robustness.likelihoods import regressions
 from bayesgenes.robustness.likelihoods.comparison import LikelihoodComparison, compare
-from bayesgenes.robustness.likelihoods.families import CONTAMINATION_WIDTH
+from bayesgenes.robustness.likelihoods.families import components
 from bayesgenes.robustness.likelihoods.regressions import RESIDUALS, Regressions, regress
 from bayesgenes.robustness.likelihoods.study import arranged, standardised, terms_of
-from bayesgenes.robustness.likelihoods.tables import CLEAR_NATS, INTERVAL, MOST_TIED
+from bayesgenes.robustness.likelihoods.tables import CLEAR_NATS, INTERVAL, MOST_TIED, tied
 from bayesgenes.training.view import Training
 
 # ν or ε is chosen on this many genes, which fix it to about a step of its grid.
 GENES_FOR_SHAPE = 600
-
-
-def _mixture(r: Floats, share: float) -> Floats:
-    wide = np.log(share) + stats.cauchy.logpdf(r, scale=CONTAMINATION_WIDTH)
-    return np.logaddexp(np.log1p(-share) + stats.norm.logpdf(r), wide)
-
+SHARES = (0.002, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.2)
 
 # Each law's log density, and the values of its shape. The grids stop short of the normal law.
 LAWS: dict[str, tuple[Callable[[Floats, float], Floats], Iterable[float]]] = {
     "normal": (lambda r, _: stats.norm.logpdf(r), [np.nan]),
     "shared_student": (stats.t.logpdf, (1.5, 2, 2.5, 3, 4, 5, 7, 10, 14, 20)),
     "laplace": (lambda r, _: -np.sqrt(2) * np.abs(r) - np.log(2) / 2, [np.nan]),
-    "mixture": (_mixture, (0.002, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.2)),
+    "mixture": (lambda r, share: np.log(sum(components(r, share, np.exp))), SHARES),
 }
 
 
@@ -124,9 +119,8 @@ class LikelihoodScreen(Result):
             genes = [genes] if isinstance(genes, str) else list(genes)
         else:
             check_count("genes", genes, 1)
-            genes = list(
-                self.log_bf.sample(frac=1, random_state=stream(self._seed, 1)).index[:genes]
-            )
+            shuffled = self.log_bf.sample(frac=1, random_state=stream(self._seed, 1))
+            genes = list(shuffled.index[:genes])
         if skipped := [gene for gene in genes if gene in self.skipped]:
             raise ValueError(f"genes has {name_some(skipped)}, which the screen skipped.")
         found = self._compare(genes, likelihoods=list(LAWS), **options)
@@ -138,9 +132,8 @@ class LikelihoodScreen(Result):
         """Draw how far each likelihood trails the best, for the average gene."""
         from bayesgenes.plots import likelihoods
 
-        middle, lower, upper = self.table[["log_bf", "lower", "upper"]].to_numpy().T / len(
-            self.genes
-        )
+        totals = self.table[["log_bf", "lower", "upper"]].to_numpy().T
+        middle, lower, upper = totals / len(self.genes)
         label = "Log Bayes factor per gene, against the best (95% interval)"
         return likelihoods.ranking(self.table.index, middle, lower, upper, ax, label)
 
@@ -259,13 +252,7 @@ def screen_likelihoods(
 
 def _regression_of(values: Floats, design: Design) -> tuple[Floats, Floats, list[str]]:
     """Return (genes, rows) values, NaN if many are tied, and their design, classes first."""
-    ordered, n = np.sort(values, axis=1), (values == values).sum(axis=1)
-    ends = np.minimum(
-        np.arange(values.shape[1]) + np.maximum(MOST_TIED * n, 2).astype(int)[:, None],
-        values.shape[1],
-    )
-    reached = np.take_along_axis(np.pad(ordered, ((0, 0), (0, 1)), constant_values=np.nan), ends, 1)
-    values = np.where((ordered == reached).any(axis=1, keepdims=True), np.nan, values)
+    values = np.where(tied(values)[:, None], np.nan, values)
 
     classes = design.outcome.columns[:, 1:]
     columns = np.column_stack([classes, np.ones(len(classes)), terms_of(design)[0]])

@@ -66,10 +66,8 @@ class Sensitivity(Result):
         from bayesgenes.plots import likelihoods
 
         wide = self._wide("elpd_diff")
-        lower, upper = (self._wide(end).to_numpy().T for end in ("diff_lower", "diff_upper"))
-        return likelihoods.sensitivity(
-            wide.index, wide.columns, wide.to_numpy().T, lower, upper, ax
-        )
+        lower, upper = (self._wide(end).values.T for end in ("diff_lower", "diff_upper"))
+        return likelihoods.sensitivity(wide.index, wide.columns, wide.values.T, lower, upper, ax)
 
     def _wide(self, column: str) -> pd.DataFrame:
         settings, names = (self.table.index.unique(level) for level in (0, 1))
@@ -129,11 +127,9 @@ def _tabulate(
 ) -> Sensitivity:
     rows = {}
     for setting, others in ({AS_FITTED: fits} | refits).items():
-        shifts = {
-            name: tables.effects(study, {"before": fits[name], "after": fit})["shift_sd"]
-            .abs()
-            .max()
-            for name, fit in others.items()
-        }
+        shifts = {}
+        for name, fit in others.items():
+            moves = tables.effects(study, {"before": fits[name], "after": fit})["shift_sd"]
+            shifts[name] = moves.abs().max()
         rows[setting] = tables.ranking(study, others)[SHOWN].assign(shift_sd=pd.Series(shifts))
     return Sensitivity(varied, pd.concat(rows, names=["setting"]))

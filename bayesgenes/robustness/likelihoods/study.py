@@ -18,7 +18,8 @@ from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.outliers.protocol import OutlierRule
 from bayesgenes.outliers.thompson import Thompson
 from bayesgenes.robustness.likelihoods.columns import Columns
-from bayesgenes.robustness.likelihoods.sampling import SD_PER_MAD, Sampler
+from bayesgenes.robustness.likelihoods.hamiltonian import Sampler
+from bayesgenes.robustness.likelihoods.sampling import SD_PER_MAD
 from bayesgenes.training.confounding import confounding
 from bayesgenes.training.view import Training
 
@@ -147,21 +148,8 @@ def prepare(
     pairs = np.empty((len(x), 0)) if data.design.pairs is None else np.eye(len(ids))[codes]
     prior = model.effect_scale, df, variance
     columns = Columns(x, data.y, len(data.classes), *prior, _rounded(terms), pairs, floor)
-    return Study(
-        data,
-        positions,
-        values,
-        centre,
-        unit,
-        columns,
-        codes,
-        ids,
-        to_coefficients,
-        limits,
-        outliers,
-        sampler,
-        seed,
-    )
+    design = codes, ids, to_coefficients, limits
+    return Study(data, positions, values, centre, unit, columns, *design, outliers, sampler, seed)
 
 
 def standardised(values: Floats, centred: bool = True) -> tuple[Floats, Floats, Floats]:
@@ -197,12 +185,8 @@ def terms_of(design: Design) -> tuple[Floats, pd.DataFrame]:
     centred = design.nuisance[:, 1:] - design.nuisance[:, 1:].mean(axis=0)
     kept: list[int] = []
     for column in range(width):
-        is_first_level = (
-            not terms.is_number[column] and terms.term[column] not in terms.term[:column]
-        )
-        if not is_first_level and np.linalg.matrix_rank(centred[:, [*kept, column]], 1e-7) > len(
-            kept
-        ):
+        is_first = not terms.is_number[column] and terms.term[column] not in terms.term[:column]
+        if not is_first and np.linalg.matrix_rank(centred[:, [*kept, column]], 1e-7) > len(kept):
             kept.append(column)
     centred = centred[:, kept]
     back = np.linalg.inv(np.linalg.cholesky(centred.T @ centred / n))
@@ -283,6 +267,6 @@ def _variance_prior(
 
 
 def _rounded(values: Floats) -> Floats:
-    """Drop the last bits, which depend on the unit of X and which NUTS would amplify."""
+    """Drop the last bits, which depend on the unit of X and which the sampler would amplify."""
     fraction, exponent = np.frexp(values)
     return np.ldexp(np.round(np.ldexp(fraction, BITS)), exponent - BITS)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.arrays import Floats, Mask
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
 from bayesgenes.robustness.likelihoods.fitting import Fitted, is_closed_form
@@ -48,14 +48,8 @@ def ranking(study: Study, fits: dict[str, Fitted]) -> pd.DataFrame:
     scores = pd.DataFrame({name: held_out(study, fit).sum(axis=1) for name, fit in fits.items()})
     order = scores.sum().sort_values(ascending=False, kind="stable").index
     behind = scores.sub(scores[order[0]], axis=0)
-    root_n = np.sqrt(len(scores))
-    table = pd.DataFrame(
-        {
-            "elpd": scores.sum(),
-            "se": root_n * scores.std(),
-            "elpd_diff": behind.sum(),
-        }
-    )
+    se = np.sqrt(len(scores)) * scores.std()
+    table = pd.DataFrame({"elpd": scores.sum(), "se": se, "elpd_diff": behind.sum()})
     # By the Bayesian bootstrap, because differences are skewed: one huge loss is only one standard
     # deviation from zero, however huge. All that is said of a difference comes from these draws.
     weights = stream(study.seed).dirichlet(np.ones(len(scores)), BOOTSTRAPS)
@@ -87,18 +81,22 @@ def effects(study: Study, fits: dict[str, Fitted]) -> pd.DataFrame:
     return pd.concat(tables, names=["likelihood"])
 
 
+def tied(values: Floats) -> Mask:
+    """Return the rows in which too many values are equal to one another."""
+    ordered = np.sort(np.pad(values, ((0, 0), (0, 1)), constant_values=np.nan), axis=1)
+    most = np.maximum(MOST_TIED * (values == values).sum(axis=1, keepdims=True), 2).astype(int)
+    ends = np.minimum(np.arange(ordered.shape[1]) + most, values.shape[1])
+    return (ordered == np.take_along_axis(ordered, ends, 1)).any(axis=1)
+
+
 def doubts(study: Study, table: pd.DataFrame) -> list[str]:
     """Return every reason not to trust the ranking, each with its remedy."""
     found = [f"{name}: {fault}" for name, row in table.iterrows() for fault in _faults(row)]
     if (count := len(study.members)) < FEWEST_GROUPS:
         found.append(f"standard errors rest on only {count} {study.left_out}s")
-    values = pd.DataFrame(study.columns.x).where(study.columns.measured)
-    tied = values.apply(lambda gene: gene.value_counts().max()) > np.maximum(
-        MOST_TIED * values.count(), 2
-    )
-    if tied.any():
+    if (spiked := tied(np.where(study.columns.measured, study.columns.x, np.nan).T)).any():
         found.append(
-            f"over {MOST_TIED:.0%} of the values of {name_some(study.genes[tied])} are equal, "
+            f"over {MOST_TIED:.0%} of the values of {name_some(study.genes[spiked])} are equal, "
             "which rewards a spike whatever its tails (give limit, or leave such genes out)"
         )
     return found

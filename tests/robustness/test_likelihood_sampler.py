@@ -1,0 +1,98 @@
+"""The sampler against simulation-based calibration and PyMC's NUTS, and its gradients."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayesgenes as bg
+from bayesgenes.robustness.likelihoods.columns import LOG_RATIO, Columns
+from bayesgenes.robustness.likelihoods.families import BUILT_IN
+from bayesgenes.robustness.likelihoods.graph import graph_of
+from bayesgenes.robustness.likelihoods.hamiltonian import Sampler
+from bayesgenes.robustness.likelihoods.model import build
+from bayesgenes.robustness.likelihoods.sampling import sample
+
+
+@pytest.mark.parametrize(("name", "paired"), [("student", False), ("normal", True)])
+def test_the_truth_has_a_uniform_rank_among_the_draws(name, paired):
+    rng, y, width = np.random.default_rng(0), np.arange(12) % 2, 300
+    sigma = np.sqrt(4 / rng.chisquare(4, width))
+    truth = {"sigma": sigma, "effect": sigma * rng.normal(size=width)}
+    pairs = np.eye(6)[np.arange(12) // 2][:, : 6 * paired]
+    if paired:
+        truth["group_sd"] = sigma * rng.lognormal(*LOG_RATIO, width)
+        x = sigma * rng.normal(size=(12, width))
+        x += pairs @ rng.normal(0, truth["group_sd"], (6, width))
+    else:
+        truth["nu"] = nu = rng.gamma(2, 10, width)
+        x = sigma * np.sqrt(nu / (nu + 2)) * rng.standard_t(nu, (12, width))
+    x += truth["effect"] * (y[:, None] - 0.5)
+    columns = Columns(x, y, 2, 1.0, 4.0, np.ones(width), np.empty((12, 0)), pairs)
+    graph = graph_of(BUILT_IN[name], columns.layout)
+    draws = sample(graph, columns, Sampler(100, 80, 2, 0.8), rng)
+    for key, values in graph.at_draws(graph.parameters, columns, draws).items():
+        if key in truth:
+            below = (values.reshape(200, width) < truth[key]).sum(axis=0)
+            rank = (below + rng.random(width)) / 201
+            assert stats.kstest(rank, "uniform").pvalue > 0.005, key
+            assert rank.var() == pytest.approx(1 / 12, abs=0.013), key  # three standard errors
+
+
+def test_the_posterior_is_that_of_pymcs_nuts():
+    data = bg.simulate(16, 30, 2, 1.5, gross_errors=0.1)
+    given = data.X, data.y, data.informative
+    ours = bg.robustness.compare(*given, likelihoods="shared_student", chains=2, tune=150)
+    with bg.robustness.pymc_model(*given, "shared_student"):
+        quiet = {"progressbar": False, "compute_convergence_checks": False}
+        theirs = pm.sample(1000, tune=300, chains=1, random_seed=0, **quiet).posterior
+    for name in ("mean", "sigma", "nu"):
+        both = ours.fits["shared_student"].posterior[name], theirs[name]
+        found = stats.ks_2samp(*(np.concatenate(each.to_numpy()) for each in both))
+        assert np.max(found.statistic) < 0.11  # the 0.1% point for 600 effective draws of each
+
+
+@pytest.mark.parametrize("coupled", [False, True])
+def test_skewed_and_correlated_blocks_are_sampled_exactly(coupled):
+    mix = np.array([[1e-3, 0], [40, 10]])
+
+    def density(theta):  # of the logarithms of two Gamma(2) variables, mixed
+        u = theta @ np.linalg.inv(mix).T
+        return (2 * u - np.exp(u)).sum(axis=2), (2 - np.exp(u)) @ np.linalg.inv(mix)
+
+    start, sd = np.zeros((2, 2)), np.tile([1e-4, 5], (2, 1))
+    with np.errstate(all="ignore"):
+        theta, _ = Sampler(500, 200, 20, 0.8).run(
+            density, start, sd, coupled, np.random.default_rng(0)
+        )
+    values = np.exp(theta @ np.linalg.inv(mix).T).reshape(-1, 4)
+    assert stats.kstest(values, stats.gamma(2).cdf).statistic.max() < 0.025
+
+
+@pytest.mark.parametrize("name", ["laplace", "mixture"])
+@np.errstate(all="ignore")  # of the branch that a switch discards
+def test_the_density_is_pymcs_and_the_gradient_is_its_slope(name):
+    rng, y = np.random.default_rng(0), np.arange(12) % 3
+    design = rng.normal(size=(12, 2)), np.eye(4)[np.arange(12) // 3]
+    x = np.where(rng.random((12, 2)) < 0.1, np.nan, rng.normal(size=(12, 2)).clip(-0.5))
+    columns = Columns(x, y, 3, 1.0, 4.0, np.ones(2), *design, np.full(2, -0.5))
+    gradient = graph_of(BUILT_IN[name], columns.layout).gradient(columns)
+    model = build(BUILT_IN[name], columns)[0]
+    point = {key: rng.normal(size=value.shape) for key, value in model.initial_point().items()}
+    theta = np.column_stack([point[key] for key in sorted(point, key="group_level".__eq__)])
+
+    density, _, slope, _ = gradient(theta, [])
+    assert density.sum() == pytest.approx(model.compile_logp(mode="FAST_COMPILE")(point))
+    for i, h in enumerate(1e-6 * np.eye(theta.shape[1])):
+        change = gradient(theta + h, [])[0] - gradient(theta - h, [])[0]
+        np.testing.assert_allclose(slope[:, i], change / 2e-6, rtol=1e-4, atol=1e-5)
+
+
+def test_a_typo_in_a_small_study_does_not_trap_the_chains():
+    X = np.random.default_rng(0).normal(size=(10, 1))
+    X[3] = 1e12
+    model = bg.Gaussian(variance_prior=bg.VariancePrior(4.0, 1.0))
+    found = bg.robustness.compare(
+        X, np.arange(10) % 2, [0], likelihoods="student", model=model, draws=50, tune=50
+    )
+    assert found.fits["student"].posterior["sigma"].median() < 10
