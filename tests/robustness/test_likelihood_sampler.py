@@ -69,15 +69,20 @@ def test_skewed_and_correlated_blocks_are_sampled_exactly(coupled):
     assert stats.kstest(values, stats.gamma(2).cdf).statistic.max() < 0.025
 
 
-@pytest.mark.parametrize("name", ["laplace", "mixture"])
+def two_normals(location, scale):
+    wide = scale * pm.Uniform("width", 2, 10, dims="gene")
+    return pm.Mixture.dist([0.9, 0.1], [pm.Normal.dist(location, sd) for sd in (scale, wide)])
+
+
+@pytest.mark.parametrize("likelihood", [BUILT_IN["laplace"], BUILT_IN["mixture"], two_normals])
 @np.errstate(all="ignore")  # of the branch that a switch discards
-def test_the_density_is_pymcs_and_the_gradient_is_its_slope(name):
+def test_the_density_is_pymcs_and_the_gradient_is_its_slope(likelihood):
     rng, y = np.random.default_rng(0), np.arange(12) % 3
     design = rng.normal(size=(12, 2)), np.eye(4)[np.arange(12) // 3]
     x = np.where(rng.random((12, 2)) < 0.1, np.nan, rng.normal(size=(12, 2)).clip(-0.5))
     columns = Columns(x, y, 3, 1.0, 4.0, np.ones(2), *design, np.full(2, -0.5))
-    gradient = graph_of(BUILT_IN[name], columns.layout).gradient(columns)
-    model = build(BUILT_IN[name], columns)[0]
+    gradient = graph_of(likelihood, columns.layout).gradient(columns)
+    model = build(likelihood, columns)[0]
     point = {key: rng.normal(size=value.shape) for key, value in model.initial_point().items()}
     theta = np.column_stack([point[key] for key in sorted(point, key="group_level".__eq__)])
 

@@ -90,9 +90,8 @@ def predictive_checks(study: Study, fits: dict[str, Fitted]) -> PredictiveChecks
 
 def _replicate(study: Study, name: str, fit: Fitted) -> Floats:
     """Return one simulated matrix for each draw: (chain, draw, samples, genes)."""
-    graph = graph_of(fit.likelihood, study.columns.layout)
-    rng = rng_of(study, name, 1)
-    x = graph.at_draws(lambda *at: {"x": graph.simulate(*at, rng).T}, study.columns, fit.draws)["x"]
+    graph, rng = graph_of(fit.likelihood, study.columns.layout), rng_of(study, name, 1)
+    x = graph.at_draws(lambda *at: {"x": graph.simulate(rng, *at).T}, study.columns, fit.draws)["x"]
     values = study.centre + study.unit * x.swapaxes(-1, -2)
     return values if study.limits is None else np.maximum(values, study.limits[study.positions])
 

@@ -73,7 +73,7 @@ class Graph:
         terms = dict(zip(names, model.logp(sum=False), strict=True))
         self._of_shared = sum((term for term in terms.values() if not term.ndim), pt.zeros(()))
         terms = {name: t.sum(axis=1) if t.ndim == 2 else t for name, t in terms.items() if t.ndim}
-        self._of_columns = sum(terms.values())
+        self._of_columns: Any = sum(terms.values())
         self._prior = sum(t for name, t in terms.items() if name not in ("group_level", "data"))
 
     @cached_property
@@ -122,7 +122,7 @@ class Graph:
         values = [np.full(columns.width, v) if np.ndim(v) == 0 else v for v in values]
         return dict(zip(self._reported, values, strict=True))
 
-    def simulate(self, columns: Columns, theta: Floats, rng: np.random.Generator) -> Floats:
+    def simulate(self, rng: np.random.Generator, columns: Columns, theta: Floats) -> Floats:
         """Draw one new value for each cell."""
         return self._call([self.parts.errors], columns, theta, rng)[0]
 
@@ -149,14 +149,13 @@ class Graph:
     def _gradient(self) -> Program:
         with lock:
             parts = rewrite_pregrad(clone_replace([self._of_columns, self._of_shared]))
-        slopes = pt.grad(parts[0].sum() + parts[1], self._values)
+        slopes: Any = pt.grad(parts[0].sum() + parts[1], self._values)
         return Program(self._values, self._data, [*parts, *slopes])
 
     @cached_property
     def _given_effects(self) -> Program:
-        members, fitted = self.model["data_pairs"], self.model["data_fitted"]
-        outputs = [self.parts.levels[-1], pt.dot(members.T, fitted * self.parts.pointwise)]
-        effects, by_group = self.model.replace_rvs_by_values(outputs)
+        by_group = self.model["data_pairs"].T.dot(self.model["data_fitted"] * self.parts.pointwise)
+        effects, by_group = self.model.replace_rvs_by_values([self.parts.levels[-1], by_group])
         return Program([effects], self._values + self._data, [by_group])
 
     def _places(self, columns: Columns) -> list[Any]:

@@ -38,7 +38,7 @@ _REWRITES: dict[str, Any] = {
 class Program:
     """A function from the values of ``moving`` and ``fixed`` to those of ``outputs``."""
 
-    def __init__(self, moving: list[Any], fixed: list[Any], outputs: list[Any]) -> None:
+    def __init__(self, moving: list[Any], fixed: list[Any], outputs: Any) -> None:
         inputs = [variable.type() for variable in moving + fixed]
         outputs = clone_replace(outputs, dict(zip(moving + fixed, inputs, strict=True)))
         with lock:
@@ -93,7 +93,8 @@ def _calls(node: Any) -> list[tuple[Callable[..., Any], list[Any], Any]]:
         if function in (np.add, np.multiply):  # small operands are combined first
             reads = sorted(reads, key=lambda x: -sum(x.type.broadcastable))
         if len(reads) > 2 == getattr(function, "nin", 0):
-            return [(lambda *values: reduce(function, values), reads, first)]
+            pair = partial(function, dtype=first.dtype)
+            return [(lambda *values: reduce(pair, values), reads, first)]
         return [(function, reads, first)]
 
     def perform(*values: Any) -> list[Any]:
@@ -121,8 +122,8 @@ def _in_numpy(op: Any, result: Any) -> Any:
             return partial(np.asarray, dtype=result.dtype)
         case scalar.Softplus():
             return partial(np.logaddexp, 0.0)
-        case scalar.ScalarOp(nfunc_spec=(name, *_)):
-            return locate(name if "." in name else f"numpy.{name}")
+        case scalar.ScalarOp() as named if spec := getattr(named, "nfunc_spec", None):
+            return locate(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
     return None
 
 
