@@ -25,7 +25,7 @@ from bayesgenes.robustness.likelihoods.study import Study
 
 CONJUGATE = ("normal", "thompson")
 # A refit only places the proposal for importance sampling, so it can be short.
-REFIT = Sampler(draws=75, tune=60, chains=2, target_accept=0.8)
+REFIT = Sampler(draws=75, tune=60, chains=2, target_accept=0.65)
 # Every column of a run takes as many steps as the one that needs most.
 REFITS_PER_RUN = 64
 # Pareto k is an estimate, and can be low for a point that moves the posterior beyond all its draws.

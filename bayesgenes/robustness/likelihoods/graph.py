@@ -15,7 +15,7 @@ from bayesgenes.robustness.likelihoods import pairs
 from bayesgenes.robustness.likelihoods.columns import Columns, Layout
 from bayesgenes.robustness.likelihoods.families import BUILT_IN, Likelihood
 from bayesgenes.robustness.likelihoods.model import build, data_of
-from bayesgenes.robustness.likelihoods.programs import Program, lock
+from bayesgenes.robustness.likelihoods.programs import Program, exclusively
 
 # Draws are scored in blocks of about this many cells, which stay in the processor's cache.
 CELLS_PER_BLOCK = 30_000
@@ -33,10 +33,10 @@ class Draws(NamedTuple):
         return np.concatenate(self.theta[:, :, column])
 
 
+@exclusively()
 def graph_of(likelihood: Likelihood, layout: Layout) -> "Graph":
     """Return a likelihood's functions. A user's are made anew: it may read a changed variable."""
-    with lock:
-        return (_built_in if likelihood in BUILT_IN.values() else Graph)(likelihood, layout)
+    return (_built_in if likelihood in BUILT_IN.values() else Graph)(likelihood, layout)
 
 
 def in_blocks(column: Columns, theta: Floats) -> Iterator[tuple[Columns, Floats]]:
@@ -77,10 +77,10 @@ class Graph:
         self._prior = sum(t for name, t in terms.items() if name not in ("group_level", "data"))
 
     @cached_property
+    @exclusively()
     def start(self) -> tuple[Floats, Floats]:
         """Where PyMC would start the likelihood's parameters: a gene's own, and the shared."""
-        with lock:
-            point = self.model.initial_point(0) if self.own or self.shared else {}
+        point = self.model.initial_point(0) if self.own or self.shared else {}
         own, shared = ([point[v.name].flat[0] for v in each] for each in (self.own, self.shared))
         return np.array(own), np.array(shared)
 
@@ -146,9 +146,9 @@ class Graph:
         return found if self.shared else {k: np.moveaxis(each, 0, 2) for k, each in found.items()}
 
     @cached_property
+    @exclusively()
     def _gradient(self) -> Program:
-        with lock:
-            parts = rewrite_pregrad(clone_replace([self._of_columns, self._of_shared]))
+        parts = rewrite_pregrad(clone_replace([self._of_columns, self._of_shared]))
         slopes: Any = pt.grad(parts[0].sum() + parts[1], self._values)
         return Program(self._values, self._data, [*parts, *slopes])
 

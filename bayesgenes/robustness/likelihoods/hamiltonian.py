@@ -159,10 +159,9 @@ class _Chains:
         self.centre, self.root = self.theta(mean), change @ self.root
         self.z = (self.z - mean) @ np.linalg.inv(change)
         self.lp, self.force = self.evaluate(self.z)
-        # A parameter that spreads further than the approximation takes longer to cross, and
-        # longer still if it must drag other blocks along.
+        # A parameter that spreads further than the approximation takes longer to cross.
         excess = (variance / _square(self.root.mT)).max(axis=1, keepdims=True).clip(1, 100)
-        self.slowness = excess.max() ** 0.75 if self.coupled else np.sqrt(excess)
+        self.slowness = (excess.max() if self.coupled else excess) ** 0.75
 
 
 def _square(vectors: Floats) -> Floats:

@@ -6,7 +6,8 @@ PyTensor's own Python mode spends several times as long on checks as on arithmet
 
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 from operator import itemgetter
 from pydoc import locate
@@ -25,24 +26,31 @@ from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
-# Neither PyTensor's rewrites nor its compiled functions may be used by two threads at once.
-lock = threading.RLock()
+_lock = threading.RLock()
 _REWRITES: dict[str, Any] = {
     "include": ["merge", "ShapeOpt", "canonicalize", "stabilize", "specialize"],
     # These make operations that NumPy lacks, or undo the sharing of a gradient's products.
-    "exclude": ["local_pow_to_nested_squaring", "BlasOpt", "local_mul_canonizer"],
+    "exclude": ["local_pow_to_nested_squaring", "local_mul_canonizer", "local_greedy_distributor"],
     "extra_rewrites": [(in2out(local_remove_check_parameter), 0.05)],
 }
+
+
+@contextmanager
+def exclusively() -> Iterator[None]:
+    """Keep other threads from PyTensor, and it from asking for a BLAS that nothing here needs."""
+    with _lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+        yield
 
 
 class Program:
     """A function from the values of ``moving`` and ``fixed`` to those of ``outputs``."""
 
+    @exclusively()
     def __init__(self, moving: list[Any], fixed: list[Any], outputs: Any) -> None:
         inputs = [variable.type() for variable in moving + fixed]
         outputs = clone_replace(outputs, dict(zip(moving + fixed, inputs, strict=True)))
-        with lock:
-            outputs = rewrite_graph(outputs, **_REWRITES)
+        outputs = rewrite_graph(outputs, **_REWRITES)
         self._roots = [root for root in graph_inputs(outputs) if root not in inputs]
         calls = [call for node in toposort(outputs) for call in _calls(node)]
         last_use = {x: made for _, reads, made in calls for x in reads} | dict.fromkeys(outputs)
@@ -103,8 +111,11 @@ def _calls(node: Any) -> list[tuple[Callable[..., Any], list[Any], Any]]:
         return [value for (value,) in storage]
 
     parts = [(itemgetter(i), [node], output) for i, output in enumerate(node.outputs)]
-    loops = isinstance(op, Elemwise | HasInnerGraph)  # in Python, over every cell
-    return [(_compiled(node) if loops else perform, reads, node), *parts]
+    if not isinstance(op, Elemwise | HasInnerGraph):
+        return [(perform, reads, node), *parts]
+    inputs = [variable.type() for variable in reads]  # Python would loop over every cell
+    compiled = pytensor.function(inputs, op.make_node(*inputs).outputs, on_unused_input="ignore")
+    return [(exclusively()(compiled), reads, node), *parts]
 
 
 def _in_numpy(op: Any, result: Any) -> Any:
@@ -125,17 +136,3 @@ def _in_numpy(op: Any, result: Any) -> Any:
         case scalar.ScalarOp() as named if spec := getattr(named, "nfunc_spec", None):
             return locate(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
     return None
-
-
-def _compiled(node: Any) -> Callable[..., Any]:
-    inputs = [variable.type() for variable in node.inputs]
-    outputs = node.op.make_node(*inputs).outputs
-    with lock, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # none is needed
-        function = pytensor.function(inputs, outputs, on_unused_input="ignore")
-
-    def call(*values: Any) -> Any:
-        with lock:
-            return function(*values)
-
-    return call
