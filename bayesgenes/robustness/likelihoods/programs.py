@@ -114,7 +114,8 @@ def _calls(node: Any) -> list[tuple[Callable[..., Any], list[Any], Any]]:
     if not isinstance(op, Elemwise | HasInnerGraph):
         return [(perform, reads, node), *parts]
     inputs = [variable.type() for variable in reads]  # Python would loop over every cell
-    compiled = pytensor.function(inputs, op.make_node(*inputs).outputs, on_unused_input="ignore")
+    outputs = node.op.make_node(*inputs).outputs
+    compiled = pytensor.function(inputs, outputs, on_unused_input="ignore")
     return [(exclusively()(compiled), reads, node), *parts]
 
 
