@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_info
 
 import bayesgenes as bg
-from bayesgenes._helpers.parallel import run_tasks
+from bayesgenes._helpers.parallel import _one_blas_thread, run_tasks
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +113,10 @@ def test_work_that_cannot_fit_is_refused_with_its_size():
     score = bg.gene_score(lambda X, y: X.mean(axis=0))
     with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB, and only [\d,.]+ GB is free"):
         bg.select(X, np.arange(400_000) % 2, k=1, scoring=score, outliers=None)
+
+
+def test_calls_that_overlap_leave_the_blas_threads_as_they_were():
+    before, first, second = threadpool_info(), _one_blas_thread(), _one_blas_thread()
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None), second.__exit__(None, None, None)
+    assert threadpool_info() == before

@@ -30,6 +30,7 @@ BATCHES_PER_PROCESS = 8
 PROGRESS_DELAY_SECONDS = 1.0
 
 _current = threading.local()
+_limiting, _limits = threading.Lock(), list[Any]()
 
 
 def run_tasks(
@@ -59,7 +60,7 @@ def run_tasks(
 
     job, outcomes = _Job(function, shared), list[Outcome]()
     # One BLAS thread for each task, however many workers there are, so that results are the same.
-    with progress(len(tasks), description) as bar, _blas().limit(limits=1):
+    with progress(len(tasks), description) as bar, _one_blas_thread():
         start = time.perf_counter()
 
         def quicker_alone() -> bool:
@@ -93,7 +94,7 @@ def side_by_side(function: Callable[[Task], Outcome], parts: Sequence[Task]) -> 
     if len(parts) > 1 and not getattr(_current, "job", None):
         allowed = [library.num_threads for library in _blas().lib_controllers]
         if (workers := min(*allowed, _cores(), MOST_DEFAULT_THREADS)) > 1:
-            with _blas().limit(limits=1):
+            with _one_blas_thread():
                 jobs = [partial(copy_context().run, function, part) for part in parts]
                 return list(_on_threads(operator.call, jobs, workers))
     return list(map(function, parts))
@@ -157,6 +158,20 @@ def _run(job: _Job, tasks: Sequence[Any]) -> list[Any]:
         return [job.function(job.shared, task) for task in tasks]
     finally:
         _current.job = None
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so of calls that overlap the last to end lifts it."""
+    with _limiting:
+        _limits.append(_limits[0] if _limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _limiting:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 @cache

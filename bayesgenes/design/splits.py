@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Indices
@@ -16,8 +17,9 @@ from bayesgenes.design.study import Checked
 # cv="halves" trains on this many pairs of complementary half-samples.
 HALVINGS = 25
 _FOLD_STREAM = 2
-# Shuffles within blocks of this many samples are hardly more like the real labels than free ones.
-_SMALLEST_BLOCK = 6
+# Labels keep to their folds if that leaves this many ways to shuffle them, and this share of the
+# logarithm of all ways. Balanced classes reach that with six samples to a fold.
+_FEWEST_WAYS, _SHARE_OF_WAYS = 1e6, 0.75
 
 
 class Fold(NamedTuple):
@@ -95,12 +97,19 @@ class Splits:
             return self.folds(data), None
         if self.given or self.repeats > 1 or data.groups is not None:
             return None, None
-        drawn, batches = self.folds(data), data.design.batches
-        blocks = np.zeros(len(data.y), np.intp) if batches is None else batches * len(drawn)
+        drawn, batches, strata = self.folds(data), data.design.batches, data.design.outcome.strata
+        batches = np.zeros(len(strata), np.intp) if batches is None else batches
+        blocks = batches * len(drawn)
         for number, fold in enumerate(drawn):
             blocks[fold.test] += number
-        enough = len(blocks) >= _SMALLEST_BLOCK * len(np.unique(blocks))
-        return (drawn, blocks) if enough else (None, None)
+        least = max(np.log(_FEWEST_WAYS), _SHARE_OF_WAYS * _log_ways(strata, batches))
+        return (drawn, blocks) if _log_ways(strata, blocks) >= least else (None, None)
+
+
+def _log_ways(labels: Indices, blocks: Indices) -> float:
+    """Return the logarithm of the number of distinct shuffles within blocks."""
+    cells = np.unique(blocks * (labels.max() + 1) + labels, return_counts=True)[1]
+    return gammaln(np.bincount(blocks) + 1).sum() - gammaln(cells + 1).sum()
 
 
 def _given_fold(data: Checked, pair: Any) -> Fold:

@@ -128,7 +128,8 @@ class Race:
         u += stack.rounding**2 / _ETA
         u *= blind.per_unit
         if stack.has_gaps:
-            # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself.
+            # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself. That raises u
+            # and log(occam)/2. As −log(1 − u) is convex, adding a/exponent to u adds at least a.
             kept = 1 - stack.n_gaps / max(members.sum(axis=1).min(), 1)
             kept = np.maximum(kept, kappa / (len(stack.values) + kappa), dtype=np.float32)
             u[:, : self.n_genes] /= kept

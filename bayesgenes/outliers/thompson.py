@@ -107,13 +107,10 @@ class Thompson(OutlierRule):
         if not self.blind:
             return flagged
         count, genes = block.moments.count, flagged.genes
-        # Cells are sorted by gene, so a run this long shows which genes have enough of them.
-        fewest = max(int(count.min() + 1) // 2, 1)
-        runs = (genes[fewest - 1 :] == genes[: max(len(genes) - fewest + 1, 0)]).nonzero()[0]
-        if not len(runs):
+        flags = np.bincount(genes, minlength=count.shape[1])
+        if not len(suspects := (2 * flags >= count.min(axis=0).clip(1)).nonzero()[0]):
             return flagged
-        flags = np.bincount(genes[runs], minlength=count.shape[1]) + (fewest - 1)
-        some, _ = flagged.of_genes((2 * flags >= count.min(axis=0)).nonzero()[0])
+        some, _ = flagged.of_genes(suspects)
         rows = flagged.rows[some]
         place = block.y[rows] * count.shape[1] + genes[some]
         codes = np.unique(place, return_inverse=True)[1]

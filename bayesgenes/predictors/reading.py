@@ -121,7 +121,8 @@ class Reader:
         if shares is not None and not shares.all():  # a later sample may be of an absent class
             shares = np.where(shares > 0, shares, 0.5 / valued.sum())
             shares /= shares.sum()
-        scale = Scale.of(scale.genes, count, mean, ss, values[:, at], np.flatnonzero(valued))
+        witnessed = values[:, at], np.flatnonzero(valued)
+        scale = Scale.of(scale.genes, count, mean, ss, *witnessed, levels=bool(scale.enough))
         moved: Any = predictor
         return Reader(
             moved if shares is None else replace(moved, priors=shares), scale, profile, cohort

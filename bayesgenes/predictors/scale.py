@@ -37,6 +37,8 @@ MARKER_LEVEL = 0.01
 VARYING = 1.5
 # So many of the best genes tell whether markers rise and fall with the level.
 MARKERS = 32
+# Their slopes on it may differ from 1 by about this much, beyond what chance explains.
+SLOPE_SD = 0.3
 
 
 class Placed(NamedTuple):
@@ -121,25 +123,31 @@ class Scale:
         genes, values = witnesses or Witnesses.of(training)
         count, mean, ss = _testimony(training.moments.take(genes), len(training.y))
         some = _some_rows(training)
-        scale = cls.of(genes, count, mean, ss, values, training.rows[some])
-        if scale.enough and levels:
+        scale = cls.of(genes, count, mean, ss, values, training.rows[some], levels)
+        if scale.enough:
             found = _Gauge(mean, scale.sd, scale.weights).measure(values, training.rows[some])[0]
-            if _is_nuisance(found, training, some):
-                return scale
-        return replace(scale, enough=None)
+            return scale if _is_nuisance(found, training, some) else replace(scale, enough=None)
+        return scale
 
     @classmethod
     def of(
-        cls, genes: Indices, count: Floats, mean: Floats, ss: Floats, values: Floats, rows: Indices
+        cls,
+        genes: Indices,
+        count: Floats,
+        mean: Floats,
+        ss: Floats,
+        values: Floats,
+        rows: Indices,
+        levels: bool = False,
     ) -> "Scale":
         """Learn from the witnesses' moments, and the ``rows`` of some of the same samples."""
         n, values = len(rows), np.ascontiguousarray(values, np.float64)
         quantile = -stdtrit(max(n - 1, 1), FALSE_SHIFTS / 2)
         gauges, found = _Gauge.both(mean, _sd(count, ss)), []
-        enough = _enough(gauges, values, rows)
+        enough = _enough(gauges, values, rows) if levels else None
         for gauge in gauges:
-            levels, far, _ = gauge.measure(values, rows)
-            gaps = np.abs(levels - (centre := float(levels.mean())))
+            own, far, _ = gauge.measure(values, rows)
+            gaps = np.abs(own - (centre := float(own.mean())))
             spread = np.sqrt(gaps @ gaps / max(n - 1, 1) * (1 + 1 / n))
             # The second most extreme sample speaks for a small class, but not for one bad array.
             reach = float(max(quantile * spread, 1.25 * _second_largest(gaps)))
@@ -190,8 +198,12 @@ def _is_nuisance(levels: Floats, training: Training, some: Indices | slice) -> b
     merit = moments.blind()[2] / np.where(noise > 0, noise, np.nan)
     markers = best(merit, MARKERS, lambda: training.gene_ranks)
     residuals = np.nan_to_num(training.columns(markers, some) - moments.mean[:, markers][y])
-    # Taking the level away narrows a gene if its slope on the level is over a half.
-    return bool(np.mean(2 * within @ residuals > within @ within) > 0.5)
+    slopes = within @ residuals / (within @ within)
+    by_chance = np.sum((residuals - within[:, None] * slopes) ** 2, axis=0) / (within @ within)
+    # Taking the level away narrows a gene if its slope on the level is over a half. But a rule
+    # that has learnt to cancel the level is only left whole if the slopes are all about 1.
+    alike = np.sum((slopes - 1) ** 2) <= np.sum(SLOPE_SD**2 + 2 * by_chance / len(y))
+    return bool(alike and np.mean(slopes > 0.5) > 0.5)
 
 
 def _some_rows(training: Training) -> Indices | slice:

@@ -43,13 +43,14 @@ class Stack:
         self.centred = np.empty((n_genes, n))
         self.unit = np.zeros((-(-n_genes // GROUP) * GROUP, n), np.float32)
         factor = 1 / np.sqrt(np.where(ss > 0, ss, np.inf))[:, None]
+        width = 64 + _CELLS_IN_CACHE // n
 
         def fill(start: int) -> None:
             genes = slice(start, min(start + width, n_genes))
             self.centred[genes] = (self.values[:, genes] - mean[genes]).T
             np.multiply(self.centred[genes], factor[genes], out=self.unit[genes])
 
-        side_by_side(fill, range(0, n_genes, width := 64 + _CELLS_IN_CACHE // n))
+        side_by_side(fill, range(0, n_genes, width))
         self.has_gaps = bool(self.n_gaps.any())
         if self.has_gaps:
             np.copyto(self.unit, 0, where=np.isnan(self.unit))

@@ -45,9 +45,9 @@ def permutation_test(
 ) -> "PermutationTest":
     """Test whether a cross-validated loss is lower than labels unrelated to X would give.
 
-    Every permutation chooses genes and calibrates afresh. Where the folds hold six samples or more
-    (of each batch), and there are no groups or repeats, labels are shuffled within the folds, which
-    is as exact and much faster. Otherwise each permutation draws folds of its own.
+    Every permutation chooses genes and calibrates afresh. Where that leaves ample ways to shuffle
+    (from about six samples to a fold), and there are no groups or repeats, labels are shuffled
+    within the folds, which is as exact and much faster. Otherwise each permutation draws its own.
 
     Parameters
     ----------
@@ -155,9 +155,12 @@ def _losses(
     assert labels is not None
     like = list(Views.of_folds(training, folds)) if folds and training.outliers else None
     at_once = min(_PLAIN_AT_ONCE, (n + 3) // 4) if procedure.plain else 1
-    procedure = procedure.unguarded() if procedure.plain else procedure
     shuffled = _Shuffled(procedure, splits, metric, folds, like)
-    observed = shuffled.losses(training.design.outcome.codes[None], n_jobs)
+    observed = shuffled.losses(real := training.design.outcome.codes[None], n_jobs)
+    if procedure.plain:  # where no sample is off the scale, the shuffles need not look for one
+        unguarded = shuffled._replace(procedure=procedure.unguarded())
+        same = np.allclose(unguarded.losses(real, n_jobs), observed, rtol=1e-9)
+        shuffled = unguarded if same else shuffled
     batches = np.split(labels, range(at_once, n, at_once))
     null = run_tasks(_Shuffled.losses, shuffled, batches, n_jobs, "permutations", at_once > 1)
     return observed + [loss for batch in null for loss in batch]

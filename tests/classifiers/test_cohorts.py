@@ -228,6 +228,20 @@ def test_a_level_is_left_in_if_it_tells_the_class_or_the_markers_do_not_share_it
         np.testing.assert_array_equal(read, X.loc[0, read.index])
 
 
+def test_a_level_is_left_in_if_it_is_not_the_same_in_all_genes():
+    X, y = uneven([40, 40], 0)
+    X *= np.random.default_rng(0).lognormal(size=X.shape[1])
+    read = bg.NaiveBayes(5).fit(X, y).explain(X[:1])["value"].droplevel("sample")
+    np.testing.assert_array_equal(read, X.loc[0, read.index])
+
+
+def test_adapting_keeps_a_level_that_tells_the_class():
+    (X, y), (new, _) = uneven([40, 40], 0, by_class=0.2), uneven([50, 50], 1, by_class=0.2)
+    adapted = bg.NaiveBayes(5).fit(X, y).adapt(new)
+    low, high = (adapted.explain(new[:1] + shift)["value"] for shift in (0, 0.05))
+    assert (high > low + 0.01).all()
+
+
 @pytest.mark.filterwarnings("ignore:Off the scale", "ignore:As a cohort")
 @pytest.mark.parametrize("scoring", ["projection", "evidence"])
 def test_a_shifted_file_of_only_the_list_is_never_ranked_backwards(scoring):

@@ -90,22 +90,34 @@ def test_shuffles_that_share_folds_share_only_what_is_blind(monkeypatch):
     np.testing.assert_allclose(shared, null())
 
 
-def test_labels_keep_to_folds_only_where_those_are_large():
-    X, y = study("clean", n=36)
-    data, batches = bg.Training(X, y).data, np.arange(36) // 18
-    folds, blocks = Splits(6, 1, 0).for_shuffles(data)
+def test_labels_keep_to_folds_only_where_that_leaves_ample_shuffles():
+    def shared(y, n_folds, **design):
+        data = bg.Training(study("clean", n=len(y))[0], y, **design).data
+        return data, *Splits(n_folds, 1, 0).for_shuffles(data)
+
+    y = np.arange(60) % 2
+    data, folds, blocks = shared(y, 10)
     shuffled = data.design.permuted(np.random.default_rng(0), blocks)
     assert (shuffled != y).any()
     assert all(shuffled[fold.test].sum() == y[fold.test].sum() for fold in folds)
-    assert Splits(7, 1, 0).for_shuffles(data) == (None, None)
-    assert Splits(6, 1, 0).for_shuffles(bg.Training(X, y, batches=batches).data) == (None, None)
+    assert shared(y, 20)[1] is None
+    assert shared(np.arange(60) < 2, 10)[1] is None
+    assert shared(np.arange(120) < 5, 10, batches=np.arange(120) < 10)[1] is None
 
 
 def test_p_values_within_folds_are_uniform_on_noise():
-    rng, y, classifier = np.random.default_rng(0), np.arange(19) % 3 // 2, bg.NaiveBayes(3, **PLAIN)
+    rng, y, classifier = np.random.default_rng(0), np.arange(31) % 3 // 2, bg.NaiveBayes(3, **PLAIN)
+    assert Splits(3, 1, 0).for_shuffles(bg.Training(rng.normal(size=(31, 2)), y).data)[0]
     keywords = {"n_permutations": 19, "cv": 3, "metric": "log_loss", "n_jobs": 1}
     p = [
-        bg.permutation_test(classifier, rng.normal(size=(19, 40)), y, **keywords).p_value
-        for _ in range(150)
+        bg.permutation_test(classifier, rng.normal(size=(31, 40)), y, **keywords).p_value
+        for _ in range(100)
     ]
-    assert stats.kstest(np.array(p) - rng.random(150) / 20, "uniform").pvalue > 0.01
+    assert stats.kstest(np.array(p) - rng.random(100) / 20, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("kind", ["clean", "shifted"])
+def test_the_observed_loss_is_that_of_cross_validation(kind):
+    given = bg.NaiveBayes(8, **PLAIN), *study(kind)
+    test = bg.permutation_test(*given, n_permutations=2, cv=3, metric="log_loss")
+    assert test.observed == pytest.approx(bg.cross_validate(*given, cv=3).log_loss)

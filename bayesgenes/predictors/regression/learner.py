@@ -1,6 +1,6 @@
 """Weigh the members in inner folds, and fold them into one rule."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -172,4 +172,4 @@ def _scale_of(view: Training) -> Scale:
     count, mean, ss = view.moments.take(genes).blind()
     along = view.design.tested[:, 0] @ np.nan_to_num(view.columns(genes) - mean)
     quiet = 2 * along**2 <= ndtri(MARKER_LEVEL / 2) ** 2 * ss
-    return replace(Scale.of(genes, count, mean, ss * quiet, values, view.rows), enough=None)
+    return Scale.of(genes, count, mean, ss * quiet, values, view.rows)

@@ -98,7 +98,7 @@ class LinearRule:
             mean=mean[:k],
             sd=np.sqrt(np.where(variance > 0, variance, 1.0)[:k]),
             coefficients=self.coefficients * (variance[:k] > 0),
-            scale=replace(Scale.of(self.scale.genes, *witnesses, np.arange(len(X))), enough=None),
+            scale=Scale.of(self.scale.genes, *witnesses, np.arange(len(X))),
         )
 
     def _moved(self, new: New) -> New:
