@@ -38,7 +38,10 @@ class Image(NamedTuple):
 def images(found: Parts) -> dict[str, list[Image]]:
     """Return the plots that apply, by section of the report."""
     compared = "Each estimator's log loss behind the best. An interval is for that pair alone."
-    outlying = "The share of outlying values in each sample."
+    outlying = (
+        "The share of outlying values in each sample. To look bad, a sample must pass the dashed "
+        "line, and stand further from the rest than chance allows."
+    )
     return {
         "samples": _samples(found),
         "prediction": _prediction(found),
@@ -135,6 +138,7 @@ def _genes(found: Parts) -> list[Image]:
     height = 1.0 + 0.19 * min(GENES_SHOWN, len(found.genes))
     differ = "between classes" if found._outcome.categorical else "with the outcome"
     picked = f"These genes were picked for differing {differ}, so even noise shows blocks."
+    picked += " Grey cells, if any, are missing."
     shown = [_volcano(found)]
     # The band repeats the whole procedure on shuffled labels, which only sorting makes quick.
     if found.selection is None:
@@ -167,10 +171,11 @@ def _genes(found: Parts) -> list[Image]:
 
     # The tests have the last word on whether genes differ, and on how many do at the least.
     least = max(len(found.confirmed_genes), 1)
-    if found.signal.found and found.posterior and found.posterior.size.loc[least:].sum() > 0.5:
+    is_clear = found.signal.found and found._beats_guessing
+    if is_clear and found.posterior and found.posterior.size.loc[least:].sum() > 0.5:
         caption = (
             f"How many genes differ {differ}, counting those too weak to hold up one by one. It "
-            "takes genes to be independent, so it is too sure of the number."
+            "takes genes to be independent, so it is far too sure: read it as a rough figure."
         )
         shown.append(_image(found.posterior.plot, caption, 3.0))
     return shown

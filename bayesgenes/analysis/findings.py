@@ -7,6 +7,7 @@ from bayesgenes.analysis.descriptions import factor_table
 from bayesgenes.analysis.parts import Parts
 from bayesgenes.analysis.significance import LEVEL
 from bayesgenes.design.covariates import Terms
+from bayesgenes.inference.outlier_diagnosis import LEAST_SHARE
 
 MOST_NAMED = 5
 
@@ -69,7 +70,7 @@ def study(found: Parts) -> str:
 
 
 def _signal(found: Parts) -> tuple[str, str, bool]:
-    signal, predicts = found.signal, _beats_guessing(found)
+    signal, predicts = found.signal, found._beats_guessing
     limits = ["within batches"] * bool(found.across_batches)
     limits += ["in keeping with the covariates"] * (found._data.covariates is not None)
     within = f" {' and '.join(limits)}" if limits else ""
@@ -111,14 +112,6 @@ def _signal(found: Parts) -> tuple[str, str, bool]:
     return "There is little or no signal.", f"{detail} {doubt}", False
 
 
-def _beats_guessing(found: Parts) -> bool:
-    """Without the genes, the balanced error is 1 − 1/C, and the error at least the baseline."""
-    run, most = found.validation, found.validation.metrics["high"]
-    if not found._outcome.categorical:
-        return bool(run.performance.low > run.CHANCE)
-    return bool(most["balanced_error"] < 1 - 1 / len(run.classes) or most["error"] < run.baseline)
-
-
 def _error(found: Parts) -> tuple[str, str, bool]:
     run = found.validation
     error, low, high = run.metrics.loc["error"]
@@ -133,7 +126,7 @@ def _error(found: Parts) -> tuple[str, str, bool]:
             ", but with the classes weighted equally it is: its balanced error is "
             f"{run.metrics['estimate']['balanced_error']:.0%}, against "
             f"{1 - 1 / len(run.classes):.0%} for guessing."
-            if _beats_guessing(found)
+            if found._beats_guessing
             else "."
         )
     if batches := found.across_batches:
@@ -144,6 +137,9 @@ def _error(found: Parts) -> tuple[str, str, bool]:
             detail += " On batches held out whole the error is {:.0%} ({:.0%} to {:.0%}).".format(
                 *batches.error
             )
+            if batches.error.low > error:
+                detail += " Expect that, not the lower figure, of a new batch."
+                good = good and bool(batches.error.high < run.baseline)
         good = good and bool(high < batches.baseline)
     return (
         f"{error:.0%} of held-out samples are misclassified.",
@@ -153,7 +149,7 @@ def _error(found: Parts) -> tuple[str, str, bool]:
 
 
 def _performance(found: Parts) -> tuple[str, str, bool]:
-    run, good = found.validation, _beats_guessing(found)
+    run, good = found.validation, found._beats_guessing
     estimate, low, high = run.performance
     detail = f"The 95% interval is {low:.2f} to {high:.2f}; knowing nothing gives {run.CHANCE:g}."
     detail += " The model is not clearly better than that." * (not good)
@@ -172,7 +168,7 @@ def _genes(found: Parts) -> tuple[str, str, bool]:
     name = found.settings["classifier"]
     is_dense = name == "ModelAverage" or (name != "NaiveBayes" and found.settings["k"] == "auto")
     signature += "." if is_dense else f": {_list(used)}."
-    if found.short_list and found.short_list._has_gain and _beats_guessing(found):
+    if found.short_list and found.short_list._has_gain and found._beats_guessing:
         signature += f" {found.short_list.verdict}"
     if not len(confirmed):
         detail = f"The smallest adjusted p is {genes['p_adjusted'].min():.2g}. "
@@ -181,7 +177,7 @@ def _genes(found: Parts) -> tuple[str, str, bool]:
         elif n := int((genes["q_value"] < LEVEL).sum()):
             detail += (
                 f"{_count(n, 'gene has', 'genes have')} a q-value under {LEVEL}, but q-values "
-                "rest on a model, and shuffling the labels does not bear them out. "
+                "rest on a model, which shuffling these labels cannot confirm. "
             )
         detail += "Some gene always comes first, so read the table as leads, not findings."
         return "No single gene holds up.", f"{detail} {signature}", False
@@ -211,7 +207,12 @@ def _samples(found: Parts) -> tuple[str, str, bool]:
     if len(batches):
         parts.append(f"Batches with far more outlying values than the rest: {_list(batches)}.")
     if not parts:
-        detail = diagnosis.spared or "None has far more outlying values than the rest."
+        if not diagnosis.by_sample["share"].max() >= LEAST_SHARE:
+            detail = f"In every one, under {LEAST_SHARE:.0%} of the values are outliers."
+        elif detail := diagnosis.spared:
+            return "No sample is clearly bad.", detail, True
+        else:
+            detail = "None has far more outlying values than the rest."
         return "No sample looks bad.", detail, True
     headline = (
         _count(len(bad), "sample looks", "samples look")

@@ -93,6 +93,7 @@ class Parts(Result):
         columns: dict[Any, Any] = {} if batches is None else {"batch": pd.Categorical(batches)}
         for name, levels in zip(terms.names, terms.levels, strict=True):
             column = self._given["covariates"][name]
+            name = f"{name} (covariate)" if name in (*columns, self._noun_of_strata) else name
             columns[name] = pd.Categorical(column) if levels else column.to_numpy(float)
         if self._depths is not None:
             columns["depth in reads"] = self._depths
@@ -103,11 +104,23 @@ class Parts(Result):
         return components(self._logged, self._logged.index.isin(self.bad_arrays))
 
     @cached_property
+    def _by_states(self) -> pd.Index:
+        """The genes that owe more evidence to their gaps or outliers than to their values."""
+        states = self.genes["log_bf_outliers"] + self.genes["log_bf_undetected"]
+        return self.genes.index[states > self.genes["log_bf_values"].clip(lower=0)]
+
+    @property
     def _markers(self) -> pd.Index:
-        """The genes that hold up, and owe more to their gaps or outliers than to their values."""
-        genes = self.genes.loc[self.confirmed_genes]
-        states = genes["log_bf_outliers"] + genes["log_bf_undetected"]
-        return genes.index[states > genes["log_bf_values"].clip(lower=0)]
+        return self.confirmed_genes.intersection(self._by_states, sort=False)
+
+    @property
+    def _beats_guessing(self) -> bool:
+        """Without genes, the balanced error is 1 − 1/C, and the error at least the baseline."""
+        run, most = self.validation, self.validation.metrics["high"]
+        if not self._outcome.categorical:
+            return bool(run.performance.low > run.CHANCE)
+        chance = 1 - 1 / len(run.classes)
+        return bool(most["balanced_error"] < chance or most["error"] < run.baseline)
 
     @property
     def _effect(self) -> str:
@@ -141,8 +154,9 @@ class Parts(Result):
         values = dense(check_matrix(self._logged[genes])[0])
         present, y = np.unique(self._outcome.strata, return_inverse=True)
         # Genes that peak in the same class go together, so that each class shows as a block.
-        means = pd.DataFrame(values).groupby(y).mean().fillna(-np.inf).to_numpy()
-        order = np.argsort(means.argmax(axis=0), kind="stable")
+        order = np.argsort(
+            pd.Categorical(self.genes["higher_in"].head(n_genes)).codes, kind="stable"
+        )
         return draw_heat_map(
             values[:, order], y, self._outcome.strata_labels[present], genes[order], ax
         )

@@ -87,17 +87,18 @@ class OutlierDiagnosis(Result):
         sound, median = table[~table["bad"]], table["share"].median()
         if sound.empty or not (share := sound["share"].iloc[0]) > SAMPLE_RATIO * median:
             return ""
-        worst, why = sound.iloc[0], "sound samples can differ that much by chance"
+        worst, why = sound.iloc[0], f"among these {len(table):,} samples that could be chance"
         if share < LEAST_SHARE:
             why = f"it takes {LEAST_SHARE:.0%} to put a sample in doubt"
         elif 2 * worst.get("confirmed", 0) > worst["outliers"]:
             why = "most of them recur in other samples of its group"
         elif worst["outliers"] > 2:
-            why += ", or through a few genes that move together"
+            why += ", or the work of a few genes that move together"
         usual = f"{share / median:.0f} times the median" if median else "where most have none"
         return (
-            f"Sample {sound.index[0]} has {_count(worst['outliers'], 'outlier')} "
-            f"({share:.2%} of its values, {usual}), but {why}."
+            f"The {'next ' * bool(table['bad'].any())}worst, {sound.index[0]}, has "
+            f"{_count(worst['outliers'], 'outlier')} ({share:.2%} of its values, {usual}), "
+            f"but {why}."
         )
 
     @property
@@ -151,6 +152,8 @@ class OutlierDiagnosis(Result):
         table, by = self.by_sample, "class" if self.by_batch is None else "batch"
         codes, names = pd.factorize(table[by], sort=True)
         shares, bad = table["share"].to_numpy(), table["bad"].to_numpy()
+        if by == "class" and not self._training.categorical:
+            by = "band of the outcome"
         return draw_samples(
             table.index, shares, bad, codes, names, by, least_bad(table["share"]), ax
         )

@@ -1,5 +1,7 @@
 """Drawing: arrays in, Matplotlib axes out. Results import these modules inside ``.plot()``."""
 
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
@@ -45,15 +47,14 @@ def literals(texts: Iterable[Any], most: int = LONGEST_NAME) -> list[str]:
     ['ABL1', 'tumour prot…ariant 2']
     """
     names = [" ".join(str(text).split()) for text in texts]
-    short, tail = [_cut(name, most) for name in names], 2 * most // 5
+    short = [_cut(name, most) for name in names]
     for shared in [label for label, copies in Counter(short).items() if copies > 1]:
         rows = [row for row, label in enumerate(short) if label == shared]
-        letters = zip(*(names[row] for row in rows), strict=False)
-        start = len(list(takewhile(lambda place: len(set(place)) == 1, letters))) - 3
-        for row in rows:
-            if len(name := names[row]) > most:
-                rest = name[max(start, 0) :]
-                short[row] = f"{name[:tail]}…{rest[: most - tail - 2]}…"
+        words = zip(*(re.findall(r"[^\W_]+|.", names[row]) for row in rows), strict=False)
+        start = sum(len(same[0]) for same in takewhile(lambda each: len(set(each)) == 1, words))
+        for row in rows if start and len({names[row] for row in rows}) > 1 else ():
+            rest = names[row][start:]
+            short[row] = f"…{rest[: most - 2]}" + "…" * (len(rest) > most - 2)
         if len({short[row] for row in rows}) < len({names[row] for row in rows}):
             for number, row in enumerate(rows, 1):
                 short[row] = f"{_cut(names[row], most - 4)} [{number}]"
@@ -71,12 +72,14 @@ def spread(y: Indices, values: Floats) -> Floats:
 
 
 def name_blocks(ax: Axes, places: Floats, names: Iterable[Any]) -> None:
-    """Write names along the x axis: slanted if they would touch, and thinned if they still do."""
+    """Write names along the x axis: wrapped, slanted or thinned, if they would touch."""
     labels, inches = literals(names, 20), _inches(ax, places, places)[0]
-    halves = CHARACTER * np.array([len(label) + 1 for label in labels]) / 2
-    if (np.diff(inches) > halves[1:] + halves[:-1]).all():
-        ax.set_xticks(places, labels)
-        return
+    wrapped = [textwrap.fill(label, 11, break_long_words=False) for label in labels]
+    for level in (labels, wrapped):
+        halves = CHARACTER * np.array([max(map(len, x.split("\n"))) + 1 for x in level]) / 2
+        if (np.diff(inches) > halves[1:] + halves[:-1]).all():
+            ax.set_xticks(places, level)
+            return
     shown = [0]
     for index, inch in enumerate(inches):
         shown += [index] * bool(inch - inches[shown[-1]] > 1.3 * LINE)

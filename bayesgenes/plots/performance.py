@@ -92,7 +92,7 @@ def draw_confidence(
         if chosen.any():
             ax.plot(confidence[chosen], place[chosen], "o", label=label, **style)
     ax.set_yticks(place, literals(genes))
-    ax.set(xlabel="confidence: share of runs that chose it", xlim=(0, 1))
+    ax.set(xlabel="confidence (share of runs)", xlim=(0, 1))
     ax.set_ylim(len(place) - 0.4, -0.6)
     ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), fontsize="small")
     return ax

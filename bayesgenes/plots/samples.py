@@ -33,10 +33,10 @@ def draw_components(
     ax.set_ylabel(f"principal component 2 ({shares[1]:.0%} of variance)")
     if names := ax.get_legend_handles_labels()[1]:
         ax.legend(
-            frameon=False,
+            edgecolor="0.85",
             fontsize="small",
             loc="lower left",
-            bbox_to_anchor=(0, 1),
+            bbox_to_anchor=(0, 1.02),
             ncols=min(5, 56 // (max(map(len, names)) + 5)),
             handletextpad=0,
             columnspacing=0.8,
