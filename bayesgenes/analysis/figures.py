@@ -61,8 +61,8 @@ def new_sample_images(X: pd.DataFrame, labels: dict[str, Any]) -> list[Image]:
 def _samples(found: Parts) -> list[Image]:
     labels = {found._noun_of_strata: found._strata, "batch": found._given.get("batches")}
     bad = found._logged.index.isin(found.bad_arrays)
-    raw = any(part in found._given for part in ("batches", "covariates"))
-    remark = "Batches and covariates are still in these values. " * raw + components_follow(found)
+    left = " and ".join(part for part in ("batches", "covariates") if part in found._given)
+    remark = f"The {left} have not been removed. " * bool(left) + components_follow(found)
     shown = _components(found._components, labels, bad, remark)
     if (depths := found._depths) is not None:
         common = found._logs.depth_ * (found.settings["transform"] != "none")

@@ -79,4 +79,4 @@ def _template(name: str) -> jinja2.Template:
 
 
 def _number(value: float, form: str = ".3g") -> str:
-    return "–" if pd.isna(value) else format(value, form).replace("-", "−")
+    return "–" if pd.isna(value) else format(float(value), f"z{form}").replace("-", "−")

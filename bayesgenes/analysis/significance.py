@@ -97,8 +97,9 @@ def signal_of(
             priors="equal",
         )
         work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "cv": SET_FOLDS}
+        labels = data.classes[data.y]  # so that a warning names the classes, and not their codes
         test = permutation_test(
-            classifier, X, data.y, n_permutations=SET_PERMUTATIONS, **design, **work
+            classifier, X, labels, n_permutations=SET_PERMUTATIONS, **design, **work
         )
         p_set = test.p_value
     signal = Signal(p_gene, p_set, attainable=True)

@@ -82,8 +82,10 @@ def name_blocks(ax: Axes, places: Floats, names: Iterable[Any]) -> None:
             return
     shown = [0]
     for index, inch in enumerate(inches):
-        shown += [index] * bool(inch - inches[shown[-1]] > 1.3 * LINE)
+        shown += [index] * bool(inch - inches[shown[-1]] > 0.9 * LINE)
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    if np.diff(inches).min() < 1.3 * LINE:
+        slant = {"rotation": 90}
     ax.set_xticks(places[shown], [labels[index] for index in shown], **slant)
 
 

@@ -209,6 +209,14 @@ def test_three_classes_have_one_account_of_their_effects():
     assert "Effects are measured from" not in found.summary()
 
 
+@pytest.mark.filterwarnings("ignore:batches is partly confounded")
+def test_confounding_is_told_once_and_by_the_names_of_the_classes():
+    labels = pd.Series(np.array(list("ABCD"))[np.arange(40) % 4], X.index)
+    batches = pd.Series((np.arange(40) % 4 == 0) & (np.arange(40) > 4), X.index)
+    notes = analyze(NOISE, labels, batches=batches, k=3, search="top-k").notes
+    assert ["'A'" in note for note in notes if "confounded" in note] == [True]
+
+
 def test_the_evaluation_report_shows_the_new_samples_and_its_baseline(strong, drawn):
     data = bg.Dataset(X, y, batches=pd.Series(np.arange(40) % 2, X.index))
     text = words(render_evaluation(classify(strong.model, data), data))

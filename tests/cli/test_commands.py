@@ -63,6 +63,11 @@ def test_the_demo_finds_abl1():
     assert "rank 1, 2 and 3" in result.stdout
 
 
+def test_the_comparison_of_estimators_is_an_option():
+    run(f"analyze {FILES} -k 3 --search top-k --cv 2 --compare-estimators --out estimators")
+    assert "Which robust estimator is best?" in Path("estimators/report.html").read_text("utf-8")
+
+
 def test_analyze_does_what_python_does(analysed):
     assert analysed.exit_code == 0
     assert "raw intensities" in analysed.stdout
