@@ -101,3 +101,10 @@ def test_a_typo_in_a_small_study_does_not_trap_the_chains():
         X, np.arange(10) % 2, [0], likelihoods="student", model=model, draws=50, tune=50
     )
     assert found.fits["student"].posterior["sigma"].median() < 10
+
+
+def test_the_funnel_of_a_few_pairs_gives_no_divergences():
+    data = bg.simulate(12, 200, 4, 1.5, gross_errors=0.05)
+    options = {"groups": data.y.groupby(data.y).cumcount(), "likelihoods": "normal"}
+    found = bg.robustness.compare(data.X, data.y, data.informative, **options, random_state=1)
+    assert found.table["reliable"].all()

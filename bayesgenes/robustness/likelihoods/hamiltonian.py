@@ -62,14 +62,17 @@ class Sampler:
         parameter. If the blocks are ``coupled``, only the sum of their log densities counts.
         """
         chains = _Chains(density, start, sd, coupled, self.chains, rng)
-        step = np.full((len(start), 1), LONGEST_STEP / 2)
+        step = (longest := np.full((len(start), 1), LONGEST_STEP)) / 2
         counts = np.diff(np.round(self.tune * np.array([0, *WINDOWS, 1]))).astype(int)
         for window, count in enumerate([CLIMBS, *counts]):
             visited = []
             for i in range(count):
                 accepted = chains.glide(step, climbing=not window)["acceptance_rate"]
                 excess = accepted.mean(axis=1, keepdims=True) - self.target_accept
-                step = np.minimum(step * np.exp(2 * excess / (i + 4) ** 0.6), LONGEST_STEP)
+                # A rare wild trajectory hardly moves the mean, but shows a funnel: stay slow.
+                wild = (window >= len(WINDOWS)) & (accepted < 1e-3).any(axis=1, keepdims=True)
+                longest = np.where(wild, np.maximum(0.8 * longest, LONGEST_STEP / 4), longest)
+                step = np.minimum(step * np.exp(2 * excess / (i + 4) ** 0.6), longest)
                 visited.append((chains.z, chains.force - chains.z))
             if 0 < window < len(counts):
                 chains.adapt(*(np.hstack(each) for each in zip(*visited, strict=True)))
