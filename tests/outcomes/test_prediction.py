@@ -42,11 +42,15 @@ def test_a_dense_member_is_ridge_regression_beside_free_covariates(n_genes):
     Z, y, rows = rng.normal(size=(n_genes, 30)), rng.normal(size=24), np.arange(24)
     nuisance = np.column_stack([np.ones(24), rng.normal(size=24)])
     genes = Genes(Z, np.ones(n_genes), np.arange(n_genes))
-    dense = next(genes.members(rows, y, nuisance))
+    dense, factors, *_ = genes.members(rows, y, nuisance)
     left = np.eye(24) - nuisance @ np.linalg.pinv(nuisance)
     values = left @ Z.T[rows]
     ridge = Ridge(PENALTIES[3] * np.sum(values**2) / 24, fit_intercept=False).fit(values, left @ y)
     np.testing.assert_allclose(dense.fitted[:, 3], ridge.predict(Z.T), atol=1e-9)
+    np.testing.assert_allclose(dense.coefficients(np.eye(9)[3]), ridge.coef_, atol=1e-9)
+    K = values @ values.T
+    duals = K @ np.linalg.solve(K @ K + PENALTIES[3] * np.sum(K**2) / 24 * np.eye(24), left @ y)
+    np.testing.assert_allclose(factors.fitted[:, 3], duals @ values @ Z, atol=1e-9)
 
 
 def test_sparse_and_dense_signals_are_both_learnt_and_intervals_cover():

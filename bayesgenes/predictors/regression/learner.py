@@ -9,6 +9,7 @@ from scipy.special import ndtri, softmax
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.seeds import stream
+from bayesgenes.data.rows import gene_blocks
 from bayesgenes.design.design import Design
 from bayesgenes.inference.settings import Settings
 from bayesgenes.predictors.average.predictor import n_needed
@@ -59,10 +60,15 @@ class RegressionLearner:
         # Several outliers in one gene may mark a subgroup, so those are only pulled in.
         lone = np.bincount(training.dropped.genes, minlength=len(sd)) < FEWEST_CELLS
         reach = np.where(lone & (training.outliers is not None), ERROR_SD, np.inf)
-        values, spread = np.asarray(raw[:, genes], float), spread_of(scale, raw)
-        Z = standardised(values, mean[genes], sd[genes], reach[genes], spread).T.copy()
-        Z -= (offset := Z.mean(axis=1))[:, None]
-        found = self._average(Genes(Z, sd[genes], training.gene_ranks[genes]), design)
+        Z, spread = np.empty((len(genes), len(raw))), spread_of(scale, raw)
+        for block in gene_blocks(Z.T):
+            some = genes[block]
+            values = np.asarray(raw[:, some], float)
+            Z[block] = standardised(values, mean[some], sd[some], reach[some], spread).T
+        Z -= (offset := Z @ np.full(len(raw), 1 / len(raw)))[:, None]
+        found = Learnt(np.zeros(0), np.zeros(len(raw)), [], np.zeros(0))
+        if len(genes):
+            found = self._average(Genes(Z, sd[genes], training.gene_ranks[genes]), design)
 
         # The genes' score is made free of the covariates, which keep their own regression.
         N, speaks = nuisance[:, 1:] - nuisance[:, 1:].mean(axis=0), design.terms.term >= 0
@@ -91,28 +97,25 @@ class RegressionLearner:
             adjustment and adjustment.of_genes(np.union1d(kept, scale.genes)),
             scale,
             np.array([member.kind for member in found.members], str),
-            np.array([len(member.variance) for member in found.members], np.intp),
+            np.array([len(member.prior.sd) for member in found.members], np.intp),
             found.weights,
         )
 
     def _average(self, genes: Genes, design: Design) -> Learnt:
         n, everyone = len(design.ranks), np.arange(len(design.ranks))
-        if not len(genes.Z):
-            return Learnt(np.zeros(0), np.zeros(n), [], np.zeros(0))
         tests = design.folds(INNER_FOLDS, stream(self.seed, _INNER_STREAM))
         if len(tests) < 2:
             raise ValueError("Inner folds need at least 2 groups, but all samples are in one.")
         column, Q = design.outcome.column(design.nuisance), basis_of(design.nuisance)
-        members = list(genes.members(everyone, column, design.nuisance))
-        held_out, folds = np.empty((n, len(members) * len(PENALTIES))), []
-        fits = [members]
+        whole, fits, folds = list(genes.members(everyone, column, design.nuisance)), [], []
         for test in tests:
-            rows = np.setdiff1d(everyone, test)
+            rows = np.delete(everyone, test)
             own = design.outcome.take(rows).column(design.nuisance[rows])
-            fits.append(list(genes.members(rows, own, design.nuisance[rows])))
-            fitted = np.hstack([member.fitted for member in fits[-1]])
+            fits.append(members := list(genes.members(rows, own, design.nuisance[rows])))
+            folds.append((rows, test, np.hstack([member.fitted for member in members])))
+        held_out = np.empty((n, len(members) * len(PENALTIES)))
+        for rows, test, fitted in folds:
             held_out[test] = _on_covariates(design, rows, fitted)[0][test]
-            folds.append((rows, test, fitted))
 
         kinds = [member.kind for member in members]
         prior = np.log([PRIORS[kind] / kinds.count(kind) for kind in kinds]).repeat(len(PENALTIES))
@@ -125,7 +128,8 @@ class RegressionLearner:
         # Weights flatter the samples that chose them, so each sample is judged under the others'.
         others = softmax(prior - power * np.log(np.maximum(total - squares, 1e-9 * total)), axis=1)
         by_member = weights.reshape(len(members), -1)
-        coefficients, score = genes.coefficients(fits, by_member), (others * held_out).sum(axis=1)
+        coefficients = genes.coefficients(whole, fits, by_member)
+        score = (others * held_out).sum(axis=1)
         if self.k is not None:
             coefficients = _projected(genes, design, everyone, coefficients @ genes.Z, self.k)
             for rows, test, fitted in folds:

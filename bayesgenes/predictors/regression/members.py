@@ -1,103 +1,117 @@
 """Ridge regressions of an outcome's column, from all genes down to one.
 
 Each gives the genes' coefficients independent normal priors, and differs from the others only in
-their variances. All are solved in the space of the samples, where one eigendecomposition serves
-every penalty.
+their variances. One reduction of its kernel to three diagonals serves every penalty.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes._helpers.ranking import best
 
 # The variance of the noise over that of the signal.
 PENALTIES = np.geomspace(0.01, 100, 9)
-RANKED_SIZES, SPARSE_SIZES = (1, 4, 16, 64, 256), (1024, 256, 64, 16, 4)
+RANKED_SIZES, SPARSE_SIZES = (1, 4, 16, 64), (256, 64, 16, 4)
 # A member that chooses its genes is the more easily lucky, so those kinds start with less weight.
 PRIORS = {"dense": 2.0, "factors": 2.0, "variable": 2.0, "ranked": 1.0, "sparse": 1.0}
+_ONLY_MIDDLE = np.eye(len(PENALTIES))[len(PENALTIES) // 2]
+
+
+class Prior:
+    """Some genes, with the prior ``sd`` of their coefficients.
+
+    ``matrix`` has a row for each sample: its standard scores times that or, if the samples are
+    fewer than the genes, their kernel.
+    """
+
+    def __init__(self, Z: Floats, genes: Indices | slice, sd: Floats) -> None:
+        self.Z, self.genes, self.sd, self.has_kernel = Z, genes, sd, len(sd) >= Z.shape[1]
+        S = Z[genes] * sd[:, None]
+        self.matrix = S.T.dot(S) if self.has_kernel else S.T.copy()
 
 
 class Ridge(NamedTuple):
-    """One member at every penalty. Its coefficients are ``variance`` × Z[``genes``] ``duals``."""
+    """One member, with a ``solution`` and ``fitted`` values for each penalty, in columns."""
 
     kind: str
-    genes: Indices | slice
-    variance: Floats  # (genes,)
-    duals: Floats  # (samples, penalties); 0 for those held out
-    fitted: Floats  # (samples, penalties), those held out included
+    prior: Prior
+    solution: Floats  # by sample, if the prior has a kernel, and else by gene
+    fitted: Floats  # for all samples, those held out included
+
+    def coefficients(self, weights: Floats) -> Floats:
+        """Return those of its genes, in a weighted sum over the penalties."""
+        prior, solution = self.prior, self.solution.dot(weights)
+        if prior.has_kernel:
+            solution = prior.sd * prior.Z[prior.genes].dot(solution)
+        return prior.sd * solution
 
 
 class Genes:
-    """Standard scores ``Z``, of shape (genes, samples), and the products that inner folds share."""
+    """Standard scores ``Z``, of shape (genes, samples), and the priors that inner folds share."""
 
     def __init__(self, Z: Floats, sd: Floats, ranks: Indices) -> None:
         self.Z, self.ranks = Z, ranks
         # A gene that hardly varies is mostly noise, which standardising would blow up.
-        moderated = sd / (sd + np.median(sd) / 2) if len(sd) else sd
-        self.variances = {"dense": moderated**2, "variable": (sd / sd.max(initial=0)) ** 2}
-
-    @cached_property
-    def kernels(self) -> dict[str, Floats]:
-        if len(self.Z) <= self.Z.shape[1]:
-            return {}
-        weighted = (self.Z * np.sqrt(variance)[:, None] for variance in self.variances.values())
-        return {kind: S.T @ S for kind, S in zip(self.variances, weighted, strict=True)}
+        self.dense = Prior(Z, slice(None), sd / (sd + np.median(sd) / 2))
+        self.variable = Prior(Z, slice(None), sd / sd.max())
 
     def members(self, rows: Indices, column: Floats, nuisance: Floats) -> Iterator[Ridge]:
-        """Fit every member to some rows, given their outcome column and their nuisance."""
+        """Fit the members to some rows, given their outcome column and their nuisance.
+
+        Those that choose genes are left out if no sample is: see ``coefficients``.
+        """
         Z, Q = self.Z, basis_of(nuisance)
-        column = column - Q @ (Q.T @ column)
+        column = column - Q @ (column @ Q)
 
-        def fit(kinds: list[str], genes: Indices | slice, variance: Floats) -> Iterator[Ridge]:
-            K = self.kernels.get(kinds[0])
-            S = Z[genes] * np.sqrt(variance)[:, None] if K is None else Z[:0]
-            K = S.T @ S if len(S) >= len(rows) else K
-            values, vectors = _spectrum(S, K, rows, Q)
-            # Squaring the kernel keeps the leading factors of the genes, and shrinks the rest more.
-            for power, kind in enumerate(kinds, 1):
-                prior = values[:, None] ** power
-                shares = prior / (prior + PENALTIES * prior.sum() / len(rows))
-                duals = np.zeros((Z.shape[1], len(PENALTIES)))
-                duals[rows] = vectors @ (shares * (column @ vectors / values)[:, None])
-                fitted = S.T @ (S @ duals) if K is None else K @ duals
-                yield Ridge(kind, genes, variance, duals, fitted)
+        def fit(prior: Prior, *kinds: str) -> Iterator[Ridge]:
+            W = prior.matrix.take(rows, 0)
+            W -= Q.dot(Q.T.dot(W))
+            if prior.has_kernel:
+                A, b = W.take(rows, 1), column
+                A -= A.dot(Q).dot(Q.T)
+            else:
+                A, b = W.T.dot(W), column.dot(W)
+            for kind, found in zip(kinds, _solutions(A, b, len(rows)), strict=False):
+                solution = np.zeros((W.shape[1], len(PENALTIES)))
+                solution[rows if prior.has_kernel else slice(None)] = found
+                yield Ridge(kind, prior, solution, prior.matrix.dot(solution))
 
-        last, factors = fit(["dense", "factors"], slice(None), self.variances["dense"])
-        yield from (last, factors, *fit(["variable"], slice(None), self.variances["variable"]))
+        last, factors = fit(self.dense, "dense", "factors")
+        yield from (last, factors, *fit(self.variable, "variable"))
+        if len(rows) == Z.shape[1]:
+            return
 
         # What the nuisance leaves of a gene is all that can correlate with the column.
-        spread = np.zeros((Z.shape[1], 1 + Q.shape[1]))
-        spread[rows] = np.column_stack([column, Q])
-        products, removed = np.split((Z @ spread) ** 2, [1], axis=1)
-        left = np.maximum(len(rows) - removed.sum(axis=1), 1.0)
-        ranked = best(products[:, 0] / left, RANKED_SIZES[-1], lambda: self.ranks)
+        spread = np.zeros((1 + Q.shape[1], Z.shape[1]))
+        spread[0, rows], spread[1:, rows] = column, Q.T
+        squares = (spread @ Z.T) ** 2
+        left = np.maximum(len(rows) - squares[1:].sum(axis=0), 1.0)
+        ranked = best(squares[0] / left, RANKED_SIZES[-1], lambda: self.ranks)
         for size in (size for size in RANKED_SIZES if size < len(Z)):
-            yield from fit(["ranked"], ranked[:size], np.ones(size))
+            yield from fit(Prior(Z, ranked[:size], np.ones(size)), "ranked")
 
         # A variance in proportion to the last coefficient is a step of EM towards the lasso.
         genes = np.arange(len(Z))
         for size in (size for size in SPARSE_SIZES if size < len(Z)):
-            sizes = np.abs(last.variance * (Z[last.genes] @ last.duals[:, len(PENALTIES) // 2]))
+            sizes = np.abs(last.coefficients(_ONLY_MIDDLE))
             kept = best(sizes, size, self.ranks[genes].copy)
-            genes = genes[kept]
-            (last,) = fit(["sparse"], genes, sizes[kept] / (sizes.max() or 1.0))
+            genes, sizes = genes[kept], sizes[kept]
+            (last,) = fit(Prior(Z, genes, np.sqrt(sizes / (sizes[0] or 1.0))), "sparse")
             yield last
 
-    def coefficients(self, fits: list[list[Ridge]], weights: Floats) -> Floats:
+    def coefficients(self, whole: list[Ridge], folds: list[list[Ridge]], weights: Floats) -> Floats:
         """Return each gene's coefficient in a sum with (members, penalties) weights.
 
-        ``fits`` starts with the members of all the samples. A choice of genes is unsteady, so a
-        member that makes one is averaged with those of the inner folds.
+        A choice of genes is unsteady, so a member that makes one is the mean of the inner folds'.
         """
         total = np.zeros(len(self.Z))
-        for own, *alike in zip(weights, *fits, strict=True):
-            alike = alike[:1] if len(alike[0].variance) == len(total) else alike
-            for _, genes, variance, duals, _ in alike:
-                total[genes] += variance * (self.Z[genes] @ (duals @ own)) / len(alike)
+        for place, (own, *alike) in enumerate(zip(weights, *folds, strict=True)):
+            for member in (alike := whole[place : place + 1] or alike):
+                total[member.prior.genes] += member.coefficients(own / len(alike))
         return total
 
 
@@ -107,15 +121,29 @@ def basis_of(nuisance: Floats) -> Floats:
     return basis[:, lengths > 1e-6]
 
 
-def _spectrum(S: Floats, K: Floats | None, rows: Indices, Q: Floats) -> tuple[Floats, Floats]:
-    """Return the eigenvalues and vectors of K, or else S′S, in some rows, less the span of Q."""
-    if K is None:
-        W = S[:, rows] - (S[:, rows] @ Q) @ Q.T
-        values, vectors = np.linalg.eigh(W @ W.T)
-        vectors = W.T @ vectors / np.sqrt(values.clip(1e-300))
-    else:
-        A = K[np.ix_(rows, rows)]
-        A -= Q @ (Q.T @ A)
-        values, vectors = np.linalg.eigh(A - (A @ Q) @ Q.T)
-    known = values > 1e-9 * values.max(initial=1.0)
-    return values[known], vectors[:, known]
+def _solutions(A: Floats, b: Floats, n: int) -> Iterator[Floats]:
+    """Yield (A + λ)⁻¹b and then A(A² + λ)⁻¹b, for each penalty λ on the scale of n samples.
+
+    Squaring the kernel keeps the leading factors of the genes, and shrinks the rest more.
+    """
+    size, total = len(b), A.trace()
+    if total < 1e-9:
+        yield from np.zeros((2, size, len(PENALTIES)))
+        return
+    # With b as the border, the reflections that leave three diagonals turn b into the first axis.
+    bordered = np.zeros((size + 1, size + 1))
+    bordered[0, 1:], bordered[1:, 1:] = b, A
+    reflections, middle, beside, tau, _ = lapack.dsytrd(bordered.T, 1, 32 * size, 1)
+    # The systems of all the penalties lie end to end, unconnected.
+    links, right = np.zeros((2, len(PENALTIES), size))
+    links[:, 1:], right[:, 0], middle = beside[1:], beside[0], middle[1:]
+    links, right = links.ravel()[1:], right.ravel()
+
+    def turned_back(x: Floats) -> Floats:
+        x = x.reshape(-1, size).T
+        return lapack.dormqr("L", "N", reflections[1:, :-1], tau, x, len(PENALTIES))[0]
+
+    shifts = PENALTIES[:, None] / n
+    yield turned_back(lapack.dptsv((middle + shifts * total).ravel(), links, right)[2])
+    shifted = middle + 1j * np.sqrt(shifts * np.vdot(A, A))
+    yield turned_back(lapack.zgtsv(links, shifted.ravel(), links, right)[3].real)
