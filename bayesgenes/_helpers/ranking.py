@@ -17,7 +17,9 @@ def best(values: Floats, k: int, tie_ranks: Callable[[], Indices]) -> Indices:
     """
     bar = -1.7e308
     if 0 < k < len(values):
-        last = np.partition(np.fmax(values, bar), -k)[-k]
+        copy = np.fmax(values, bar)
+        copy.partition(-k)
+        last = copy[-k]
         bar = max(last - 2 * TIE * abs(last), bar) if last < np.inf else last
     top = np.flatnonzero(values >= bar)
     top = top[np.argsort(-values[top])]

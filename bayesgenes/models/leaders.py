@@ -26,6 +26,8 @@ _ETA = 2**-8
 _CELLS_AT_ONCE = 2**20
 # The folds for which what is blind to class is remembered, since shuffles come back to them.
 _MOST_KNOWN = 20
+# A gene is ruled out if it cannot reach this share of the k-th gene's u among all the samples.
+_SHARE_NEEDED = 0.8
 
 
 class Leaders(NamedTuple):
@@ -46,17 +48,30 @@ class _Blind(NamedTuple):
     prior_df: Floats
     prior_variance: list[Floats]
     per_unit: Floats  # u, for each unit of what the stack says is explained
+    beyond: Floats  # the highest u that a gene outside the stack can have
 
 
 class Race:
     """Finds the k leaders in views of a training set.
 
-    If it has gaps, or an outlier rule, views must be shuffles that keep all the samples.
+    If it has gaps, or an outlier rule, views must be shuffles that keep all the samples. If it has
+    neither, and views keep its labels and leave out at most ``n_left_out`` samples, most genes can
+    be ruled out for all of them at once.
     """
 
-    def __init__(self, model: Any, training: Training, k: int) -> None:
-        self.model, self.k, self.stack = model, k, Stack(training)
-        self.n_genes = training.n_genes
+    def __init__(self, model: Any, training: Training, k: int, n_left_out: int = 0) -> None:
+        self.model, self.k, self.genes = model, k, np.arange(training.n_genes)
+        if n_left_out:
+            self._values, moments = training.data.X, training.moments
+            self._whole = Moments(*(part[None] for part in moments.blind()))
+            self.genes, self._most = _runners(model, training, k, n_left_out)
+            self.stack = Stack(training, self.genes)
+            self._most[self.genes] = self._whole.ss[0, self.genes]
+        else:
+            self.stack = Stack(training)
+            self._values, self._whole = self.stack.values, self.stack.blind
+            self._most = self._whole.ss[0]
+        self.n_genes = len(self.genes)
         self.n_weighed = min(k + 8 + k // 8 + 48 * self.stack.has_gaps, self.n_genes)
         self._known: dict[bytes, _Blind] = {}
 
@@ -70,7 +85,7 @@ class Race:
 
         If runs of ``together`` views are long enough, no set spans two.
         """
-        by_contrast, gathered = self.n_genes * (self.stack.n_classes - 1), len(self.stack.values)
+        by_contrast, gathered = len(self._most) * (self.stack.n_classes - 1), len(self._values)
         size = 1 + _CELLS_AT_ONCE // max(by_contrast, 4 * self.n_weighed * gathered)
         run = together if 4 * together > size else n_views
         starts = [s for first in range(0, n_views, run) for s in range(first, first + run, size)]
@@ -85,15 +100,14 @@ class Race:
 
         views, order = np.arange(len(labels))[:, None], np.argsort(-log_bf, axis=1)
         log_bf, top = log_bf[views, order[:, : self.k + 1]], order[:, : self.k]
-        sure = (
-            precise & (members.sum(axis=1).min(axis=1) > 0) & (log_bf[:, self.k - 1] > rival + 1e-6)
-        )
+        sure = precise & (members.sum(axis=1).min(axis=1) > 0)
+        sure &= log_bf[:, self.k - 1] > rival + 1e-6
         sure &= ~ties(log_bf).any(axis=1)
         if len(self.stack.flagged.rows):
             sure &= ~self.stack.may_spare(members)
         moments = moments.take((top + views * genes.shape[1]).ravel())
         prior = np.broadcast_to(blind.prior_df, top.shape), prior_ss[views, top]
-        return Leaders(genes[views, top], log_bf[:, : self.k], moments, *prior, sure)
+        return Leaders(self.genes[genes[views, top]], log_bf[:, : self.k], moments, *prior, sure)
 
     def _shared(self, kept: Mask) -> _Blind:
         blind = self._known.get(kept.tobytes()) or self._blind(kept)
@@ -102,29 +116,28 @@ class Race:
         return blind
 
     def _blind(self, kept: Mask) -> _Blind:
-        stack, priors = self.stack, []
-        n, per_unit = np.empty((len(kept), 1)), np.zeros((len(kept), len(stack.unit)), "f4")
+        one_class, variances = np.zeros(kept.shape[1], np.intp), []
+        n, prior_df, beyond = np.empty((3, len(kept), 1))
+        per_unit = np.zeros((len(kept), len(self.stack.unit)), np.float32)
         for view, rows in enumerate(kept):
-            blind = stack.blind.without_rows(stack.values, np.zeros(len(rows), np.intp), rows)
-            df = np.maximum(blind.count[0, : None if stack.has_gaps else 1] - 1, 1)
-            total = blind.ss[0]
-            n[view] = size = int(df.max()) + 1
-            priors.append(
-                prior := learn_variance_prior(self.model.variance_prior, total * (1 / df), size)
-            )
+            blind = self._whole.without_rows(self._values, one_class, rows)
+            df = np.maximum(blind.count[0, : None if self.stack.has_gaps else 1] - 1, 1)
+            total, size = blind.ss[0], int(df.max()) + 1
+            prior = learn_variance_prior(self.model.variance_prior, total * (1 / df), size)
             total += prior.ss()
             with np.errstate(over="ignore"):
-                np.divide(stack.blind.ss[0], total, out=per_unit[view, : self.n_genes])
-        variances = [np.broadcast_to(prior.variance, self.n_genes) for prior in priors]
-        return _Blind(n, np.array([[prior.df] for prior in priors]), variances, per_unit)
+                ratio = np.divide(self._most, total, out=total)
+                per_unit[view, : self.n_genes], ratio[self.genes] = ratio[self.genes], 0
+            n[view], prior_df[view], beyond[view] = size, prior.df, ratio.max()
+            own = prior.ss(self.genes) / prior.df
+            variances.append(np.broadcast_to(own, self.n_genes))
+        return _Blind(n, prior_df, variances, per_unit, beyond)
 
     def _screen(self, members: Floats, blind: _Blind) -> tuple[Indices, Floats]:
         """Return the genes to weigh, and the most evidence that any other, or any state, has."""
         stack, kappa = self.stack, self.model.prior_count
-        exponent, (u, log_occam) = (
-            (blind.prior_df + blind.n - 1) / 2,
-            stack.explained(members, kappa),
-        )
+        exponent = (blind.prior_df + blind.n - 1) / 2
+        u, log_occam = stack.explained(members, kappa)
         u += stack.rounding**2 / _ETA
         u *= blind.per_unit
         if stack.has_gaps:
@@ -141,12 +154,12 @@ class Race:
 
         u[:, self.n_genes :] = -1
         genes, cut = _highest(u, self.n_weighed)
-        rival = most_log_bf(cut)[:, 0] if self.n_weighed < self.n_genes else -np.inf
+        rival = most_log_bf(np.maximum(cut * (self.n_weighed < self.n_genes), blind.beyond))[:, 0]
         if stack.has_gaps:
             odd, evidence = stack.states(members)
             total = np.where(evidence > 0, most_log_bf(u[:, odd]).clip(0) + evidence, -np.inf)
             rival = np.maximum(rival, total.max(axis=1, initial=-np.inf))
-        return genes, np.broadcast_to(rival, len(genes))
+        return genes, rival
 
     def _weigh(self, genes: Indices, moments: Moments, blind: _Blind) -> tuple[Floats, Floats]:
         """Return the log Bayes factors of (views, genes), and their prior's sums of squares."""
@@ -159,6 +172,23 @@ class Race:
         prior_ss = blind.prior_df * variance
         log_bf = log_bayes_factors_given_rho(regression, blind.prior_df, prior_ss)[0]
         return np.where(regression.occam[0] < 1, log_bf, -1e300), prior_ss
+
+
+def _runners(model: Any, training: Training, k: int, m: int) -> tuple[Indices, Floats]:
+    """Return the genes that may lead once m samples have left, and bounds on what all explain.
+
+    The root of a sum of squares between classes is the length of a projection. Leaving samples out
+    shortens that of the class means, and gives the residuals one of at most m times the largest of
+    them, over √(the smallest class − m).
+    """
+    X, moments, n = training.data.X, training.moments, len(training.y)
+    total, means = moments.blind()[2], moments.mean
+    between = np.maximum(total - moments.ss.sum(axis=0), 0)
+    far = np.maximum(X.max(axis=0) - means.min(axis=0), means.max(axis=0) - X.min(axis=0))
+    most = (np.sqrt(between) + m * far / np.sqrt(max(training.class_counts.min() - m, 1))) ** 2
+    prior_ss = learn_variance_prior(model.variance_prior, total / (n - 1), n).ss()
+    needed = _SHARE_NEEDED * np.partition(between / (total + prior_ss), -k - 1)[-k - 1]
+    return np.flatnonzero(most >= needed * (np.maximum(total - m * far**2, 0) + prior_ss)), most
 
 
 def _highest(values: Floats, k: int) -> tuple[Indices, Floats]:

@@ -107,10 +107,12 @@ class Thompson(OutlierRule):
         if not self.blind:
             return flagged
         count, genes = block.moments.count, flagged.genes
-        flags = np.bincount(genes, minlength=count.shape[1])
-        if not len(suspects := (2 * flags >= count.min(axis=0).clip(1)).nonzero()[0]):
+        # Cells are sorted by gene, so one that equals the cell this far on has enough to spare.
+        far = max(int(count.min() - 1) // 2, 0)
+        if not len(suspects := genes[far:][genes[far:] == genes[: max(len(genes) - far, 0)]]):
             return flagged
-        some, _ = flagged.of_genes(suspects)
+        suspects, more = np.unique(suspects, return_counts=True)
+        some, _ = flagged.of_genes(suspects[2 * (far + more) >= count[:, suspects].min(axis=0)])
         rows = flagged.rows[some]
         place = block.y[rows] * count.shape[1] + genes[some]
         codes = np.unique(place, return_inverse=True)[1]

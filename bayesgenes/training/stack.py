@@ -21,6 +21,8 @@ _CELLS_IN_CACHE = 2**16
 class Stack:
     """The values of independent samples, less all that a class-blind rule has flagged.
 
+    It may hold just some ``genes``, if there is no rule.
+
     Attributes
     ----------
     values : (samples, genes), NaN where missing or flagged
@@ -29,16 +31,15 @@ class Stack:
     unit : the same in float32 and scaled to length 1, with 0 for NaN
     """
 
-    def __init__(self, training: Training) -> None:
-        self.flagged, self.values = training.flagged, training.data.X
+    def __init__(self, training: Training, genes: Indices | None = None) -> None:
+        X, self.flagged = training.data.X, training.flagged
+        self.values = X if genes is None else X.take(genes, axis=1)
         if len(self.flagged.rows) or len(training.rows) < len(self.values):
             self.values = self.values[training.rows]
             self.values[self.flagged.rows, self.flagged.genes] = np.nan
         n, n_genes = self.values.shape
-        self.n_classes, self.blind = (
-            training.n_classes,
-            Moments.of(self.values, np.zeros(n, int), 1),
-        )
+        self.n_classes = training.n_classes
+        self.blind = Moments.of(self.values, np.zeros(n, np.intp), 1)
         self.n_gaps, (mean,), (ss,) = n - self.blind.count[0], self.blind.mean, self.blind.ss
         self.centred = np.empty((n_genes, n))
         self.unit = np.zeros((-(-n_genes // GROUP) * GROUP, n), np.float32)
@@ -46,9 +47,9 @@ class Stack:
         width = 64 + _CELLS_IN_CACHE // n
 
         def fill(start: int) -> None:
-            genes = slice(start, min(start + width, n_genes))
-            self.centred[genes] = (self.values[:, genes] - mean[genes]).T
-            np.multiply(self.centred[genes], factor[genes], out=self.unit[genes])
+            some = slice(start, min(start + width, n_genes))
+            self.centred[some] = (self.values[:, some] - mean[some]).T
+            np.multiply(self.centred[some], factor[some], out=self.unit[some])
 
         side_by_side(fill, range(0, n_genes, width))
         self.has_gaps = bool(self.n_gaps.any())

@@ -1,5 +1,6 @@
 """Is the classifier better than chance? The whole pipeline is run again on shuffled labels."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -154,7 +155,10 @@ def _losses(
     labels = Views.of_shuffles(training, n, splits.seed, blocks).labels
     assert labels is not None
     like = list(Views.of_folds(training, folds)) if folds and training.outliers else None
-    at_once = min(_PLAIN_AT_ONCE, (n + 3) // 4) if procedure.plain else 1
+    at_once = 1
+    if procedure.plain:
+        procedure = replace(procedure, plain=procedure.plain.with_race())
+        at_once = min(_PLAIN_AT_ONCE, (n + 3) // 4)
     shuffled = _Shuffled(procedure, splits, metric, folds, like)
     observed = shuffled.losses(real := training.design.outcome.codes[None], n_jobs)
     if procedure.plain:  # where no sample is off the scale, the shuffles need not look for one

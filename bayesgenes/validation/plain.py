@@ -17,10 +17,13 @@ from bayesgenes.predictors.naive_bayes import NaiveLearner
 from bayesgenes.predictors.scale import Witnesses
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.search.top_k import TopK
+from bayesgenes.training.stack import Stack
 from bayesgenes.training.view import Training
 from bayesgenes.validation.predictions import Predictions
 
 Job = tuple[Indices, Fold]  # labels for all samples, and a fold
+# Fewer folds than this are quicker one by one, unless they are to be run under many shuffles.
+_FEWEST_FOLDS = 20
 
 
 class PlainFolds(NamedTuple):
@@ -28,13 +31,15 @@ class PlainFolds(NamedTuple):
 
     Attributes
     ----------
-    witnesses : that must find a fold's test samples ordinary; None if they are read as they are
+    witnesses : that must find a fold's test samples ordinary, with their stack; or None
+    race : one that serves any labels; without it, one is made for the folds of the real labels
     """
 
     learner: NaiveLearner
-    race: Race
+    training: Training
     by_size: bool
-    witnesses: Witnesses | None
+    witnesses: tuple[Witnesses, Stack] | None
+    race: Any = None
 
     @classmethod
     def of(cls, learner: Any, training: Training, by_size: bool = False) -> "PlainFolds | None":
@@ -50,13 +55,22 @@ class PlainFolds(NamedTuple):
         )
         if not suits:
             return None
-        race = Race(settings.model, training, int(sizes[-1]))
-        return cls(learner, race, by_size, Witnesses.of(training))
+        witnesses = Witnesses.of(training)
+        return cls(learner, training, by_size, (witnesses, Stack(training, witnesses.genes)))
+
+    def with_race(self, n_left_out: int = 0) -> "PlainFolds":
+        model, k = self.learner.settings.model, int(self.learner.sizes[-1])
+        return self._replace(race=Race(model, self.training, k, n_left_out))
 
     def predictions(
         self, labelled: Sequence[tuple[Training, Sequence[Fold]]], n_jobs: int | None
     ) -> list[list[Predictions | None]]:
         """Predict the folds of each view; None where an ordinary fit is needed."""
+        if self.race is None:
+            ((_, folds),) = labelled
+            if len(folds) < _FEWEST_FOLDS:
+                return [[None] * len(folds)]
+            return self.with_race(max(len(f.left_out) for f in folds)).predictions(labelled, n_jobs)
         # The same fold of all views shares what is blind to class, so those go together.
         places = sorted((f, v) for v, (_, folds) in enumerate(labelled) for f in range(len(folds)))
         jobs = [(labelled[v][0].y, labelled[v][1][f]) for f, v in places]
@@ -82,19 +96,20 @@ class PlainFolds(NamedTuple):
 
     def _log_proba(self, labels: Indices, tests: Indices) -> tuple[Floats, Mask]:
         """Return (views, sizes, samples, classes), and which views that is right for."""
-        stack, leaders, priors = self.race.stack, self.race(labels), self.learner.priors
+        X, leaders, priors = self.training.data.X, self.race(labels), self.learner.priors
         prior = leaders.prior_df.ravel(), leaders.prior_ss.ravel()
         location, scale, df = student(leaders.moments, self.race.model.prior_count, *prior)
         shape = -1, len(labels), 1, self.race.k  # classes, views, samples, genes
-        values = stack.values[tests[:, :, None], leaders.genes[:, None]].astype(np.float64)
+        values = X[tests[:, :, None], leaders.genes[:, None]].astype(np.float64)
         df = df.reshape(shape)[..., :1]
         density = log_student(values, location.reshape(shape), scale.reshape(shape), df)
         log_likelihood = density @ (np.arange(self.race.k)[:, None] < self.learner.sizes)
 
-        members, sure = stack.members(labels), leaders.sure
+        members, sure = self.race.stack.members(labels), leaders.sure
         if priors is None:
             priors = (sizes := members.sum(axis=1)[:, None, None]) / sizes.sum(3, keepdims=True)
         if self.witnesses:
-            moments = stack.moments(members, self.witnesses.genes[None])[0]
-            sure &= self.witnesses.find_ordinary(moments, members.sum(axis=(1, 2)), tests)
+            witnesses, stack = self.witnesses
+            moments = stack.moments(members, np.arange(len(witnesses.genes))[None])[0]
+            sure &= witnesses.find_ordinary(moments, members.sum(axis=(1, 2)), tests)
         return log_posterior(log_likelihood.transpose(1, 3, 2, 0), priors), sure

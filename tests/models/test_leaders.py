@@ -42,6 +42,21 @@ def test_sure_leaders_of_shuffles_are_those_of_a_fit(kind, outliers, n_classes):
             np.testing.assert_allclose(found.log_bf[view], np.sort(log_bf)[:-4:-1], atol=1e-8)
 
 
+@pytest.mark.parametrize("n_left_out", [1, 2])
+@pytest.mark.parametrize("kind", ["clean", "scales", "typos", "tails"])
+def test_genes_that_are_ruled_out_never_lead(kind, n_left_out):
+    X, y = study(kind, 2, n=60)
+    training, left_out = bg.Training(X, y), np.arange(60).reshape(-1, n_left_out)
+    labels = np.where((np.arange(60) == left_out[..., None]).any(axis=1), -1, y)
+    race = Race(bg.Gaussian(), training, 8, n_left_out)
+    found = race(labels)
+    assert len(race.genes) < 700
+    assert found.sure.any()
+    for rows, genes in zip(left_out[found.sure], found.genes[found.sure], strict=True):
+        log_bf = bg.Gaussian().fit(training.without(rows)).log_bf
+        np.testing.assert_array_equal(genes, np.argsort(-log_bf)[:8])
+
+
 def test_ties_are_left_to_an_ordinary_fit():
     X, y = study("clean", 2)
     X[:, 1] = X[:, 0] = X[:, 0] + 15 * y

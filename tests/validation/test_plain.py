@@ -27,6 +27,11 @@ def study(kind, n=30, n_classes=2):
     return X.astype(np.float32) if kind == "float32" else X, y
 
 
+@pytest.fixture(autouse=True)
+def even_few_folds(monkeypatch):
+    monkeypatch.setattr("bayesgenes.validation.plain._FEWEST_FOLDS", 1)
+
+
 @pytest.fixture
 def without_stack(monkeypatch):
     """Return a function that runs its argument one fold at a time."""
