@@ -186,14 +186,19 @@ def _volcano(found: Parts) -> Image:
     effect, evidence = genes[[found._effect, by]].to_numpy(float).T
     holds = genes.index.isin(found.confirmed_genes)
 
+    # A gene with only a few values can have an effect that would squeeze all the others together.
+    size = pd.Series(np.abs(effect))
+    reach = 2 * np.fmax(size.quantile(0.99), size[holds].max()) or np.inf
+
     def draw(ax: Any) -> None:
-        draw_volcano(genes.index, effect, evidence, holds, ax)
+        draw_volcano(genes.index, effect.clip(-reach, reach), evidence, holds, ax)
         ax.set_xlabel(_effect_axis(found))
         ax.set_ylabel("score" if by == "score" else "log Bayes factor (natural log)")
 
     caption = "Volcano plot: each gene's evidence against its effect."
     if found.settings["ranking"] != found.settings["model"]:
         caption += " Height allows for any hidden factors and colour does not, so they can differ."
+    caption += f" Effects beyond ±{reach:.2g} are drawn at that." * bool(size.max() > reach)
     if absent := np.count_nonzero(holds & np.isnan(effect)):
         caption += f" It lacks {absent:,} of the genes that hold up, which have no effect to draw."
     return _image(draw, caption, 4.8)

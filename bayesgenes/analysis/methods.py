@@ -65,7 +65,8 @@ def methods(found: Parts) -> str:
     if not of_classes:
         sentences.append(f"Genes were set against {found._outcome.against}.")
     elif by_evidence:
-        sentences.append("Gaps and outliers counted as evidence where they followed the class.")
+        states = "Gaps" if settings["outliers"] == "none" else "Gaps and outliers"
+        sentences.append(f"{states} counted as evidence where they followed the class.")
     if settings["ranking"] != settings["model"]:
         whitened = " and q-values" if found._outcome.own_effects else ", q-values and effects"
         sentences.append(

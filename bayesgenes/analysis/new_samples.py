@@ -1,6 +1,7 @@
 """A saved model on samples that were read from a file."""
 
 import warnings
+from collections.abc import Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ def classifier_of(model: Any) -> Any:
 class Classified(NamedTuple):
     """The ``table`` of predictions, what to say of it, and the ``model`` that made it.
 
-    ``values`` are the samples' after the model's transform.
+    ``values`` are the samples' after the model's transform, and ``doubts`` were given as warnings.
     """
 
     table: pd.DataFrame
@@ -38,6 +39,7 @@ class Classified(NamedTuple):
     model: Any
     evaluation: Any
     values: pd.DataFrame
+    doubts: Sequence[str] = ()
 
 
 def classify(
@@ -72,7 +74,7 @@ def classify(
     silenced = table["off_scale"] & bool(classifier.scale_)
     table["predicted"] = table["predicted"].astype(object).mask(silenced)
     table["off_scale"] |= is_logged
-    _warn(table, classifier, X, is_logged, is_raw, needs)
+    doubts = _warn(table, classifier, X, is_logged, is_raw, needs)
 
     predicted = table["predicted"].dropna().astype(str)
     counts = ", ".join(f"{c} {(predicted == str(c)).sum():,}" for c in classifier.classes_)
@@ -83,7 +85,7 @@ def classify(
         raise measured.needs_classes("Scoring this model", "Give the column of classes as label=.")
     table.insert(0, "class", data.y)
     evaluation, scored = _scored(classifier, X, data, reference, ~silenced.to_numpy())
-    return Classified(table, lines + scored, model, evaluation, X)
+    return Classified(table, lines + scored, model, evaluation, X, doubts)
 
 
 def forecast(model: Any, data: Dataset, adapt: bool | None = None) -> Classified:
@@ -175,7 +177,7 @@ def _warn(
     is_logged: bool,
     is_raw: bool,
     needs: bool,
-) -> None:
+) -> list[str]:
     found = match(X.columns, classifier.all_genes_)[0][classifier.predictor_.genes]
     blank = X.iloc[:, found[found >= 0]].isna().to_numpy().all(axis=1)
     if (
@@ -201,9 +203,10 @@ def _warn(
         & table["resembles_no_class"],
         "None of the model's genes has a value in {}, so only the class priors were used.": blank,
     }
-    for doubt, samples in doubts.items():
-        if samples.any():
-            warnings.warn(doubt.format(name_some(table.index[samples])), stacklevel=3)
+    said = [text.format(name_some(table.index[own])) for text, own in doubts.items() if own.any()]
+    for text in said:
+        warnings.warn(text, stacklevel=3)
+    return said
 
 
 def _scored(

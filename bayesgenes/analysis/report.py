@@ -55,7 +55,8 @@ def render(found: Parts) -> str:
 
 def render_evaluation(found: Classified, data: Dataset) -> str:
     run = found.evaluation
-    lines = [*data.notes, *found.lines, *run.summary().splitlines()[2:]]  # ours give the error
+    lines = [*data.notes, *found.doubts, *found.lines]
+    lines += run.summary().splitlines()[2:]  # the error is already given
     labels = {"class": data.y if run.out_of_fold.outcome.categorical else None}
     return _template("evaluation").render(
         run=run,

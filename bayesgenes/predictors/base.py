@@ -148,7 +148,8 @@ class Classifier(MayLackGenes, GeneClassifier, ABC):
             + _ADAPT: off,
             "A shift common to all their genes was taken from samples {}. Are they normalised "
             "like the training data?": shift != 0,
-            "Over a quarter of the chosen genes fit no class, and were set aside, in samples {}. "
+            "Over a quarter of the chosen genes fit no class, and were set aside as if missing, "
+            "in samples {}. "
             "Are they on the scale of the training data (logged and normalised in the same way)?": (
                 share > OFF_SCALE_SHARE
             ),

@@ -217,9 +217,13 @@ def test_confounding_is_told_once_and_by_the_names_of_the_classes():
     assert ["'A'" in note for note in notes if "confounded" in note] == [True]
 
 
-def test_the_evaluation_report_shows_the_new_samples_and_its_baseline(strong, drawn):
-    data = bg.Dataset(X, y, batches=pd.Series(np.arange(40) % 2, X.index))
-    text = words(render_evaluation(classify(strong.model, data), data))
+def test_the_evaluation_report_shows_the_samples_the_doubts_and_the_baseline(strong, drawn):
+    values = X.copy()
+    values.iloc[0] = np.nan
+    data = bg.Dataset(values, y, batches=pd.Series(np.arange(40) % 2, X.index))
+    with pytest.warns(UserWarning, match="only the class priors") as caught:
+        text = words(render_evaluation(classify(strong.model, data), data))
+    assert str(caught[0].message) in text
     assert "always predicting the largest class, is 50%" in text
     assert "The same, by batch." in text
     assert len(drawn) == 5
