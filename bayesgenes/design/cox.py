@@ -67,6 +67,21 @@ class RiskSets:
         hazard = np.append(0, self.hazards(log_risk).steps.cumsum())
         return hazard[self.time[self.events].searchsorted(at, "right")]
 
+    def scores(self, Z: Floats, beta: Floats) -> Floats:
+        """Return each sample's part in the slope of the log likelihood, in the shape of Z."""
+        log_risk = np.einsum("imp,mp->im", Z, beta)
+        expected, steps, _ = self.hazards(log_risk)
+        risk = self.seen * np.exp(log_risk.clip(-200, 200))
+        means = self.sums(risk[..., None] * Z) * steps[..., None]
+        found = (self.event[:, None] * self.seen - expected)[..., None] * Z
+        for column in range(Z.shape[2]):
+            found[..., column] += risk * self.exposure(steps * means[..., column])
+        # Events at one time share the means of their risk sets equally.
+        _, first, tie = np.unique(self.start, return_index=True, return_inverse=True)
+        shares = self.counted / np.add.reduceat(1 * self.counted, first).clip(1)[tie]
+        found[self.events] -= shares[..., None] * np.add.reduceat(means, first)[tie]
+        return found
+
     def fit(
         self, Z: Floats, prior_sd: float, start: Floats | float = 0.0, offset: Floats | float = 0.0
     ) -> tuple[Floats, Floats]:

@@ -1,6 +1,5 @@
 """Outcomes that are not classes: a number, or a time to an event. Each is one design column."""
 
-import re
 from abc import abstractmethod
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -12,13 +11,15 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.matrix import LARGEST_VALUE, aligned, as_pandas, per_sample
 from bayesgenes.design.cox import RiskSets
+from bayesgenes.design.design import Design
 from bayesgenes.design.outcomes import Outcome
 
 # The prior SD of a log hazard ratio for one SD, or one level. It only keeps estimates finite.
 VAGUE_SD = 10.0
-_HAPPENED = {"1", "true", "t", "yes", "y", "event", "dead", "deceased", "died", "death"}
-_HAPPENED |= {"relapse", "relapsed", "recurred", "recurrence", "progressed", "progression"}
-_CENSORED = {"0", "false", "f", "no", "n", "no event", "censored", "alive", "living"}
+_TRUE, _FALSE = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
+_HAPPENED = _TRUE | {"event", "dead", "deceased", "died", "death", "relapse", "relapsed"}
+_HAPPENED |= {"recurred", "recurrence", "progressed", "progression"}
+_CENSORED = _FALSE | {"no event", "censored", "alive", "living", "survived"}
 _CELLS_PER_FIT = 2**17
 
 
@@ -61,6 +62,8 @@ class Measured(Outcome):
         return np.array(self.target, dtype)
 
     def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, pd.Series) and rows.dtype.kind == "b" and self.ids is not None:
+            rows = aligned(self.to_frame(), rows, self.ids, "The mask").to_numpy(bool)
         return self.take(rows) if np.ndim(self.codes[rows]) else self.target[rows]
 
     def __repr__(self) -> str:
@@ -79,15 +82,22 @@ class Measured(Outcome):
     def matched(self, X: Any, samples: pd.Index) -> Self:
         """Return the outcomes in the order of X's rows: by id if both have ids."""
         codes = self.codes if self.ids is None else pd.Series(self.codes, self.ids)
-        other = self.recoded(aligned(X, codes, samples, "y").to_numpy())
+        try:
+            other = self.recoded(aligned(X, codes, samples, "y").to_numpy())
+        except ValueError as error:
+            raise ValueError(str(error).replace("y.to_numpy()", "y.without_ids()")) from None
         other.ids = samples
+        return other
+
+    def without_ids(self) -> Self:
+        """Return the outcomes, to be matched to the rows of X by position."""
+        other = copy(self)
+        other.ids = None
         return other
 
     def for_others(self) -> Any:
         """Return a y that other libraries' estimators take, and that ours still recognise."""
-        other = copy(self)
-        other.ids = None
-        return other
+        return self.without_ids()
 
     def needs_classes(self, what: str, remedy: str = "") -> ValueError:
         """Return the error for something that has no meaning for this outcome."""
@@ -193,7 +203,7 @@ class Survival(Measured):
     time : (samples,) numbers, 0 or more. Series are matched to each other and to X by id.
     event : (samples,) true or 1 for an event, and false or 0 for a censored time
         Plain words, such as "dead" and "alive", are read too. The codes 1 and 2 are refused,
-        since either may be the event: pass ``status == 2``.
+        since either may be the event: pass ``status == 2``. So is a column named "censored".
 
     Examples
     --------
@@ -221,7 +231,8 @@ class Survival(Measured):
             except ValueError as error:
                 raise ValueError("time and event must have the same sample ids.") from error
         both = np.empty(len(times), [("event", bool), ("time", float)])
-        both["event"], both["time"] = _events(events), _numbers(times, "time")
+        both["event"] = _events(events, str(getattr(event, "name", None)))
+        both["time"] = _numbers(times, "time")
         if (negative := both["time"] < 0).any():
             raise ValueError(
                 f"time is negative ({both['time'].min():g}) for samples "
@@ -270,8 +281,12 @@ class Survival(Measured):
         by_then = sets.cumulative(log_risk, self.table["time"])
         return log_risk * self.table["event"] - np.exp(log_risk) * by_then
 
-    def own_effects(self, X: Floats, Z: Floats) -> tuple[Floats, Floats]:
-        """Return each gene's log hazard ratio in a Cox model of its own, with the nuisance."""
+    def own_effects(self, X: Floats, design: Design) -> tuple[Floats, Floats]:
+        """Return each gene's log hazard ratio in a Cox model of its own, with the nuisance.
+
+        If groups have several outcomes, its variance is the sandwich's, unless that is the smaller.
+        """
+        Z, groups = design.nuisance, design.pairs
         seen, start = ~np.isnan(X), np.append(self.without_genes(Z)[1], 0)
         n = np.maximum(seen.sum(axis=0), 1)
         X = np.nan_to_num(X - np.nansum(X, axis=0) / n)
@@ -283,6 +298,10 @@ class Survival(Measured):
             sets = RiskSets(self.time, self.event, None if seen[:, genes].all() else seen[:, genes])
             beta, covariance = sets.fit(columns, VAGUE_SD, start)
             found[:, genes] = beta[:, -1], covariance[:, -1, -1]
+            if groups is not None:
+                pulls = groups @ np.vecdot(sets.scores(columns, beta), covariance[:, -1])
+                robust = (pulls**2).sum(axis=0) * len(pulls) / max(len(pulls) - 1, 1)
+                found[1, genes] = np.maximum(found[1, genes], robust)
         return found[0] / unit, found[1] / unit**2
 
     def require_information(self) -> None:
@@ -308,7 +327,13 @@ def as_measured(y: Any) -> Measured | None:
     """Return the outcome that y states itself to be. Plain numbers state nothing."""
     fields = y.dtype.names or () if isinstance(y, np.ndarray) else ()
     if len(fields) == 2 and sum(flags := [y.dtype[name].kind == "b" for name in fields]) == 1:
-        return Survival(y[fields[flags.index(False)]], y[fields[flags.index(True)]])
+        time, event = (fields[flags.index(is_flag)] for is_flag in (False, True))
+        return Survival(y[time], pd.Series(y[event], name=event)).without_ids()
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 2:
+        raise ValueError(
+            f"y has the two columns {name_some(y.columns)}. If they are times and events, pass "
+            "bg.Survival(time, event)."
+        )
     if fields:
         raise ValueError(
             "A structured y must have one boolean field for the event and one for the time; got "
@@ -340,15 +365,24 @@ def _numbers(column: pd.Series, argument: str) -> Floats:
     return numbers
 
 
-def _events(column: pd.Series) -> Mask:
-    # cBioPortal writes the code before the word, as in "1:DECEASED".
-    words = column.astype(str).str.lower().str.strip().str.replace(r"\.0$|:.*", "", regex=True)
-    if not words.isin(_HAPPENED | _CENSORED).all():
-        found = column.drop_duplicates().sort_values(key=lambda each: each.astype(str))
-        last = re.sub(r"\.0$", "", name_some(found[-1:]))
-        remedy = f"Say which is the event, as in status == {last} or, for a file, status={last}."
+def _events(column: pd.Series, name: str) -> Mask:
+    codes, found = pd.factorize(column.astype(str), sort=True)
+    # cBioPortal writes a code before the word, as in "1:DECEASED". They must not disagree.
+    words = [[w.strip().removesuffix(".0") for w in each.lower().split(":")] for each in found]
+    happened = np.array([not _HAPPENED.isdisjoint(each) for each in words])
+    values = column.iloc[np.unique(codes, return_index=True)[1]]
+    if (happened != [_CENSORED.isdisjoint(each) for each in words]).any():
+        likely = [i for i, each in enumerate(words) if each[-1] in _HAPPENED - {"1"}] or [-1]
+        value = name_some(values.iloc[likely[:1]]).removesuffix(".0")
+        remedy = f"Say which is the event, as in status == {value} or, for a file, status={value}."
         raise ValueError(
             "event must be true or 1 for an event, and false or 0 for a censored time; got "
-            f"{name_some(found)}. " + (remedy if len(found) < 6 else "Are time and event swapped?")
+            f"{name_some(values)}. " + (remedy if len(found) < 6 else "Are time and event swapped?")
         )
-    return words.isin(_HAPPENED).to_numpy()
+    is_flag = any(each[-1] in _TRUE for each in words)
+    if is_flag and name.lower().removeprefix("is_") in _CENSORED - _FALSE:
+        raise ValueError(
+            f"event is a column named {name!r}, so true may mean that there was no event. If so, "
+            f"pass ({name} == 0).rename('event') or, for a file, {name}=0. If not, rename it."
+        )
+    return happened[codes]

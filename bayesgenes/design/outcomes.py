@@ -24,7 +24,7 @@ class Outcome(ABC):
     codes : (samples,) equal for equal outcomes. Shuffles move them, and repeats share one.
     labels : the names of the ``classes``
     categorical : whether its columns mark the classes, so that class moments say everything
-    own_effects : None, or ``own_effects(X, Z)`` for each gene's effect and its variance, where
+    own_effects : None, or ``own_effects(X, design)`` for each gene's effect and its variance, where
         those are not the linear model's
     """
 

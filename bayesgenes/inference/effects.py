@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from bayesgenes._helpers.arrays import Floats, Mask
 from bayesgenes.design.outcomes import Classes
@@ -45,12 +45,13 @@ def slope_columns(
     slopes: Estimates, training: Training, shrinkage: Floats | float
 ) -> dict[str, Any]:
     """Return the effects on a measured outcome, given the genes' slopes on its column."""
-    outcome, Z = training.design.outcome, training.design.nuisance
+    design, outcome = training.design, training.design.outcome
     effect, margin = np.array(slopes.interval(np.ones((1, 1)))) * per_unit(training)
     if outcome.own_effects is not None:
-        effect, variance = training.by_gene(lambda X, _: outcome.own_effects(X, Z))
+        effect, variance = training.by_gene(lambda X, _: outcome.own_effects(X, design))
         effect = np.where(training.comparable(), effect, np.nan)
-        margin = ndtri((1 + LEVEL) / 2) * np.sqrt(variance)
+        df = np.inf if design.pairs is None else max(design.pairs.shape[0] - 1, 1)
+        margin = stdtrit(df, (1 + LEVEL) / 2) * np.sqrt(variance)
     columns = {"effect": effect, "effect_low": effect - margin, "effect_high": effect + margin}
     means = np.where(training.moments.count[0] > 0, training.moments.mean[0], np.nan)
     direction = higher_end(effect, training)

@@ -4,6 +4,7 @@ import pytest
 from scipy import sparse, stats
 
 import bayesgenes as bg
+from bayesgenes.design.cox import RiskSets
 from bayesgenes.training.views import Views
 
 
@@ -65,6 +66,11 @@ def test_ids_decide_and_row_order_and_sparseness_do_not(X, y):
     np.testing.assert_allclose(found["effect"], expected["effect"], atol=1e-6)
 
 
+def test_a_mask_with_ids_picks_outcomes_by_id(X, y):
+    y, mask = y.matched(X, X.index), X["g00"] > 0
+    pd.testing.assert_frame_equal(y[mask[::-1]].to_frame(), y.to_frame()[mask])
+
+
 def test_a_gene_that_follows_only_a_covariate_has_no_evidence(X, outcome):
     age = X.pop("g00")
     X["g01"] += 2 * age
@@ -93,6 +99,21 @@ def test_groups_with_several_outcomes_give_no_false_genes_and_keep_true_ones():
     shuffled = design.relabelled(design.permuted(rng)).outcome.values.reshape(20, 4)
     assert np.ptp(shuffled, axis=1).max() < 0.3
     assert abs(np.corrcoef(shuffled.ravel(), values)[0, 1]) < 0.6
+
+
+def test_intervals_allow_for_groups_with_several_outcomes(outcome):
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(30), 4)
+    X = rng.normal(size=(30, 400))[groups] + rng.normal(0, 0.5, (120, 400))
+    found = bg.score_genes(X, outcome(rng.normal(0, 2, 30)[groups]), groups=groups)
+    assert 0.91 < np.mean(found["effect_low"] * found["effect_high"] < 0) < 0.99
+
+
+def test_score_residuals_are_those_of_coxph(stored):
+    X, sheet, _ = stored
+    Z = X[["g40"]].assign(age=sheet["age"] / 10).to_numpy()[:, None]
+    sets = RiskSets(sheet["time"].to_numpy(), sheet["event"].to_numpy(bool))
+    found = sets.scores(Z, sets.fit(Z, 1e6)[0])[:, 0, 0]
+    np.testing.assert_allclose(found, sheet["score"], atol=1e-5)
 
 
 def test_hidden_factors_are_allowed_for(outcome):
@@ -179,6 +200,8 @@ def test_numbers_are_never_guessed_to_be_continuous(X):
         [True, False, True],
         [1.0, 0.0, 1.0],
         ["Dead", "alive", "dead "],
+        ["vital: dead", "vital: alive", "vital: dead"],
+        pd.Series(["dead", "alive", "dead"], name="alive"),
         ["1:DECEASED", "0:LIVING", "1:DECEASED"],
         pd.Series(["yes", "no", "yes"], dtype="category"),
     ],
@@ -201,6 +224,13 @@ def test_a_structured_array_and_series_in_other_orders_are_read(stored):
     [
         (lambda: bg.Survival([1, 2, 3, 4], [1, 2, 2, 1]), "status == 2"),
         (lambda: bg.Survival([1, 2, 3, 4], ["A", "B", "B", "A"]), "Say which is the event"),
+        (lambda: bg.Survival([1, 2], ["event: 1", "event: 0"]), "== 'event: 1'"),
+        (lambda: bg.Survival([1, 2], ["0:DECEASED", "1:LIVING"]), "== '0:DECEASED'"),
+        (lambda: bg.Survival([1, 2], ["dead", "well"]), "== 'dead'"),
+        (lambda: bg.Survival([1, 2], pd.Series([0, 1], name="Alive")), "named 'Alive'"),
+        (lambda: np.rec.fromarrays([[1, 2], [True, False]], names="t,censored"), "named 'cens"),
+        (lambda: pd.DataFrame({"time": [1, 2, 3, 4], "event": 1}), r"bg\.Survival\(time"),
+        (lambda: bg.Continuous(pd.Series([1, 2, 3, 4], [*"abcd"])), r"y\.without_ids\(\)"),
         (lambda: bg.Survival([1, 0] * 4, np.arange(8)), "swapped"),
         (lambda: bg.Survival([1, -2, 3, 4], [1, 1, 0, 1]), "negative"),
         (lambda: bg.Survival([1, 2, 3, 4], [0, 0, 0, 0]), "no events"),
