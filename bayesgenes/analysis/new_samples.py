@@ -107,10 +107,8 @@ def forecast(model: Any, data: Dataset, adapt: bool | None = None) -> Classified
             "These samples are not on the scale of the training data. " * needs
             + "The model was adapted to them, taking their outcomes to be spread as in training."
         )
-    predicted = last.predict(X, **data.design)
+    last.predict(X, **data.design)  # which warns, or refuses
     table = last.diagnose(X, **data.design)
-    for place, (name, column) in enumerate(rule.link.columns(predicted).items(), 1):
-        table.insert(place, name, column)
     lines.append(f"Predicted {len(X):,} sample{'s' * (len(X) != 1)}.")
     if data.y is None:
         return Classified(table, lines, model, None, X)

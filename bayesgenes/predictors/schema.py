@@ -133,6 +133,7 @@ PARTS: dict[str, tuple[type, dict[str, Key]]] = {
         "member_kinds": Key(np.ndarray, "members"),
         "member_sizes": Key("whole numbers", "members"),
         "member_weights": Key("from 0 to 1", "members"),
+        "score_sd": Key("0 or more", optional=True),
     }),
     "errors": (Errors, {"centre": Key("finite"), "scale": Key("0 or more"), "df": Key("positive")}),
     "hazard": (Hazard, {"times": Key("0 or more", "times"), "baseline": Key("0 or more", "times")}),

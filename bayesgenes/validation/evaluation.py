@@ -1,12 +1,11 @@
 """A fitted classifier on new samples with known classes."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logsumexp
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arrays import Floats, Indices
@@ -19,7 +18,7 @@ from bayesgenes.predictors.base import Classifier
 from bayesgenes.predictors.matching import GeneClassifier, given
 from bayesgenes.predictors.regression.estimators import Regressor, outcome_for
 from bayesgenes.validation.cross_validation import CrossValidation
-from bayesgenes.validation.foreign import predictions_of
+from bayesgenes.validation.foreign import innermost, predictions_of
 from bayesgenes.validation.intervals import UNKNOWN, Estimate, Z, exact_interval
 from bayesgenes.validation.outcomes import as_validation
 from bayesgenes.validation.predictions import LOG_FLOOR, Losses, OutOfFold, Predictions
@@ -65,9 +64,10 @@ def evaluate(
     True
     """
     check_is_fitted(classifier)
-    last, values = classifier, X
-    if isinstance(classifier, Pipeline) and isinstance(classifier[-1], GeneClassifier | Regressor):
-        last, values = classifier[-1], classifier[:-1].transform(X) if len(classifier) > 1 else X
+    last, steps = innermost(classifier)
+    if not isinstance(last, GeneClassifier | Regressor):
+        last, steps = classifier, []
+    values = reduce(lambda values, step: step.transform(values), steps, X)
     samples = sample_ids(X)
     samples = pd.RangeIndex(np.shape(X)[0]) if samples is None else samples
     design, rows = given(batches=batches, covariates=covariates), np.arange(len(samples))
@@ -112,8 +112,9 @@ def _numbers(model: Any, X: Any, design: dict[str, Any], outcome: Measured) -> P
         raise outcome.needs_classes(type(model).__name__)
     if not isinstance(model, Regressor):
         return Predictions.of_numbers(model.predict(X))
-    predicted, link = model.predict(X, **design), model.predictor_.link
-    return Predictions.of_numbers(predicted, link.checked(predicted, model.require_own(outcome)))
+    predicted, doubt, *_ = model._forecast(X, **design)
+    checked = model.predictor_.link.checked(predicted, doubt, model.require_own(outcome))
+    return Predictions.of_numbers(predicted, checked)
 
 
 @result

@@ -71,7 +71,7 @@ class Foreign:
         train_metadata: Mapping[str, Any],
         test_metadata: Mapping[str, Any],
     ) -> Any:
-        """Return the fields of ``Predictions`` or, without ``classes``, the numbers predicted.
+        """Return the fields of ``Predictions`` or, without ``classes``, numbers and their model.
 
         The metadata, such as ``groups``, go to every step and splitter that takes them.
         """
@@ -92,8 +92,17 @@ class Foreign:
         if not hasattr(model, "predict"):
             raise _not_a_classifier(self.classifier)
         if classes is None:
-            return call("predict", X_test)
+            return call("predict", X_test), innermost(model)[0]
         return predictions_of(model, lambda method: call(method, X_test), classes)
+
+
+def innermost(model: Any) -> tuple[Any, list[Any]]:
+    """Return what predicts in a fitted nest of pipelines and searches, and the steps before it."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, Pipeline):
+        return model, []
+    last, steps = innermost(model[-1])
+    return last, [model[:-1]] * (len(model) > 1) + steps
 
 
 def predictions_of(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.deferred import Deferred
@@ -57,6 +58,10 @@ class OutcomeValidation(Result):
         """Return a value for each sample. Their mean is the metric, and their spread its error."""
 
     @abstractmethod
+    def _skewed(self, estimate: float, margins: Floats, terms: Losses) -> Estimate:
+        """Take the main metric's margins to a scale with no ends: its spread shrinks near one."""
+
+    @abstractmethod
     def plot(self, ax: "Axes | None" = None) -> "Axes": ...
 
     @property
@@ -104,7 +109,7 @@ class OutcomeValidation(Result):
             return loss_interval(terms, surprise=0.0)
         dependence = terms.dependence * self.INFLATION / DIFFERENCE_INFLATION
         estimate, low, high = mean_interval(terms._replace(dependence=dependence))[0]
-        return Estimate(estimate, max(low, 0.0) if self.CHANCE else low, min(high, 1.0))
+        return self._skewed(estimate, np.array([low, high]) - estimate, terms)
 
 
 @result
@@ -156,6 +161,10 @@ class RegressionValidation(OutcomeValidation):
 
         outcome, predicted = self.predictions.to_numpy().T
         return draw_predictions(predicted, outcome, self.r2, ax)
+
+    def _skewed(self, estimate: float, margins: Floats, terms: Losses) -> Estimate:
+        left = max(1 - estimate, 1e-300)
+        return Estimate(estimate, *(1 - left * np.exp((-margins / left).clip(max=700))).tolist())
 
     def _rows(self) -> dict[str, Estimate]:
         run, coverage = self.out_of_fold, UNKNOWN
@@ -241,12 +250,13 @@ class SurvivalValidation(OutcomeValidation):
             curves[f"{name} ({len(time):,})"] = time, kaplan_meier(time, event, time), ~event
         return draw_survival(curves, self.concordance, ax)
 
-    def _estimate(self, metric: str) -> Estimate:
-        found, run = super()._estimate(metric), self._pairs.get()
-        if metric == "brier" or not found.high - found.low < 1e-9:
-            return found
-        # Pairs that all agree show no spread, so C is taken for a share among the events.
-        return rate_interval(self.terms(metric).where(run.outcome.event[run.tested]))
+    def _skewed(self, estimate: float, margins: Floats, terms: Losses) -> Estimate:
+        if margins[1] < 1e-9 or not 0 < estimate < 1:
+            # Pairs that all agree show no spread, so C is taken for a share among the events.
+            run = self._pairs.get()
+            return rate_interval(terms.where(run.outcome.event[run.tested]))
+        ends = expit(logit(estimate) + margins / (estimate * (1 - estimate)))
+        return Estimate(estimate, *ends.tolist())
 
     def _chances(self) -> Any:
         predictions = self.out_of_fold.predictions

@@ -161,9 +161,9 @@ def forecast(
     """Learn from a fold, ``among`` some genes or all, and predict the test rows."""
     fold = _transformed(transforms, fold)
     rule = learner.learn(fold, among)
-    predicted, placed = rule.predict(fold.new(test))
-    checked = rule.link.checked(predicted, fold.data.design.outcome)
-    return Predictions(predicted, checked, True, int(placed.off.sum()))
+    predicted, doubt, off, *_ = rule.predict(fold.new(test))[0]
+    checked = rule.link.checked(predicted, doubt, fold.data.design.outcome)
+    return Predictions(predicted, checked, True, int(off.sum()))
 
 
 def _transformed(transforms: list[Transform], fold: Training) -> Training:
@@ -223,7 +223,10 @@ def _foreign(foreign: Foreign, named: bool, fold: Training, test: Indices) -> Pr
         )
     if not fold.categorical:
         y = fold.design.outcome.for_others()
-        return Predictions.of_numbers(foreign.predict(X_train, y, X_test, None, known, new))
+        predicted, last = foreign.predict(X_train, y, X_test, None, known, new)
+        link = last.predictor_.link if isinstance(last, Regressor) else None
+        checked = link.checked(predicted, 0.0, data.design.outcome) if link else None
+        return Predictions.of_numbers(predicted, checked)
     labels = data.classes[fold.y]
     return Predictions(*foreign.predict(X_train, labels, X_test, data.classes, known, new))
 

@@ -6,8 +6,9 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesgenes as bg
@@ -151,6 +152,57 @@ def test_another_scale_is_refused_or_adapted_to(X, y, model):
         assert np.corrcoef(fitted.predict(X + 5), fitted.predict(X))[0, 1] > 0.98
 
 
+def test_intervals_widen_for_genes_that_are_missing_mistyped_or_off_the_scale():
+    rng = np.random.default_rng(0)
+    X = rng.normal(8, 1, (500, 100))
+    y = 2 * (X[:, 0] - X[:, 1]) + rng.normal(0, 0.5, 500)
+    fitted, y = bg.ModelAverageRegressor().fit(X[:100], y[:100]), y[100:]
+
+    def coverage(values):
+        table = fitted.diagnose(values)
+        return np.mean((table["low"] < y) & (y < table["high"]))
+
+    first = np.arange(100) == 0
+    for values in (X[100:], np.where(first, np.nan, X[100:]), X[100:] + 50 * first, 2 ** X[100:]):
+        assert 0.85 < coverage(values) < 0.95
+    for values in (X[100:] + 8 * first, 4 * X[100:] - 24):
+        assert coverage(values) > 0.85
+    with pytest.warns(UserWarning, match="may be errors"):
+        limits = fitted.predict_interval(X[:1] + 8 * first)
+    np.testing.assert_array_equal(limits, fitted.diagnose(X[:1] + 8 * first)[["low", "high"]])
+
+
+def test_a_cohort_with_only_the_chosen_genes_is_still_found_off_the_scale(X, y, model):
+    fitted, elsewhere = model(k=2).fit(X, y), X[["g03", "g07"]] + 6
+    with pytest.raises(ValueError, match="off the scale"):
+        fitted.predict(elsewhere)
+    assert np.corrcoef(fitted.adapt(elsewhere).predict(elsewhere), fitted.predict(X))[0, 1] > 0.99
+
+
+def test_a_search_or_pipeline_keeps_every_metric_and_the_design(X, y, model):
+    age, folds = X.pop("g00"), [(np.arange(60), np.arange(60, 80))]
+    search = GridSearchCV(make_pipeline(StandardScaler(), model()), {}, cv=2)
+    run = bg.cross_validate(search, X, y, cv=folds, covariates=age)
+    assert run.metrics.notna().all().all()
+    search = GridSearchCV(model(), {"k": [2]}, cv=2).fit(X[:60], y[:60])
+    search.best_estimator_.fit(X[:60], y[:60], covariates=age[:60])
+    found, expected = (
+        bg.evaluate(each, X[60:], y[60:], covariates=age[60:]).metrics
+        for each in (search, search.best_estimator_)
+    )
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_small_study_seldom_overstates_good_performance(outcome, model):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 1))
+    y = outcome(3 * X[:, 0])
+    fitted = model().fit(X[:100], y[:100])
+    truth, draws = fitted.score(X, y), rng.integers(0, 1500, (200, 20))
+    lows = np.array([bg.evaluate(fitted, X[rows], y[rows]).performance.low for rows in draws])
+    assert np.mean(lows > truth) < 0.05
+
+
 def test_folds_equal_refits_and_evaluations(X, y, model):
     age, batches = X.pop("g00"), pd.Series(np.arange(80) % 2, X.index)
     X.iloc[3, 3], X.iloc[9, 5] = 40.0, np.nan
@@ -242,6 +294,7 @@ def test_the_wrong_kind_of_model_or_metric_is_refused(X, y, model):
         (lambda: bg.cross_validate(model(), X, y, positive=1), "positive=1 needs classes"),
         (lambda: bg.compare({"a": model()}, X, y, metric="auc"), "'auc' needs classes"),
         (lambda: bg.rsn(X, y, cv=2, n_permutations=0).error, "performance"),
+        (lambda: bg.cross_validate(Ridge(), X, bg.Survival(X["g00"] ** 2, [1] * 80)), "a risk"),
         (lambda: model(k=61).fit(X, y), "k=61"),
     ]:
         with pytest.raises(ValueError, match=message):

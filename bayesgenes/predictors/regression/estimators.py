@@ -29,9 +29,10 @@ from bayesgenes.predictors.matching import (
     NewData,
     unusable,
 )
+from bayesgenes.predictors.reading import OFF_SCALE_SHARE
 from bayesgenes.predictors.regression.learner import RegressionLearner
 from bayesgenes.predictors.regression.links import Errors, Hazard, Link
-from bayesgenes.predictors.regression.rule import LinearRule
+from bayesgenes.predictors.regression.rule import Forecast, LinearRule
 from bayesgenes.training.view import New
 
 _ADAPT = "If they come from another laboratory or platform, use .adapt(X) to get a model for them."
@@ -112,40 +113,60 @@ class Regressor(MayLackGenes, GeneEstimator, ABC):
     ) -> Floats:
         """Return each sample's expected outcome or, for survival, its log hazard ratio.
 
-        The design, missing values and shifted samples are treated as by ``ModelAverage``. The genes
-        of a sample that is off the scale are not read, and ten or more are refused if most are.
+        The design, missing values and shifted samples are treated as by ``ModelAverage``. A sample
+        that is off the scale gets a warning, and ten or more are refused if most are.
         """
-        table = self.diagnose(X, groups=groups, batches=batches, covariates=covariates)
-        if len(table) >= FEWEST_SAMPLES and table["off_scale"].mean() > 0.5:
+        return self._forecast(X, groups=groups, batches=batches, covariates=covariates).predicted
+
+    def _forecast(self, X: Any, **design: Any) -> Forecast:
+        """Predict, and warn of what is in doubt."""
+        found, samples = self._read(X, **design)
+        if len(off := found.off_scale) >= FEWEST_SAMPLES and off.mean() > 0.5:
             raise ValueError(
-                f"{table['off_scale'].sum():,} of the {len(table):,} samples of X are off the "
-                f"scale of the training data, so their predictions would be guesses. {_ADAPT}"
+                f"{off.sum():,} of the {len(off):,} samples of X are off the scale of the training "
+                f"data, so their predictions would be guesses. {_ADAPT}"
             )
         doubts = {
-            "Off the scale of the training data, and predicted without genes: samples {}. "
-            + _ADAPT: table["off_scale"],
-            "A shift common to all their genes was taken from samples {}.": table["shift"] != 0,
+            "Off the scale of the training data, so not to be trusted: samples {}. " + _ADAPT: off,
+            "A shift common to all their genes was taken from samples {}.": found.shift != 0,
+            "Values with over a quarter of the weight may be errors, in samples {}.": (
+                (found.outlying > OFF_SCALE_SHARE) & ~off
+            ),
         }
-        for doubt, samples in doubts.items():
-            if samples.any():
-                warnings.warn(doubt.format(name_some(table.index[samples])), stacklevel=2)
-        return table["predicted"].to_numpy(copy=True)
+        for doubt, rows in doubts.items():
+            if rows.any():
+                warnings.warn(doubt.format(name_some(samples[rows])), stacklevel=3)
+        return found
 
     def diagnose(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
     ) -> pd.DataFrame:
-        """Return by sample what is ``predicted``, if it is ``off_scale``, and its ``shift``."""
+        """Predict, and say which predictions should not be trusted.
+
+        Returns
+        -------
+        DataFrame by sample
+            What is ``predicted``, with its 90% interval or its survival at three times; if it is
+            ``off_scale``; any ``shift`` that was taken from all its genes; and the shares of the
+            weight whose values are ``missing``, and ``outlying`` by over 5 SD.
+        """
+        found, samples = self._read(X, groups, batches, covariates)
+        spread = self.predictor_.link.columns(found.predicted, found.doubt)
+        table = pd.DataFrame({"predicted": found.predicted} | spread | found._asdict(), samples)
+        return table.drop(columns=["doubt", "clipped"])
+
+    def _read(
+        self, X: Any, groups: Any = None, batches: Any = None, covariates: Any = None
+    ) -> tuple[Forecast, pd.Index]:
         new = self._new(X, groups, batches, covariates)
-        genes = self.predictor_.genes
-        if (
-            len(new.samples) > 1
-            and len(genes)
-            and all(np.isnan(rows.X[:, genes]).all() for rows in new.chunks())
-        ):
+        parts = (self.predictor_.predict(rows)[0] for rows in new.chunks())
+        found = Forecast(*map(np.concatenate, zip(*parts, strict=True)))
+        if len(new.samples) > 1 and np.allclose(found.missing, 1):
             raise unusable(self.genes_, "prediction")
-        parts = [(value, *placed) for value, placed in map(self.predictor_.predict, new.chunks())]
-        predicted, shift, _, off = map(np.concatenate, zip(*parts, strict=True))
-        return pd.DataFrame({"predicted": predicted, "off_scale": off, "shift": shift}, new.samples)
+        # X may have no genes but the model's, and then only a cohort can show another scale.
+        if len(far := found.clipped > 0.5) >= FEWEST_SAMPLES and far.mean() > 0.5:
+            found = found._replace(off_scale=found.off_scale | far)
+        return found, new.samples
 
     def explain(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
@@ -155,7 +176,7 @@ class Regressor(MayLackGenes, GeneEstimator, ABC):
         A sample's contributions add up to its prediction, less a constant and the covariates' part.
         """
         new, rule = self._new(X, groups, batches, covariates), self.predictor_
-        parts = [(rows.X[:, rule.genes], rule.contributions(rows)[0]) for rows in new.chunks()]
+        parts = [(rows.X[:, rule.genes], rule.predict(rows)[1]) for rows in new.chunks()]
         values, terms = (np.concatenate(part).ravel() for part in zip(*parts, strict=True))
         levels = [new.samples.to_flat_index(), self.coef_.index]
         index = pd.MultiIndex.from_product(levels, names=["sample", "gene"])
@@ -163,7 +184,7 @@ class Regressor(MayLackGenes, GeneEstimator, ABC):
 
     def needs_adapting(self, X: Any, **design: Any) -> bool:
         """Tell whether a cohort is mostly off the scale."""
-        return bool(self.diagnose(X, **design)["off_scale"].mean() > 0.5)
+        return bool(self._read(X, **design)[0].off_scale.mean() > 0.5)
 
     def adapt(
         self, X: Any, *, groups: Any = None, batches: Any = None, covariates: Any = None
@@ -268,12 +289,15 @@ class ModelAverageRegressor(RegressorMixin, Regressor):
     score = Regressor.score
 
     def predict_interval(self, X: Any, level: float = 0.9, **design: Any) -> Floats:
-        """Return (samples, 2) limits that hold a new sample's outcome with this probability."""
+        """Return (samples, 2) limits that hold a new sample's outcome with this probability.
+
+        They widen for genes that are missing or outlying, and for a sample that is off the scale.
+        """
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
-        predicted, link = self.predict(X, **design), self.predictor_.link
+        found, link = self._forecast(X, **design), self.predictor_.link
         assert isinstance(link, Errors)
-        return link.interval(predicted, level)
+        return link.interval(found.predicted, found.doubt, level)
 
     def _score(self, outcome: Continuous, predicted: Floats, weights: Floats | None) -> float:
         return r2_score(outcome.values, predicted, sample_weight=weights)
@@ -325,4 +349,9 @@ ESTIMATORS: dict[type, type[Regressor]] = {
 def outcome_for(estimator: Any, y: Any) -> Any:
     """Return y, as a continuous outcome if the estimator is a regressor and so says that it is."""
     regresses = isinstance(estimator, BaseEstimator) and is_regressor(estimator)
-    return Continuous(y) if regresses and y is not None and as_measured(y) is None else y
+    if regresses and isinstance(measured := as_measured(y), Survival):
+        raise ValueError(
+            f"{type(estimator).__name__} needs y to be a bg.Continuous, but it is a survival "
+            "outcome. Use bg.ModelAverageSurvival, or any estimator that predicts a risk."
+        )
+    return Continuous(y) if regresses and y is not None and measured is None else y

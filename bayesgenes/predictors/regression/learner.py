@@ -78,7 +78,7 @@ class RegressionLearner:
         df = max(_n_units(design) - Q.shape[1], 1)
         link = self.link.learn(outcome, N @ slopes + gain * score, df)
         coefficients = gain * found.coefficients
-        slopes -= _on_covariates(design, np.arange(len(N)), coefficients @ Z)[1]
+        slopes -= _on_covariates(design, np.arange(len(N)), fitted := coefficients @ Z)[1]
 
         weights = np.abs(coefficients)
         order = best(weights, int(np.sum(weights > 0)), lambda: training.gene_ranks[genes])
@@ -99,6 +99,7 @@ class RegressionLearner:
             np.array([member.kind for member in found.members], str),
             np.array([len(member.prior.sd) for member in found.members], np.intp),
             found.weights,
+            float(fitted.std()),
         )
 
     def _average(self, genes: Genes, design: Design) -> Learnt:

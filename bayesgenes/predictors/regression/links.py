@@ -38,11 +38,11 @@ class Link(ABC):
         """Learn from held-out scores, which leave ``df`` degrees of freedom."""
 
     @abstractmethod
-    def checked(self, predicted: Floats, outcome: Any) -> Floats:
+    def checked(self, predicted: Floats, doubt: Any, outcome: Any) -> Floats:
         """Return the (samples, ...) summaries that validation sets against such an outcome."""
 
     @abstractmethod
-    def columns(self, predicted: Floats) -> dict[str, Floats]:
+    def columns(self, predicted: Floats, doubt: Floats) -> dict[str, Floats]:
         """Return what a table of predictions shows of each sample's distribution."""
 
 
@@ -64,15 +64,16 @@ class Errors(Link):
         variance = np.mean((outcome.values - centre - held_out) ** 2)
         return cls(centre, float(np.sqrt(variance * (df + 2) / df)), float(df))
 
-    def interval(self, predicted: Floats, level: float) -> Floats:
-        half = self.scale * stdtrit(self.df, (1 + level) / 2)
-        return predicted[:, None] + [-half, half]
+    def interval(self, predicted: Floats, doubt: Any, level: float) -> Floats:
+        half = np.hypot(self.scale, doubt) * stdtrit(self.df, (1 + level) / 2)
+        return np.column_stack([predicted - half, predicted + half])
 
-    def checked(self, predicted: Floats, outcome: Continuous) -> Floats:
-        return self.interval(predicted, CHECKED_LEVEL)
+    def checked(self, predicted: Floats, doubt: Any, outcome: Continuous) -> Floats:
+        return self.interval(predicted, doubt, CHECKED_LEVEL)
 
-    def columns(self, predicted: Floats) -> dict[str, Floats]:
-        return dict(zip(("low", "high"), self.interval(predicted, CHECKED_LEVEL).T, strict=True))
+    def columns(self, predicted: Floats, doubt: Floats) -> dict[str, Floats]:
+        low, high = self.interval(predicted, doubt, CHECKED_LEVEL).T
+        return {"low": low, "high": high}
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +107,10 @@ class Hazard(Link):
         by_then = np.append(0.0, self.baseline)[self.times.searchsorted(times, "right")]
         return np.exp(-np.outer(np.exp(predicted.clip(-200, 200)), by_then))
 
-    def checked(self, predicted: Floats, outcome: Survival) -> Floats:
+    def checked(self, predicted: Floats, doubt: Any, outcome: Survival) -> Floats:
         return self.survival(predicted, outcome.horizons)
 
-    def columns(self, predicted: Floats) -> dict[str, Floats]:
+    def columns(self, predicted: Floats, doubt: Floats) -> dict[str, Floats]:
         times = np.quantile(self.times, [0.25, 0.5, 0.75], method="lower")
         chances = self.survival(predicted, times).T
         return {f"survival_{time:g}": each for time, each in zip(times, chances, strict=True)}

@@ -1,20 +1,21 @@
 """The whole average as one linear rule, in plain arrays."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.predictors.regression.links import Link
-from bayesgenes.predictors.scale import FEWEST_WITNESSES, Placed, Scale
+from bayesgenes.predictors.scale import FEWEST_WITNESSES, Scale
 from bayesgenes.training.adjustment import Adjustment, read
 from bayesgenes.training.view import New
 
 # A value counts for no more than this many SD of the values that the outlier rule kept.
 WINSOR_SD = 3.0
-# A value this far out is an error, and is read as missing.
-ERROR_SD = 10.0
+# A value this far out may be an error, and one this far is read as missing.
+ODD_SD, ERROR_SD = 5.0, 10.0
 # An extreme outcome can move most genes by several SD. Only other units move them by this many.
 MOST_SPREAD = 10.0
 
@@ -42,6 +43,25 @@ def spread_of(scale: Scale, X: Floats) -> Floats:
     return np.where(seen >= FEWEST_WITNESSES, np.maximum(median / ndtri(0.75), 1.0), 1.0)
 
 
+class Forecast(NamedTuple):
+    """What is predicted for each sample, and how far to trust that.
+
+    Attributes
+    ----------
+    doubt : the SD that is added to its error by genes that are missing, outlying or off the scale
+    missing, outlying, clipped : the shares of the weight that have no value, one beyond 5 SD, and
+        one beyond 3
+    """
+
+    predicted: Floats
+    doubt: Floats
+    off_scale: Mask
+    shift: Floats
+    missing: Floats
+    outlying: Floats
+    clipped: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class LinearRule:
     """A prediction is ``intercept`` + Σ ``coefficients`` × standard scores + the covariates' part.
@@ -53,6 +73,7 @@ class LinearRule:
     slopes : (columns,) on a sample's row of the sheet less the average; 0 for batches
     scale : what ordinary samples are like
     member_kinds, member_sizes, member_weights : (members,) for display
+    score_sd : that of the genes' sum in training
     """
 
     genes: Indices
@@ -69,19 +90,25 @@ class LinearRule:
     member_kinds: np.ndarray
     member_sizes: Indices
     member_weights: Floats
+    score_sd: float | None = None
 
-    def contributions(self, new: New) -> tuple[Floats, Placed]:
-        """Return (samples, genes) terms. Those of a sample that is in other units are 0."""
+    def predict(self, new: New) -> tuple[Forecast, Floats]:
+        """Return also the (samples, genes) terms. Those of a sample in other units are 0."""
         placed = self.scale.place(self._moved(new), self.adjustment)
         X = read(self.adjustment, placed.unshifted(new))[0]
         values, spread = np.asarray(X[:, self.genes], float), spread_of(self.scale, X)
-        scores = standardised(values, self.mean, self.sd, self.reach, spread)
-        return scores * self.coefficients, placed
-
-    def predict(self, new: New) -> tuple[Floats, Placed]:
-        terms, placed = self.contributions(new)
+        terms = standardised(values, self.mean, self.sd, self.reach, spread) * self.coefficients
         known = 0.0 if self.adjustment is None else self.adjustment.offsets(new)[0] @ self.slopes
-        return self.link.centre + self.intercept + terms.sum(axis=1) + known, placed
+        sizes, squares = np.abs(values - self.mean) / self.sd / spread, self.coefficients**2
+        shares = np.abs(self.coefficients) / (np.abs(self.coefficients).sum() or 1.0)
+        unsure = ~(sizes <= ODD_SD) | (off := placed.off | (spread[:, 0] > MOST_SPREAD))[:, None]
+        # Each gene is taken to have a part of its own, and one in common with all the others.
+        common = max((self.score_sd or 0.0) ** 2 - squares.sum(), 0.0)
+        unknown = unsure @ squares + (unsure @ shares) ** 2 * common
+        doubt = np.sqrt(unknown + np.vecdot(unsure, terms) ** 2)
+        lost = (each @ shares for each in (np.isnan(sizes), sizes > ODD_SD, sizes > WINSOR_SD))
+        predicted = self.link.centre + self.intercept + terms.sum(axis=1) + known
+        return Forecast(predicted, doubt, off, placed.shift, *lost), terms
 
     def adapted(self, new: New) -> "LinearRule":
         """Return the rule that standardises each gene within a cohort."""
