@@ -1,6 +1,7 @@
-"""Run every Python snippet of the manual, and the short examples."""
+"""Check every snippet of the manual against its output, and run the short examples."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,19 +11,19 @@ import pytest
 import bayesgenes as bg
 
 ROOT = Path(__file__).parent.parent
-SNIPPET = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = runpy.run_path(str(ROOT / "examples" / "manual.py"))
 
 
 @pytest.mark.examples
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if SNIPPET.search(p.read_text("utf-8"))], ids=lambda page: page.name
-)
-def test_snippets_run_from_top_to_bottom(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "snippets"}
-    exec(compile("\n".join(SNIPPET.findall(page.read_text("utf-8"))), page, "exec"), namespace)
-    assert namespace["bg"] is bg
+@pytest.mark.parametrize("page", MANUAL["PAGES"], ids=lambda page: str(page.relative_to(ROOT)))
+def test_snippets_print_what_the_page_shows(page):
+    assert MANUAL["run"](page) == page.read_text("utf-8"), "Run examples/manual.py, and re-read."
+
+
+def test_a_stale_output_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nprint(1 + 1)\n```\n\n```text\n3\n```\n\nProse.\n")
+    assert MANUAL["run"](page) == page.read_text().replace("3", "2")
 
 
 @pytest.mark.examples

@@ -7,10 +7,10 @@
     python examples/benchmarks/search.py real FOLDER       # annealing against greedy with swaps
     python examples/benchmarks/search.py annealers FOLDER  # annealing against simanneal
 
-FOLDER is laid out as in docs/data-sets.md. Every set in it is used, unless ``--sets`` names some; a
-``folds.tsv`` there (see panel.py) limits them to the panel's sets and samples. Without FOLDER the
-bundled leukaemia arrays are used. Times are CPU seconds on one core, after compilation. The peers
-come with the ``benchmarks`` extra.
+FOLDER is laid out as in docs/measurements/data-sets.md. Every set in it is used, unless ``--sets``
+names some; a ``folds.tsv`` there (see panel.py) limits them to the panel's sets and samples.
+Without FOLDER the bundled leukaemia arrays are used. Times are CPU seconds on one core, after
+compilation. The peers come with the ``benchmarks`` extra.
 """
 
 import argparse

@@ -10,7 +10,9 @@ import matplotlib.pyplot as plt
 def run(reproduce, name):
     """Call ``reproduce(folder, quick)``, and save its table and figure as NAME.tsv and NAME.png."""
     parser = argparse.ArgumentParser(description=reproduce.__doc__)
-    parser.add_argument("folder", type=Path, help="the data, laid out as in docs/data-sets.md")
+    parser.add_argument(
+        "folder", type=Path, help="the data, laid out as in docs/measurements/data-sets.md"
+    )
     parser.add_argument("out", type=Path, help="where to write the table and the figure")
     parser.add_argument("--quick", action="store_true", help="a small run, to check the set-up")
     arguments = parser.parse_args()

@@ -33,7 +33,7 @@ class ModelAverage(Classifier):
     - *correlated*: the same genes with a shrunken covariance;
     - *sparse*: elastic-net logistic regression on winsorised values.
 
-    The inverse temperatures β, weights w and sharpness s come from inner folds, each of which
+    The inverse temperatures β, weights w and overall scale s come from inner folds, each of which
     ranks genes and finds factors afresh. A missing value is left out, and so is a
     new value that fits no class.
 
