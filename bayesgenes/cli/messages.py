@@ -63,4 +63,5 @@ class Program(click.Group):
             keyword, _, value = match.groups()
             return options[keyword] + " " * bool(value) if keyword in options else match[0]
 
+        text = text.replace("bg.Continuous(y)", "--continuous")
         return _KEYWORD.sub(as_option, " ".join(text.split()))

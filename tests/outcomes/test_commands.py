@@ -40,6 +40,13 @@ def test_files_are_analysed_and_the_saved_model_predicts(X, sheet, kind, tmp_pat
     assert "<img" in (tmp_path / "new.report.html").read_text("utf-8")
 
 
+def test_numbers_given_as_classes_are_pointed_to_the_option(X, tmp_path):
+    X.pop("g00").rename_axis("sample").to_csv(sheet := tmp_path / "sheet.csv")
+    X.T.to_csv(values := tmp_path / "values.csv")
+    words = ["analyze", values, "--samples", sheet, "--label", "g00", "--out", tmp_path / "a"]
+    assert "pass --continuous." in CliRunner().invoke(main, list(map(str, words))).output
+
+
 def test_counts_without_a_signal_are_analysed(outcome):
     rng = np.random.default_rng(0)
     counts = pd.DataFrame(rng.poisson(rng.lognormal(4, 1, 80) * rng.lognormal(0, 0.2, (30, 1))))
