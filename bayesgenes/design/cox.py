@@ -15,11 +15,13 @@ class Hazards(NamedTuple):
 
     Attributes
     ----------
+    risk : (samples, models) the relative hazards; 0 for a sample that a model lacks
     expected : (samples, models) how many events each should have had by its time
     steps : (events, models) the rise of the cumulative baseline hazard, in order of time
     log_likelihood : (models,) the log partial likelihood
     """
 
+    risk: Floats
     expected: Floats
     steps: Floats
     log_likelihood: Floats
@@ -60,7 +62,7 @@ class RiskSets:
         total = np.maximum(self.sums(risk), 1e-150)
         steps = self.counted / total
         terms = self.counted * (log_risk[self.events] - np.log(total))
-        return Hazards(risk * self.exposure(steps), steps, terms.sum(axis=0))
+        return Hazards(risk, risk * self.exposure(steps), steps, terms.sum(axis=0))
 
     def cumulative(self, log_risk: Floats, at: Floats) -> Floats:
         """Return one model's cumulative baseline hazard at some times."""
@@ -69,9 +71,7 @@ class RiskSets:
 
     def scores(self, Z: Floats, beta: Floats) -> Floats:
         """Return each sample's part in the slope of the log likelihood, in the shape of Z."""
-        log_risk = np.einsum("imp,mp->im", Z, beta)
-        expected, steps, _ = self.hazards(log_risk)
-        risk = self.seen * np.exp(log_risk.clip(-200, 200))
+        risk, expected, steps, _ = self.hazards(np.einsum("imp,mp->im", Z, beta))
         means = self.sums(risk[..., None] * Z) * steps[..., None]
         found = (self.event[:, None] * self.seen - expected)[..., None] * Z
         for column in range(Z.shape[2]):
@@ -92,10 +92,8 @@ class RiskSets:
         information, active, sets = np.empty((n_models, p, p)), np.arange(n_models), self
         for _ in range(_MOST_STEPS):
             trial = beta[active] + step[active]
-            log_risk = offset + np.einsum("imp,mp->im", Z, trial)
-            expected, steps, height = sets.hazards(log_risk)
+            risk, expected, steps, height = sets.hazards(offset + np.einsum("imp,mp->im", Z, trial))
             height = height - (trial**2).sum(axis=1) / (2 * prior_sd**2)
-            risk = sets.seen * np.exp(log_risk.clip(-200, 200))
             means = sets.sums(risk[..., None] * Z) * steps[..., None]
             own = _products(expected[..., None] * Z, Z) - _products(means, means) + precision
             residuals = self.event[:, None] * sets.seen - expected

@@ -361,6 +361,8 @@ def _numbers(column: pd.Series, argument: str) -> Floats:
         raise ValueError(
             f"{argument} must be a finite number, but is {name_some(column[bad][:1])} for samples "
             f"{name_some(column.index[bad])}. Correct it, or leave those samples out."
+            + " Give dates as the days since a start."
+            * bool(argument == "time" and bad.all())
         )
     return numbers
 

@@ -111,10 +111,9 @@ def _numbers(model: Any, X: Any, design: dict[str, Any], outcome: Measured) -> P
     if hasattr(model, "classes_"):
         raise outcome.needs_classes(type(model).__name__)
     if not isinstance(model, Regressor):
-        return Predictions.of_numbers(model.predict(X))
-    predicted, doubt, *_ = model._forecast(X, **design)
-    checked = model.predictor_.link.checked(predicted, doubt, model.require_own(outcome))
-    return Predictions.of_numbers(predicted, checked)
+        return Predictions.of_numbers(outcome, None, model.predict(X))
+    found = model._forecast(X, **design)
+    return Predictions.of_numbers(model.require_own(outcome), model.predictor_.link, *found[:3])
 
 
 @result

@@ -32,6 +32,10 @@ if TYPE_CHECKING:
 RISK_GROUPS = ("low risk", "middle risk", "high risk")
 
 
+def _mean_of(metric: str) -> Any:
+    return property(lambda self: float(self.terms(metric).mean()))
+
+
 @result
 class OutcomeValidation(Result):
     """What the two kinds share. A metric is NaN if the model does not give what it needs."""
@@ -128,17 +132,7 @@ class RegressionValidation(OutcomeValidation):
     LEGEND: ClassVar = "R² is the share of the outcome's variance that is predicted."
     CAPTION: ClassVar = "Each outcome against its held-out prediction. The diagonal is exact."
 
-    @property
-    def r2(self) -> float:
-        return float(self.terms("r2").mean())
-
-    @property
-    def mse(self) -> float:
-        return float(self.terms("mse").mean())
-
-    @property
-    def mae(self) -> float:
-        return float(self.terms("mae").mean())
+    r2, mse, mae = map(_mean_of, SIGNS)
 
     @property
     def coverage(self) -> float:
@@ -201,13 +195,7 @@ class SurvivalValidation(OutcomeValidation):
         "helped to predict one another, so a log-rank test of these curves would overstate."
     )
 
-    @property
-    def concordance(self) -> float:
-        return float(self.terms("concordance").mean())
-
-    @property
-    def brier(self) -> float:
-        return float(self.terms("brier").mean())
+    concordance, brier = map(_mean_of, SIGNS)
 
     @property
     def brier_by_time(self) -> pd.DataFrame:

@@ -34,10 +34,13 @@ class Predictions(NamedTuple):
         return cls(log_proba.argmax(axis=-1), log_proba, True)
 
     @classmethod
-    def of_numbers(cls, predicted: Any, checked: Floats | None = None) -> "Predictions":
+    def of_numbers(
+        cls, outcome: Any, link: Any, predicted: Any, doubt: Any = 0.0, off: Any = 0
+    ) -> "Predictions":
+        """Without our ``link``, a number is all that is known of a sample."""
         predicted = np.asarray(predicted, float).ravel()
-        score = np.empty((len(predicted), 0)) if checked is None else checked
-        return cls(predicted, score, checked is not None)
+        score = link.checked(predicted, doubt, outcome) if link else np.empty((len(predicted), 0))
+        return cls(predicted, score, link is not None, int(np.sum(off)))
 
 
 class Losses(NamedTuple):

@@ -90,7 +90,10 @@ def procedure_of(classifier: Any, whole: Training, named: bool, seed: int) -> Pr
         raise whole.design.outcome.needs_classes(type(classifier).__name__)
     transforms, ours = own_parts(classifier, Regressor)
     if ours is not None:
-        return of_regressor(ours, transforms, whole)
+        learner = ours.learner(whole.data)
+        training = learner.settings.training(whole.data, whole, raw=bool(transforms))
+        predict = partial(forecast, learner, transforms, None)
+        return Procedure(training, _after(repr(ours), transforms), predict)
     transforms, ours = own_parts(classifier)
     if ours is not None:
         learner = ours.learner(whole.data)
@@ -136,19 +139,14 @@ def of_learner(
     """Bind one of our learners, behind transforms that each fold learns afresh."""
     settings = learner.settings
     training = settings.training(whole.data, whole, raw=bool(transforms))
-    description = f"{type(classifier).__name__} ({settings})"
-    description += "".join(f" after {transform!r}" for transform in reversed(transforms))
+    description = _after(f"{type(classifier).__name__} ({settings})", transforms)
     witnesses = None if transforms else Witnesses.of(training)
     predict = partial(_own, learner, transforms, witnesses, log_proba)
     return Procedure(training, description, predict)
 
 
-def of_regressor(regressor: Regressor, transforms: list[Transform], whole: Training) -> Procedure:
-    """Bind one of our estimators for a continuous or survival outcome."""
-    learner = regressor.learner(whole.data)
-    training = learner.settings.training(whole.data, whole, raw=bool(transforms))
-    description = repr(regressor) + "".join(f" after {each!r}" for each in reversed(transforms))
-    return Procedure(training, description, partial(forecast, learner, transforms, None))
+def _after(name: str, transforms: list[Transform]) -> str:
+    return " after ".join([name, *map(repr, reversed(transforms))])
 
 
 def forecast(
@@ -161,9 +159,8 @@ def forecast(
     """Learn from a fold, ``among`` some genes or all, and predict the test rows."""
     fold = _transformed(transforms, fold)
     rule = learner.learn(fold, among)
-    predicted, doubt, off, *_ = rule.predict(fold.new(test))[0]
-    checked = rule.link.checked(predicted, doubt, fold.data.design.outcome)
-    return Predictions(predicted, checked, True, int(off.sum()))
+    found = rule.predict(fold.new(test))[0]
+    return Predictions.of_numbers(fold.data.design.outcome, rule.link, *found[:3])
 
 
 def _transformed(transforms: list[Transform], fold: Training) -> Training:
@@ -225,8 +222,7 @@ def _foreign(foreign: Foreign, named: bool, fold: Training, test: Indices) -> Pr
         y = fold.design.outcome.for_others()
         predicted, last = foreign.predict(X_train, y, X_test, None, known, new)
         link = last.predictor_.link if isinstance(last, Regressor) else None
-        checked = link.checked(predicted, 0.0, data.design.outcome) if link else None
-        return Predictions.of_numbers(predicted, checked)
+        return Predictions.of_numbers(data.design.outcome, link, predicted)
     labels = data.classes[fold.y]
     return Predictions(*foreign.predict(X_train, labels, X_test, data.classes, known, new))
 

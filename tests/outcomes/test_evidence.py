@@ -231,6 +231,7 @@ def test_a_structured_array_and_series_in_other_orders_are_read(stored):
         (lambda: np.rec.fromarrays([[1, 2], [True, False]], names="t,censored"), "named 'cens"),
         (lambda: pd.DataFrame({"time": [1, 2, 3, 4], "event": 1}), r"bg\.Survival\(time"),
         (lambda: bg.Continuous(pd.Series([1, 2, 3, 4], [*"abcd"])), r"y\.without_ids\(\)"),
+        (lambda: bg.Survival(["2020-01-31", "2021-05-02"], [1, 0]), "days since"),
         (lambda: bg.Survival([1, 0] * 4, np.arange(8)), "swapped"),
         (lambda: bg.Survival([1, -2, 3, 4], [1, 1, 0, 1]), "negative"),
         (lambda: bg.Survival([1, 2, 3, 4], [0, 0, 0, 0]), "no events"),
