@@ -12,15 +12,12 @@ from typing import Any
 import pandas as pd
 
 from bayesgenes._helpers.results import name_some
-from bayesgenes.io import header
+from bayesgenes.io.contents import Dialect
+from bayesgenes.io.delimited import find_header, tabulate
 from bayesgenes.io.limits import RefusedError, check_size, read_bytes
 from bayesgenes.io.numbers import is_number
-from bayesgenes.io.options import Dialect
 from bayesgenes.io.table import Table, TypedTable, as_text, find_name
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
-R_FILES = (".rds", ".rdata", ".rda")
 _ROWS_PROBED = 50
 
 
@@ -29,25 +26,19 @@ def library_for(path: Path, module: str) -> Iterator[Any]:
     """Import the reader of a format, and report its failure on a file as bad input."""
     package = module.split(".")[0].replace("_", "-")
     try:
-        library = import_module(module)
-    except ImportError:
-        raise ImportError(
-            f"Reading {path.name} needs {package}. Install it with: python -m pip install {package}"
-        ) from None
-    try:
         with warnings.catch_warnings(action="ignore"):  # they concern parts that are not used
-            yield library
+            yield import_module(module)
+    except ImportError as error:
+        raise ImportError(f"To read {path.name}, run: python -m pip install {package}") from error
     except (MemoryError, PermissionError, RefusedError):
         raise
     except Exception as error:  # each library has its own types, and h5py raises OSError
-        raise ValueError(
-            f"{path.name} is damaged, or is not the {path.suffix} file that its name says "
-            f"({package}: {error})."
-        ) from error
+        problem = f"is damaged, or holds something that {package} cannot read ({error!r})"
+        raise ValueError(f"{path.name} {problem}. Save the table on its own.") from error
 
 
-def read_workbook(path: Path, dialect: Dialect, option: str, expect: str) -> Table:
-    """Read one worksheet. ``option`` is the argument of ``read`` that chooses it."""
+def read_workbook(path: Path, dialect: Dialect) -> Table:
+    """Read one worksheet."""
     with library_for(path, "python_calamine") as calamine, path.open("rb") as file:
         if zipfile.is_zipfile(path):  # all but .xls, which is not compressed
             with zipfile.ZipFile(path) as archive:
@@ -55,18 +46,14 @@ def read_workbook(path: Path, dialect: Dialect, option: str, expect: str) -> Tab
         book = calamine.CalamineWorkbook.from_filelike(file)
         names = [s.name for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         load = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
-        name = _choose(
-            path, names, lambda n: load(n).to_python(nrows=_ROWS_PROBED), dialect, option, expect
-        )
-        sheet = load(name)
-    left = sheet.start[1] if sheet.start else 0
+        name = _choose(path, names, lambda n: load(n).to_python(nrows=_ROWS_PROBED), dialect)
+        sheet, name = load(name), f"{path.name} ({name})"
     rows = (
-        (number, "\t".join([as_text(cell, dialect.decimal) for cell in row[left:]]))
-        for number, row in enumerate(sheet.to_python(skip_empty_area=False), 1)
+        (number, "\t".join([as_text(cell, dialect.decimal) for cell in row]))
+        for number, row in enumerate(sheet.to_python(), 1 + (sheet.start or [0])[0])
+        if number > dialect.skip_lines
     )
-    name = f"{path.name} ({name})"
-    names, first, rest = header.find(name, rows, dialect, expect)
-    return header.tabulate(name, names, [first, *rest], dialect, "row")
+    return tabulate(name, *find_header(name, rows, dialect), dialect)
 
 
 def read_parquet(path: Path, dialect: Dialect) -> Table:
@@ -80,7 +67,7 @@ def read_parquet(path: Path, dialect: Dialect) -> Table:
     return TypedTable(path.name, data, dialect)
 
 
-def read_r(path: Path, dialect: Dialect, option: str, expect: str) -> Table:
+def read_r(path: Path, dialect: Dialect) -> Table:
     """Read a matrix or a data frame: the file's only object, or one of a list or a workspace."""
 
     def expand(constructor: Any, state: Any) -> Any:
@@ -102,29 +89,23 @@ def read_r(path: Path, dialect: Dialect, option: str, expect: str) -> Table:
     tables = {
         str(name): part if isinstance(part, pd.DataFrame) else part.to_pandas()
         for name, part in (found if isinstance(found, dict) else {path.stem: found}).items()
-        if hasattr(part, "to_pandas") or isinstance(part, pd.DataFrame)
-        if part.ndim == 2
+        if (hasattr(part, "to_pandas") or isinstance(part, pd.DataFrame)) and part.ndim == 2
     }
     if not tables:
         raise ValueError(
             f"{path.name} holds no data frame, and no matrix of numbers with dimnames. Other "
             "objects are not read: in R, save as.matrix(assay(x)), exprs(x) or as.data.frame(x)."
         )
-
-    def top(name: str) -> list[Any]:
-        return [list(tables[name]), *tables[name].head(_ROWS_PROBED).to_numpy().tolist()]
-
-    name = _choose(path, list(tables), top, dialect, option, expect)
+    tops = {n: [list(t), *t.head(_ROWS_PROBED).to_numpy().tolist()] for n, t in tables.items()}
+    name = _choose(path, list(tables), tops.get, dialect)
     return TypedTable(path.name + f" ({name})" * (len(tables) > 1), tables[name], dialect)
 
 
-def _choose(
-    path: Path, names: list[str], top: Callable, dialect: Dialect, option: str, expect: str
-) -> str:
+def _choose(path: Path, names: list[str], top: Callable, dialect: Dialect) -> str:
     """Return the table asked for, or the only one with the expected name or else with numbers."""
-    if dialect.worksheet and (chosen := find_name(names, dialect.worksheet)) is not None:
+    if (chosen := find_name(names, dialect.worksheet)) is not None:
         return names[chosen]
-    tops = {name: rows for name in names if (rows := top(name))}
+    tops, expect = {name: rows for name in names if (rows := top(name))}, dialect.expect
     fits = (lambda cell: cell.casefold() == expect.casefold()) if expect else is_number
     likely = [
         name
@@ -134,10 +115,16 @@ def _choose(
     if dialect.worksheet is None and (len(likely) == 1 or len(tops) < 2):
         return [*likely, *tops, *names][0]
     problem = "several tables" if dialect.worksheet is None else f"no {dialect.worksheet!r}"
-    advice = (
-        " If its header holds class codes instead of sample ids, add header_labels=True; if it has "
-        "several columns of ids, choose one with id_column=."
-    ) * (option == "worksheet" and path.suffix.lower() in WORKBOOKS)
+    option = f"{dialect.argument}_worksheet".removeprefix("source_")
+    advice = " For class codes as the header, add header_labels=True; to choose ids, id_column=."
     raise RefusedError(
-        f"{path.name} has {problem}. Choose one of {name_some(tops, 20)} with {option}=.{advice}"
+        f"{path.name} has {problem}. Choose one of {name_some(tops, 20)} with {option}=."
+        + advice * (option == "worksheet" and READERS.get(path.suffix.lower()) is read_workbook)
     )
+
+
+READERS = (
+    dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook)
+    | dict.fromkeys([".parquet", ".pq"], read_parquet)
+    | dict.fromkeys([".rds", ".rdata", ".rda"], read_r)
+)

@@ -1,13 +1,14 @@
-"""Delimited text: CSV, TSV and what R, Excel and featureCounts write."""
+"""Delimited text, as R, Excel and featureCounts write it: from lines to a header over rows."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
+from statistics import mode, multimode
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,19 @@ import pyarrow as pa
 from pyarrow import csv as arrow
 
 from bayesgenes._helpers.arrays import Floats
-from bayesgenes.io import header
-from bayesgenes.io.numbers import NO_VALUE, on_all_cores
-from bayesgenes.io.options import Dialect
-from bayesgenes.io.table import Table
+from bayesgenes._helpers.results import name_some
+from bayesgenes.io.contents import Dialect
+from bayesgenes.io.numbers import is_number
+from bayesgenes.io.table import Table, clean_all, find_name
+from bayesgenes.io.vocabulary import GENE_ANNOTATION, ID_COLUMNS, NO_VALUE, key
 
-# In order of preference: a file with semicolons often has decimal commas too.
-_SEPARATORS = "\t;,|"
+# A row's number in its file, and its cells with tabs between them.
+Row = tuple[int, str]
+Rows = Iterator[Row]
+
+_BLANK = "\t \xa0"
+_PADDING = re.compile(rf"(#[^\t]*+)?[{_BLANK}]*")
+# Arrow's reader pays only for columns that are longer than this.
 _BYTES_PER_COLUMN = 5000
 
 
@@ -38,14 +45,12 @@ class Text:
         try:
             for line in io.TextIOWrapper(io.BytesIO(self.data), self.encoding):
                 yield line.removeprefix("\ufeff")
-        except UnicodeError as error:
+        except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{self.name} is not {self.encoding} text ({error}). Give its encoding=, such as "
-                "'cp1252' or 'utf-16', or save it as UTF-8. If it is not text at all, it lacks its "
-                "usual suffix, or is in a format that is not read."
+                "'cp1252' or 'utf-16'. If it is not text at all, it lacks its usual suffix, or is "
+                "in a format that is not read."
             ) from None
-        except LookupError:
-            raise ValueError(f"encoding={self.encoding!r} is not a known text encoding.") from None
 
     def opens_with(self, pattern: str) -> bool:
         """Match the first lines that are not blank, in any letter case."""
@@ -53,71 +58,47 @@ class Text:
         return re.match(pattern, "\n".join(lines), re.IGNORECASE) is not None
 
 
-def read_table(text: Text, dialect: Dialect, expect: str = "", is_fixed: bool = False) -> Table:
-    """Read the table, finding its separator and, unless that ``is_fixed`` on top, its header."""
-    separator, skipped = dialect.separator, dialect.skip_lines
-    if told := re.fullmatch(r'"?sep=(.)"?\s*', next(text.lines(), "")):  # Excel's own hint
-        separator, skipped = separator or told[1], max(skipped, 1)
-    separator = separator or _find_separator(islice(text.lines(), skipped, None))
-    dialect = replace(dialect, separator=separator, skip_lines=skipped)
-    rows = split(text.name, islice(enumerate(text.lines(), text.first), skipped, None), separator)
-    names, first, rest = header.find(text.name, rows, dialect, expect, is_fixed)
-    tabulate = cache(partial(header.tabulate, text.name, names, chain([first], rest), dialect))
-    # Arrow's reader pays only for long columns.
+def read_table(text: Text, dialect: Dialect) -> Table:
+    """Read the table, finding its separator and its header."""
+    lines = islice(enumerate(text.lines(), text.first), dialect.skip_lines, None)
+    top = _head(lines)
+    separator = dialect.separator or _separator([line for _, line in top])
+    dialect = replace(dialect, separator=separator)
+    names, rows = find_header(text.name, split(text.name, chain(top, lines), separator), dialect)
+    top = _head(rows)
+    whole = cache(partial(tabulate, text.name, names, chain(top, rows), dialect))
     if dialect.is_plain and len(text.data) > _BYTES_PER_COLUMN * max(len(names), 100):
         with suppress(ValueError):
-            return _Parsed(text, names, first[0], dialect, tabulate)
-    return tabulate()
+            return _Parsed(text, tabulate(text.name, names, iter(top[:20]), dialect), whole)
+    return whole()
 
 
-class _Parsed(Table):
-    """Text in which each line is a whole row, turned straight into numbers on all cores.
-
-    Other text is a ValueError. ``tabulate`` is called only if the text of a number is wanted.
-    """
-
-    def __init__(
-        self, text: Text, names: list[str], line: int, dialect: Dialect, tabulate: Callable
-    ) -> None:
-        data, above, tail = text.data, line - text.first, text.data[-100:]
-        end = len(data) - len(tail) + len(tail.rstrip(b"\r\n"))
-        numbered = list(map(str, range(len(names))))
-        parsed = arrow.read_csv(
-            pa.BufferReader(memoryview(data)[:end]),
-            arrow.ReadOptions(
-                column_names=numbered, skip_rows=above, encoding=text.encoding, block_size=2**21
-            ),
-            arrow.ParseOptions(delimiter=dialect.separator, ignore_empty_lines=False),
-            arrow.ConvertOptions(column_types={"0": pa.string()}, null_values=list(NO_VALUE)),
-        )
-        super().__init__(text.name, names, [], range(line, line + len(parsed)), dialect)
-        self._columns, self._tabulate = parsed.columns, tabulate
-        self.is_numeric = np.array([kind in ("double", "int64") for kind in parsed.schema.types])
-        if re.search(r"\n[\n#`]", "\n".join(["", *self.text(0), ""])):
-            raise ValueError("A row may be blank, or a comment.")
-        if b'"' in data and (
-            data.count(b"\n", 0, end) + 1 != above + len(parsed)
-            or f'{dialect.separator} "'.encode() in data
-        ):
-            raise ValueError("A quotation mark follows a space, or holds a line break.")
-
-    def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:
-        if any(self._columns[column].type != "string" for column in columns):
-            return self._tabulate().cells(rows, columns)
-        parts = [part for c in columns for part in self._columns[c].take(rows).chunks]
-        return pa.chunked_array(parts, pa.string())
-
-    def values(self, rows: Any, columns: Any) -> Floats:
-        if not self.is_numeric[columns].all():
-            return super().values(rows, columns)
-        values = np.empty((len(columns), len(self.rows)))
-        on_all_cores(np.copyto, values, [self._columns[column] for column in columns])
-        return (values if len(rows) == len(self.rows) else values.take(rows, axis=1)).T
+def _head(rows: Rows) -> list[Row]:
+    """Take rows to judge a file by: a hundred, or until long ones well outnumber the titles."""
+    taken, lead, n = [], 0, 0
+    while n < 100 and lead < 6 and (row := next(rows, None)) is not None:
+        taken.append(row)
+        if not row[1].startswith("#"):
+            lead, n = lead + (1 if len(row[1]) > 5000 else -1), n + 1
+    return taken
 
 
-def split(name: str, lines: Iterable[tuple[int, str]], separator: str) -> Iterator[header.Row]:
+def _separator(lines: list[str]) -> str:
+    """Return the mark that cuts the most lines into the same number of cells, or else a space."""
+    lines = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip() and line[0] != "#"]
+
+    def agreement(mark: str) -> int:
+        counts = [line.count(mark) for line in lines if mark in line]
+        if mark == "\t" and len(counts) > 0.8 * len(lines):  # however ragged, this is no prose
+            return len(lines)
+        return counts.count(mode(counts)) if 3 * len(counts) >= len(lines) > 0 else 0
+
+    best = max("\t;,|", key=agreement)  # a file with semicolons often has decimal commas too
+    return best if agreement(best) else " "
+
+
+def split(name: str, lines: Rows, separator: str) -> Rows:
     """Turn numbered lines into rows with tabs between their cells, and no quotes."""
-    lines = iter(lines)
     for number, line in lines:
         if '"' not in line and separator != " ":
             line = line if separator == "\t" else line.replace("\t", " ").replace(separator, "\t")
@@ -126,31 +107,121 @@ def split(name: str, lines: Iterable[tuple[int, str]], separator: str) -> Iterat
         # A quoted cell may go on over several lines, but a comment never does.
         following = () if line.startswith("#") else (text for _, text in lines)
         source = chain([line.strip() + "\n" if separator == " " else line], following)
-        cells = None
-        with suppress(csv.Error):
+        try:
             cells = next(csv.reader(source, delimiter=separator, skipinitialspace=True))
-        if cells is None or any(
-            "\n" in cell.rstrip() and cell.count(separator) >= max(1, len(cells) - 1)
-            for cell in cells
-        ):
-            raise ValueError(
-                f"{name}, line {number:,}: a quotation mark opens a cell and is not closed, so the "
-                "cell would swallow the rows below. Remove or close it."
-            )
+            if any("\n" in c.rstrip() and c.count(separator) >= len(cells) - 1 for c in cells):
+                raise csv.Error  # the cell has swallowed a row
+        except csv.Error:
+            raise ValueError(f"{name}, line {number:,}: a quotation mark is not closed.") from None
         yield number, "\t".join([cell.replace("\t", " ") for cell in cells]).replace("\n", " ")
 
 
-def _find_separator(lines: Iterable[str]) -> str:
-    """Return the mark that cuts the most lines into the same number of cells."""
-    content = (row for row in enumerate(lines) if row[1].strip() and not row[1].startswith("#"))
-    probed = [re.sub(r'"[^"]*"', "", line) for _, line in header.head(content)]
+def find_header(name: str, rows: Rows, dialect: Dialect) -> tuple[list[str], Rows]:
+    """Return the names of the columns, and the rows below them that are not blank or notes."""
+    rows = (row for row in rows if not _PADDING.fullmatch(row[1]))
+    if not (top := _head(rows)):
+        raise ValueError(f"{name} is empty{' after skip_lines=' * bool(dialect.skip_lines)}.")
+    texts = [clean_all(text.split("\t")) for _, text in top]
+    ends = [text.rstrip(_BLANK).count("\t") + 1 for _, text in top]  # spreadsheets add empty cells
+    body = [row for row, cells in enumerate(texts) if cells[0][:1] != "#"] or range(len(top))
+    width = max(multimode(len(texts[row]) for row in body))  # on a tie, titles are the shorter
+    used = min(width, max(ends[row] for row in body))
+    start = _position(texts, width, used, dialect.expect)
+    is_short = len(texts[start]) == width - 1 and ends[start] < used  # as in R's write.table
+    names = [""] * is_short + [texts[start][0].lstrip("# "), *texts[start][1 : ends[start]]]
+    return names + [""] * (used - len(names)), chain(top[start + 1 :], rows)
 
-    def agreement(separator: str) -> int:
-        counts = [line.count(separator) for line in probed if separator in line]
-        # Tabs are never part of the text of so many lines, however ragged these are.
-        if separator == "\t" and len(counts) > 0.8 * len(probed):
-            return len(probed)
-        return counts.count(header.commonest(counts)) if 3 * len(counts) >= len(probed) > 0 else 0
 
-    best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) else " "
+def _position(rows: list[list[str]], width: int, used: int, expect: str | None) -> int:
+    """Return the first row that names the columns.
+
+    Titles are too short for that. An imperfect row (a comment, or one with gaps or repeats, such
+    as the names of groups) gives way to one that has a known name, or else no values.
+    """
+
+    def is_title(cells: list[str]) -> bool:
+        filled = len(cells) - cells.count("")
+        is_lone = filled == 1 and bool(cells[0]) and (used > 2 or len(cells) == used == 2)
+        return is_lone or 2 * filled < used - 1 or len(cells) < min(width - 1, used)
+
+    def has_values(cells: list[str]) -> bool:
+        return any(cell and (cell in NO_VALUE or is_number(cell)) for cell in cells[1:])
+
+    def is_known(cells: list[str]) -> tuple[bool, bool]:
+        return find_name(cells, expect) is not None, key(cells[0]) in ID_COLUMNS
+
+    position, *others = [row for row, cells in enumerate(rows) if not is_title(cells)] or [0]
+    for row in others:
+        cells, below = rows[position], rows[row]
+        here, there, is_comment = is_known(cells), is_known(below), cells[0].startswith("#")
+        if not is_comment and len(set(cells[1:used]) - {""}) == used - 1:
+            gives_way = there[0] > here[0]
+        elif any(here + there):
+            gives_way = there > here or (is_comment and there == here)
+        else:
+            is_over_data = is_comment or any(map(has_values, rows[row + 1 : row + 4]))
+            gives_way = (is_over_data and not has_values(below)) or (is_comment and not below[0])
+        if gives_way:
+            position = row
+        elif not below[0].startswith("#"):
+            break
+    return position
+
+
+def tabulate(name: str, names: list[str], rows: Rows, dialect: Dialect) -> Table:
+    """Make a table of rows, without comments and without empty cells on the right."""
+    texts, lines, width = [], [], len(names)
+    for line, text in rows:
+        found = text.count("\t") + 1
+        if found == width or (found > width > text.rstrip(_BLANK).count("\t")):
+            texts.append(text.rsplit("\t", found - width)[0])
+            lines.append(line)
+        elif not text.startswith("#"):
+            first = name_some(text.split("\t")[:1])
+            cause = "lacks cells" if found < width else "may hold the separator without quotes"
+            raise ValueError(
+                f"{name}, line {line:,} ({first}): found {found:,} cells, but the header has "
+                f"{width:,}. The row {cause}, or the file is in a format that is not read."
+            )
+    return Table(name, names, texts, lines, dialect)
+
+
+class _Parsed(Table):
+    """Text in which each line is a whole row, turned straight into numbers on all cores.
+
+    Its ``top`` rows show which columns hold numbers, and other text is a ValueError. ``whole`` is
+    called only if the text of a number is wanted.
+    """
+
+    def __init__(self, text: Text, top: Table, whole: Callable[[], Table]) -> None:
+        data, dialect, above = text.data, top.dialect, top.lines[0] - text.first
+        end = len(data) - len(data[-100:]) + len(data[-100:].rstrip(b"\r\n"))
+        is_numeric = ~np.isin(top.columns, [0, *top.text_columns, *top.called(GENE_ANNOTATION)])
+        types = {str(c): "float64" if yes else "string" for c, yes in enumerate(is_numeric)}
+        reading = arrow.ReadOptions(block_size=2**21, skip_rows=above, column_names=list(types))
+        reading.encoding = text.encoding
+        parsing = arrow.ParseOptions(delimiter=dialect.separator, ignore_empty_lines=False)
+        typing = arrow.ConvertOptions(column_types=types, null_values=list(NO_VALUE))
+        parsed = arrow.read_csv(pa.BufferReader(memoryview(data)[:end]), reading, parsing, typing)
+        super().__init__(text.name, top.header, [], top.lines[0] + np.arange(len(parsed)), dialect)
+        self.is_numeric, self._parsed, self._whole = is_numeric, parsed, whole
+        if re.search(r"\n[\n#]", "\n".join(["", *self.text(0), ""])):
+            raise ValueError("A row may be blank, or a comment.")
+        if b'"' in data and (
+            data.count(b"\n", 0, end) + 1 != above + len(self.rows)
+            or f'{dialect.separator} "'.encode() in data
+        ):
+            raise ValueError("A quotation mark follows a space, or holds a line break.")
+
+    def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:
+        if self.is_numeric[columns].any():
+            return self._whole().cells(rows, columns)
+        parts = [part for c in columns for part in self._parsed[int(c)].take(rows).chunks]
+        return pa.chunked_array(parts, pa.string())
+
+    def values(self, rows: Any, columns: Any) -> Floats:
+        if not self.is_numeric[columns].all():
+            return super().values(rows, columns)
+        values = self._parsed.select(columns).to_pandas().to_numpy()
+        values.setflags(write=True)  # pandas 3 guards the array, which nothing else holds
+        return values if len(rows) == len(self.rows) else values[rows]

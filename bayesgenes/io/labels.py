@@ -1,11 +1,11 @@
-"""Labels, groups, batches and covariates of samples, and the choice of classes and samples."""
+"""Labels, groups, batches, covariates and outcomes of samples, and the choice of samples."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,51 +13,20 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesgenes._helpers.results import name_some
-from bayesgenes.io.contents import Contents, counted
-from bayesgenes.io.numbers import MISSING, is_number, parse
-from bayesgenes.io.options import Dialect
-from bayesgenes.io.table import as_text, find_name
+from bayesgenes.design.measured import Continuous, Measured, Survival
+from bayesgenes.io.contents import Contents, Dialect, counted
+from bayesgenes.io.numbers import is_number, parse
+from bayesgenes.io.table import Table, as_text, find_name
+from bayesgenes.io.vocabulary import MISSING, NO_NAME
 
-# What is missing among names. A treatment may be "None", and a genotype "null".
-NO_NAME = MISSING - {"None", "null", "NULL"}
 # A covariate that counts up to more than this is a number.
 MOST_CODES = 12
 
 
 def as_list(values: Any) -> list[str]:
-    """Accept one name or several."""
+    """Accept no name, one or several."""
     several = isinstance(values, Iterable) and not isinstance(values, str)
-    return [as_text(value) for value in (values if several else [values])]
-
-
-def column_of(contents: Contents, name: str, argument: str) -> pd.Series:
-    """Return a column of the samples' table as text."""
-    names = [str(column) for column in contents.samples.columns]
-    position = find_name(names, name)
-    if position is None:
-        choices = (
-            f"The samples have {name_some(names, 30)}."
-            if names
-            else "Only the ids of the samples are known: pass a sheet with that column as samples=."
-        )
-        raise ValueError(f"{argument} names the column {name!r}, which was not found. {choices}")
-    column = contents.samples.iloc[:, position]
-    twin = contents.samples.get(f"{names[position]}#2")
-    if twin is not None and not twin.equals(column):
-        raise ValueError(f"Two different columns are called {name!r}. Rename one of them.")
-    return pd.Series(as_list(column.tolist()), column.index, name=column.name, dtype=object)
-
-
-def unify(column: pd.Series, notes: list[str]) -> pd.Series:
-    """Give the spellings of one value (Tumor, TUMOR; 1, 1.0) the commonest of them."""
-    counts = Counter(column)
-    spellings = defaultdict(list)
-    for text in sorted(counts, key=lambda text: (-counts[text], text.isupper(), text)):
-        spellings[meaning(text)].append(text)
-    for kept, *others in spellings.values():
-        if others:
-            notes.append(f"In {column.name!r}, merged {name_some(others)} into {kept!r}.")
-    return column.map({text: same[0] for same in spellings.values() for text in same})
+    return list(map(as_text, values if several else [] if values is None else [values]))
 
 
 def meaning(text: str) -> str:
@@ -66,121 +35,134 @@ def meaning(text: str) -> str:
     return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", words)
 
 
-def matching(column: pd.Series, wanted: Any, argument: str, exact: bool) -> np.ndarray:
-    """Mark the samples with one of the wanted values. A value that none has is a typing error."""
-    reduce = str if exact else meaning
-    present = column.map({text: reduce(text) for text in column.unique()})
-    asked = {reduce(text): text for text in as_list(wanted)}
-    if unknown := [asked[key] for key in sorted(set(asked) - set(present))]:
-        where = "the sample ids" if column.name is None else repr(column.name)
-        raise ValueError(
-            f"{argument} names {name_some(unknown)}, which no sample has. In {where} "
-            f"there are {name_some(sorted(set(column)), 20)}."
-        )
-    return present.isin(list(asked)).to_numpy()
+@dataclass
+class Samples:
+    """The columns that describe samples. Unless ``exact``, spellings of a value count as one."""
 
+    contents: Contents
+    exact: bool
+    dialect: Dialect
+    sheets: list[Table]
 
-def merge_classes(
-    y: pd.Series, merge: Mapping[Any, Any], exact: bool, notes: list[str]
-) -> pd.Series:
-    """Rename classes, all at once, so that two names can be exchanged."""
-    merged = y.copy()
-    sources: dict[str, list[str]] = defaultdict(list)
-    if not isinstance(merge, Mapping) or not all(np.isscalar(new) for new in merge.values()):
-        raise ValueError(
-            "merge must map each old class to its new name, as in {'Her2': 'other', 'LumA': "
-            f"'other'}}; got {merge!r}."
-        )
-    for old, new in merge.items():
-        merged[matching(y, old, "merge", exact)] = as_text(new)
-        sources[as_text(new)] += as_list(old)
-    notes += [
-        f"Merged {name_some(old, 20)} into the class {new!r}." for new, old in sources.items()
-    ]
-    return merged
+    def column(self, name: str, argument: str) -> pd.Series:
+        """Return a column as text."""
+        samples, names = self.contents.samples, list(map(str, self.contents.samples))
+        if (position := find_name(names, name)) is None:
+            choices = name_some(names, 30) or "only ids: pass a sheet with that column as samples="
+            raise ValueError(
+                f"{argument} names the column {name!r}, which was not found. The samples have "
+                f"{choices}."
+            )
+        column = samples.iloc[:, position]
+        if not samples.get(f"{names[position]}#2", column).equals(column):
+            raise ValueError(f"Two different columns are called {name!r}. Rename one of them.")
+        return pd.Series(as_list(column.tolist()), column.index, name=column.name, dtype=object)
 
+    def unify(self, column: pd.Series) -> pd.Series:
+        """Give the spellings of one value (Tumor, TUMOR; 1, 1.0) the commonest of them."""
+        counts, spellings = Counter(column), defaultdict(list)
+        for text in sorted(counts, key=lambda text: (-counts[text], text.isupper(), text)):
+            spellings[text if self.exact else meaning(text)].append(text)
+        for kept, *others in (same for same in spellings.values() if len(same) > 1):
+            note = f"In {column.name!r}, merged {name_some(others)} into {kept!r}."
+            self.contents.notes.append(note)
+        return column.map({text: same[0] for same in spellings.values() for text in same})
 
-def choose_samples(contents: Contents, keep: Any, drop: Any, exact: bool) -> np.ndarray:
-    """Mark the samples that meet every condition of ``keep`` and none of ``drop``."""
-    ids = contents.samples.index.to_series().rename(None)
-    chosen = np.ones(len(ids), dtype=bool)
-    for argument, conditions in (("keep", keep), ("drop", drop)):
-        if conditions is None:
-            continue
-        if isinstance(conditions, Mapping):
-            marks = [
-                matching(column_of(contents, name, argument), wanted, argument, exact)
-                for name, wanted in conditions.items()
-            ]
-        else:
-            marks = [matching(ids, conditions, argument, exact=True)]
-        for marked in marks:
-            chosen &= marked if argument == "keep" else ~marked
-    return chosen
+    def matching(self, column: pd.Series, wanted: Any, argument: str) -> np.ndarray:
+        """Mark the samples with one of the wanted values. One that none has is a typing error."""
+        reduce = str if self.exact or column.name is None else meaning  # ids have no name
+        present = column.map({text: reduce(text) for text in column.unique()})
+        asked = {reduce(text): text for text in as_list(wanted)}
+        if unknown := [asked[key] for key in sorted(set(asked) - set(present))]:
+            raise ValueError(
+                f"{argument} names {name_some(unknown)}, which no sample has. In "
+                f"{column.name or 'the ids'!r} there are {name_some(sorted(set(column)), 20)}."
+            )
+        return present.isin(list(asked)).to_numpy()
 
+    def choose(self, roles: dict, classes: Any, merge: Any, keep: Any, drop: Any) -> dict:
+        """Leave out the samples not chosen, and return the label, group and batch of the others."""
+        named = as_list(classes) + as_list(merge)
+        gaps = {"label": NO_NAME.difference(named), "group": MISSING, "batch": NO_NAME}
+        columns = {role: self.column(name, role) for role, name in roles.items() if name}
+        columns = {role: self.unify(c.mask(c.isin(gaps[role]), "")) for role, c in columns.items()}
+        if "label" not in columns and (merge or classes is not None):
+            raise ValueError("classes= and merge= need a label: name its column with label=.")
+        if merge:
+            columns["label"] = self._merge(columns["label"], merge)
+        ids = self.contents.samples.index.to_series().rename(None)
+        chosen = np.ones(len(ids), dtype=bool)
+        for argument, given in (("keep", keep), ("drop", drop)):
+            for name, wanted in (given if isinstance(given, Mapping) else {None: given}).items():
+                if given is not None:
+                    column = ids if name is None else self.column(name, argument)
+                    chosen &= self.matching(column, wanted, argument) == (argument == "keep")
+        if classes is not None:
+            chosen &= self.matching(columns["label"], classes, "classes")
+        if not chosen.any():
+            raise ValueError("No sample is left after keep=, drop= and classes=. Loosen them.")
+        self.contents.drop_samples(~chosen, "Left out {}, as asked.")
+        for role, column in columns.items():
+            if len(empty := ids[chosen & (column == "")]):
+                option, real = ("classes", "list it") if role == "label" else ("drop", "rename it")
+                raise ValueError(
+                    f"The {role} ({column.name!r}) is missing for {counted(empty, 'sample')}. Fill "
+                    f"it in, or leave them out with {option}=. If NA is a real name, {real}."
+                )
+        return {role: column[chosen] for role, column in columns.items()}
 
-def require_filled(column: pd.Series, argument: str) -> None:
-    """Refuse samples with no label, group or batch, since any guess at one could mislead."""
-    if empty := list(column.index[column == ""]):
-        remedy = (
-            "list the classes to keep in classes=. If NA is a real class, list it too"
-            if argument == "label"
-            else "use drop=. If NA is a real name, spell it out"
-        )
-        raise ValueError(
-            f"The {argument} ({column.name!r}) is missing for {counted(empty, 'sample')}: empty, "
-            f"or NA. Fill it in, or, to leave them out, {remedy}."
-        )
+    def _merge(self, y: pd.Series, merge: Any) -> pd.Series:
+        """Rename classes, all at once, so that two names can be exchanged."""
+        if not isinstance(merge, Mapping) or not all(map(np.isscalar, merge.values())):
+            raise ValueError(f"merge must map each old class to its new name; got {merge!r}.")
+        merged = y.copy()
+        for new in dict.fromkeys(merge.values()):
+            old = [text for key, value in merge.items() if value == new for text in as_list(key)]
+            merged[self.matching(y, old, "merge")] = name = as_text(new)
+            self.contents.notes.append(f"Merged {name_some(old, 20)} into the class {name!r}.")
+        return merged
 
-
-def covariate(
-    contents: Contents,
-    name: str,
-    exact: bool,
-    dialect: Dialect,
-    sheet_dialect: Dialect | None,
-    role: str = "covariate",
-) -> pd.Series:
-    """Return a column as numbers or as categories, with NaN where it is missing.
-
-    ``sheet_dialect`` is that of the sheet, if the column is from there.
-    """
-    column = column_of(contents, name, "covariates" if role == "covariate" else "The outcome")
-    column = column.mask(column.isin([*NO_NAME, *dialect.missing]), "")
-    filled = set(column) - MISSING
-    words = sorted(text for text in filled if not is_number(text))
-    if 2 * len(words) > len(filled):
-        return (column if exact else unify(column, contents.notes)).where(column != "")
-    if words:
-        raise ValueError(
-            f"The {role} {column.name!r} mixes numbers with {name_some(words)}, for "
-            f"{counted(list(column.index[column.isin(words)]), 'sample')}. Correct that, or list "
-            "it in missing= if it stands for no value. Categories must all be words."
-        )
-
-    # Sites and stages are often numbered, and levels allow for whatever a slope would.
-    codes = {str(code) for code in range("0" not in filled, len(filled) + ("0" not in filled))}
-    if (
-        role == "covariate"
-        and filled == codes
-        and 2 < len(codes) <= min(len(column) // 4, MOST_CODES)
-    ):
-        contents.notes.append(
-            f"The covariate {column.name!r} numbers {len(codes)} levels, each with its own mean. "
-            "For a slope, write it with decimals, as in 1.0."
-        )
-        return column.where(column.isin(filled)).astype("category")
-
-    def numbers(dialect: Dialect) -> pd.Series:
-        values = parse(
-            pa.chunked_array([column.tolist()], pa.string()),
-            dialect,
-            lambda i: f"{name!r} of {column.index[i]!r}",
-        )
+    def variable(self, name: str, role: str = "covariate") -> pd.Series:
+        """Return a column as numbers or as categories, with NaN where it is missing."""
+        column = self.column(name, f"The {role}")
+        column = column.mask(column.isin([*NO_NAME, *self.dialect.missing]), "")
+        filled = set(column) - MISSING
+        words = sorted(text for text in filled if not is_number(text))
+        if 2 * len(words) > len(filled):
+            return self.unify(column).where(column != "")
+        if words:
+            raise ValueError(
+                f"The {role} {column.name!r} mixes numbers with {name_some(words)}, for "
+                f"{counted(column.index[column.isin(words)], 'sample')}. Correct that, or list it "
+                "in missing= if it stands for no value. Categories must all be words."
+            )
+        # Sites and stages are often numbered, and levels allow for whatever a slope would.
+        codes = {str(code + ("0" not in filled)) for code in range(len(filled))}
+        is_coded = filled == codes and 2 < len(codes) <= min(len(column) // 4, MOST_CODES)
+        if role == "covariate" and is_coded:
+            self.contents.notes.append(
+                f"The covariate {column.name!r} numbers {len(filled)} levels, each with its own "
+                "mean. For a slope, write it with decimals, as in 1.0."
+            )
+            return column.where(column.isin(filled)).astype("category")
+        cells = pa.chunked_array([column.tolist()], pa.string())
+        place = [f"{name!r} of {id_!r}" for id_ in column.index].__getitem__
+        sheets = [sheet for sheet in self.sheets if find_name(sheet.header, name) is not None]
+        dialect = sheets[-1].dialect if sheets else self.dialect
+        with suppress(ValueError):  # decimal= settles only what a sheet leaves in doubt
+            return pd.Series(parse(cells, dialect, place), column.index, name=column.name)
+        values = parse(cells, replace(dialect, decimal=self.dialect.decimal), place)
         return pd.Series(values, column.index, name=column.name)
 
-    if sheet_dialect is not None:
-        with suppress(ValueError):  # decimal= settles only what the sheet leaves in doubt
-            return numbers(sheet_dialect)
-        dialect = replace(sheet_dialect, decimal=dialect.decimal)
-    return numbers(dialect)
+    def outcome(self, names: list[str], event: str | None) -> Measured:
+        """Return numbers, or times and events. ``event`` may end in "=" and the event's value."""
+        columns = [self.variable(name, "outcome") for name in names]
+        for column in columns:
+            if lost := name_some(column.index[column.isna()]):
+                raise ValueError(
+                    f"{column.name!r} is missing for {lost}. Fill it in, or use drop=."
+                )
+        if event and "=" in event:
+            status, values = columns[1].map(as_text), event.partition("=")[2].split(",")
+            columns[1] = pd.Series(self.matching(status, values, "event"), status.index)
+        return Survival(*columns) if event else Continuous(*columns)

@@ -1,20 +1,14 @@
 """The bytes of a file, and how many there may be once it is expanded."""
 
-import bz2
-import gzip
-import lzma
-import re
-import zlib
+from functools import partial
 from pathlib import Path
-from typing import Any
+
+from xopen import xopen
 
 # 500 × 850,000 methylation values at full precision take 8 GB, or 17 MB on a sample's line.
 LARGEST_FILE, LONGEST_LINE = 16 * 10**9, 100 * 10**6
 # Measurements shrink up to a hundredfold, if nearly all are zeros. Small files may shrink freely.
 LARGEST_RATIO, SMALL_FILE = 200, 50 * 10**6
-
-# By their opening bytes, since R gives its compressed files no suffix of their own.
-_CODECS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 
 
 class RefusedError(ValueError):
@@ -33,32 +27,25 @@ def check_size(path: Path, expanded: int, stored: int = 0, ratio: int = LARGEST_
 
 def read_bytes(path: Path, has_lines: bool = True, until: bytes = b"") -> bytes:
     """Expand a file. What follows ``until`` may be left unread."""
-    check_size(path, path.stat().st_size)
-    blocks, size, line = [], 0, 0
-    with path.open("rb") as stored:
-        codec = next((c for magic, c in _CODECS.items() if re.match(magic, stored.peek())), None)
-        file = codec.open(stored) if codec else stored
+    check_size(path, on_disk := path.stat().st_size)
+    blocks, size, line, step = [], 0, 0, min(LONGEST_LINE, on_disk or SMALL_FILE)
+    with path.open("rb") as stored, xopen(stored, "rb", threads=0) as file:
+        read = partial(stored.read, step) if file is stored else file.read1  # type: ignore
         try:
-            while block := file.read1(2**16) if codec else file.read(2**25):
+            while line <= LONGEST_LINE and (block := read()):
                 blocks.append(block)
                 size += len(block)
-                end = block.rfind(b"\n" if b"\n" in block else b"\r")
+                end = block.rfind(b"\n" if b"\n" in block else b"\r") if has_lines else len(block)
                 line = line + len(block) if end < 0 else len(block) - end
-                if has_lines and line > LONGEST_LINE:
-                    raise RefusedError(
-                        f"{path.name} has a line longer than the limit of {LONGEST_LINE / 1e6:g} "
-                        "MB. Is it a table of text, with a line for each row?"
-                    )
-                if end >= 0 or not has_lines:
+                if end >= 0:
                     check_size(path, size, stored.tell() if stored.seekable() else size)
                 if until and until in block:
                     return b"".join(blocks).partition(until)[0]
-        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
-            if getattr(error, "errno", None):  # the fault of the disk
-                raise
-            n_lines = sum(block.count(b"\n") for block in blocks)
-            place = f" after line {n_lines:,}" * has_lines
-            raise ValueError(
-                f"{path.name} is cut off or damaged{place} ({error}). Copy or download it again."
-            ) from None
+        except (RefusedError, MemoryError):
+            raise
+        except Exception as error:  # each codec has a type of its own
+            place = " after line {:,}".format(b"".join(blocks).count(b"\n")) * has_lines
+            raise ValueError(f"{path.name} is cut off or damaged{place} ({error}).") from None
+    if line > LONGEST_LINE:
+        raise ValueError(f"{path.name} has a line over the limit of {LONGEST_LINE / 1e6:g} MB.")
     return b"".join(blocks)

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesgenes.data.dataset import Dataset, as_frame
 from bayesgenes.data.symbols import KnownGenes
-from bayesgenes.io import formats, labels
-from bayesgenes.io.annotation import attach, label_genes, tidy_genes
-from bayesgenes.io.contents import Contents, counted
-from bayesgenes.io.numbers import MISSING
-from bayesgenes.io.options import Dialect, Layout
-from bayesgenes.io.outcomes import outcome_columns, outcome_of
+from bayesgenes.io import formats
+from bayesgenes.io.annotation import add_symbols, attach, label_genes, tidy_genes
+from bayesgenes.io.contents import Dialect, Layout
+from bayesgenes.io.labels import Samples, as_list
 from bayesgenes.io.sheet import Sheet
 from bayesgenes.io.table import Table, find_name
+from bayesgenes.io.vocabulary import MISSING, NO_NAME
 
 Names = str | Iterable[str]
 
@@ -134,128 +133,63 @@ def read(
     ({'a': 'case', 'b': 'control'}, {'ABL1': 9.1, 'BCR': 6.0})
     """
     separator = "\t" if separator in ("\\t", "tab") else separator
-    dialect = Dialect(
-        encoding, separator, decimal, tuple(labels.as_list(missing)), skip_lines, worksheet
-    )
-    known = KnownGenes(labels.as_list(() if known_genes is None else known_genes))
-    measured = outcome_columns(label, continuous, time, event)
-    adjusted = measured + ([] if covariates is None else labels.as_list(covariates))
+    dialect = Dialect(encoding, separator, decimal, (*as_list(missing),), skip_lines, worksheet)
+    if (time is None) != (event is None) or (time and (label or continuous)):
+        raise ValueError("Survival needs both time= and event=, and no label= or continuous=.")
+    if continuous and label is None:
+        raise ValueError("continuous= needs label= to name the column of numbers.")
+    measured = as_list([time, event.partition("=")[0]] if event else label if continuous else None)
+    adjusted, known = as_list(covariates), KnownGenes(as_list(known_genes))
 
     given = [] if samples is None else samples if isinstance(samples, list | tuple) else [samples]
-    options = Dialect(encoding, worksheet=samples_worksheet)
-    listed = [formats.read_samples(each, options, label) for each in given]
-    sheets = [Sheet(t, sample_id, label, adjusted) for t in listed if isinstance(t, Table)]
+    options = Dialect(encoding, worksheet=samples_worksheet, argument="samples", expect=label)
+    listed = [formats.read_samples(each, options) for each in given]
+    tables = [each for each in listed if isinstance(each, Table)]
+    sheets = [Sheet(table, sample_id, measured + adjusted) for table in tables]
     sheets.sort(key=lambda sheet: bool(sheet.patient))  # the others name the patients
-
-    def dialect_of(name: str) -> Dialect | None:
-        tables = (sheet.table for sheet in reversed(sheets))
-        return next((t.dialect for t in tables if find_name(t.header, name) is not None), None)
-
     conditions = [name for choice in (keep, drop) if isinstance(choice, Mapping) for name in choice]
-    asked = (label, group, batch, *adjusted, *conditions)
-    wanted = tuple(name for name in asked if name is not None and not dialect_of(name))
-    described, long = (tuple(labels.as_list(names)) for names in (metadata, pivot or ()))
-    layout = Layout(samples_in, id_column, header_labels, known, described, wanted, long)
+    asked = filter(None, (label, group, batch, *measured, *adjusted, *conditions))
+    wanted = tuple(n for n in asked if all(find_name(t.header, n) is None for t in tables))
+    described, long = tuple(as_list(metadata)), tuple(as_list(pivot))
+    layout = Layout(samples_in, id_column, header_labels, known, described, long, wanted)
 
     contents = formats.read_contents(source, dialect, layout, next(iter(sheets), None), layer)
-    for by_position in (each for each in listed if isinstance(each, list)):
-        _label_by_position(contents, by_position, label or "class")
+    for cls in (each for each in listed if isinstance(each, list)):
+        if len(cls) != len(contents.samples):
+            raise ValueError(
+                f"The CLS file has {len(cls):,} labels, but {contents.name} has "
+                f"{len(contents.samples):,} samples. It has no ids, so the counts must agree."
+            )
+        contents.samples[label or "class"], contents.label = cls, label or "class"
+        contents.notes.append("Labels were matched by position, since a CLS file has no ids.")
     for sheet in sheets:
         sheet.join(contents, group)
-    group = group or contents.group
-    factors = _choose(
-        contents,
-        {"label": None if measured else label or contents.label, "group": group, "batch": batch},
-        classes,
-        merge,
-        labels.choose_samples(contents, keep, drop, exact_labels),
-        exact_labels,
-    )
-    roles = dict.fromkeys(adjusted, "covariate") | dict.fromkeys(measured, "outcome")
-    columns = [
-        labels.covariate(contents, name, exact_labels, dialect, dialect_of(name), roles[name])
-        for name in adjusted
-    ]
+    contents.samples.index = pd.Index(contents.samples.index.tolist(), name="sample")
+    about = Samples(contents, exact_labels, dialect, tables)
+    label = None if measured else label or contents.label
+    roles = {"label": label, "group": group or contents.group, "batch": batch}
+    factors = about.choose(roles, classes, merge, keep, drop)
+    y, groups, batches = (factors[r].infer_objects() if r in factors else None for r in roles)
+    outcome = about.outcome(measured, event) if measured else y
+    variables = {column.name: column for column in map(about.variable, adjusted)}
 
     tidy_genes(contents, known)
-    if annotation is not None:
-        options = Dialect(encoding, worksheet=annotation_worksheet)
-        attach(contents, formats.read_annotation(annotation, options, symbol))
-    genes = label_genes(contents, symbol, annotation is not None, known)
-
-    ids = pd.Index(contents.samples.index.tolist(), name="sample")
-    y, groups, batches = (
-        pd.Series(factors[role].tolist(), ids, name=factors[role].name) if role in factors else None
-        for role in ("label", "group", "batch")
-    )
-    if measured:
-        y = outcome_of([column.set_axis(ids) for column in columns[: len(measured)]], event)
-        columns = columns[len(measured) :]
-    taken = [column.name for column in factors.values()]
-    about = contents.samples.set_axis(ids)
-    about = about.mask(about.isin(labels.NO_NAME) & ~about.columns.isin(taken))
-    return Dataset(
-        as_frame(contents.values, ids, genes.index),
-        y,
-        groups,
-        batches,
-        _with_numbers(about, taken),
-        _with_numbers(genes, ["id"]),
-        tuple(contents.notes),
-        pd.DataFrame({c.name: c.values for c in columns}, ids) if columns else None,
-    )
-
-
-def _label_by_position(contents: Contents, classes: list[str], name: str) -> None:
-    if len(classes) != len(contents.samples):
-        raise ValueError(
-            f"The CLS file has {len(classes):,} labels, but {contents.name} has "
-            f"{len(contents.samples):,} samples. A CLS file has no ids, so the counts must agree."
-        )
-    contents.samples[name], contents.label = classes, name
-    contents.notes.append("Labels were matched by position, since a CLS file has no ids.")
-
-
-def _choose(
-    contents: Contents,
-    names: dict[str, str | None],
-    classes: Names | None,
-    merge: Mapping[str, str] | None,
-    chosen: np.ndarray,
-    exact: bool,
-) -> dict[str, pd.Series]:
-    """Leave out the samples not chosen, and return the label, group and batch of the others."""
-    notes = contents.notes
-    factors = {role: labels.column_of(contents, name, role) for role, name in names.items() if name}
-    named = labels.as_list([] if classes is None else classes) + labels.as_list(merge or [])
-    gaps = {"label": labels.NO_NAME.difference(named), "group": MISSING, "batch": labels.NO_NAME}
-    factors = {role: column.mask(column.isin(gaps[role]), "") for role, column in factors.items()}
-    if not exact:
-        factors = {role: labels.unify(column, notes) for role, column in factors.items()}
-    if "label" not in factors and (merge or classes is not None):
-        raise ValueError("classes= and merge= need a label: name its column with label=.")
-    if merge:
-        factors["label"] = labels.merge_classes(factors["label"], merge, exact, notes)
-    if classes is not None:
-        chosen = chosen & labels.matching(factors["label"], classes, "classes", exact)
-    if not chosen.any():
-        raise ValueError("No sample is left after keep=, drop= and classes=. Loosen one of them.")
-    if left_out := list(contents.samples.index[~chosen]):
-        notes.append(f"Left out {counted(left_out, 'sample')}, as asked.")
-    contents.take(chosen)
-    factors = {role: column[chosen] for role, column in factors.items()}
-    for role, column in factors.items():
-        labels.require_filled(column, role)
-    return factors
+    if is_annotated := annotation is not None:
+        options = Dialect(encoding, worksheet=annotation_worksheet, argument="annotation")
+        attach(contents, formats.read_annotation(annotation, replace(options, expect=symbol)))
+    genes = label_genes(contents.genes, add_symbols(contents, symbol, is_annotated), known)
+    taken, table = [column.name for column in factors.values()], contents.samples
+    table = _with_numbers(table.mask(table.isin(NO_NAME) & ~table.columns.isin(taken)), taken)
+    X, genes = as_frame(contents.values, table.index, genes.index), _with_numbers(genes, ["id"])
+    design = pd.DataFrame(variables) if variables else None
+    return Dataset(X, outcome, groups, batches, table, genes, tuple(contents.notes), design)
 
 
 def _with_numbers(table: pd.DataFrame, as_text: list[Any]) -> pd.DataFrame:
     """Turn columns such as age into numbers. Codes with leading zeros stay text."""
     table = table.copy()
-    for name in table.columns.difference(as_text, sort=False):
-        column = table[name]
-        if pd.api.types.infer_dtype(column) != "string" or column.str.match(r"0\d").any():
-            continue
-        with suppress(ValueError):
-            table[name] = pd.to_numeric(column.mask(column.isin(MISSING)))
+    for name, column in table.drop(columns=as_text, errors="ignore").items():
+        if pd.api.types.infer_dtype(column) == "string" and not column.str.match(r"0\d").any():
+            with suppress(ValueError):
+                table[name] = pd.to_numeric(column.mask(column.isin(MISSING)))
     return table

@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
 
 import pandas as pd
 
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io import vocabulary
-from bayesgenes.io.contents import Contents, check_sample_ids, counted
+from bayesgenes.io.contents import Contents, check_sample_ids
 from bayesgenes.io.table import Table, as_text, find_name
 
 
@@ -19,32 +20,12 @@ def match(ids: Sequence[str], known: Iterable[str]) -> dict[str, str]:
     unclaimed = set(known) - {""}
     found = {id_: id_ for id_ in ids if id_ in unclaimed}
     for reduce in (str.casefold, lambda id_: vocabulary.sample_of_file(id_).casefold()):
-        unclaimed -= set(found.values())
-        if not unclaimed:
-            break
-        theirs = _unique_by(reduce, unclaimed)
-        ours = _unique_by(reduce, {id_ for id_ in ids if id_ not in found})
-        found |= {id_: theirs[key] for key, id_ in ours.items() if key in theirs}
+        if unclaimed := unclaimed - set(found.values()):
+            ours, theirs = ({id_: reduce(id_) for id_ in s} for s in ({*ids} - {*found}, unclaimed))
+            counts = Counter([*ours.values(), *theirs.values()])
+            partners = {key: id_ for id_, key in theirs.items() if counts[key] == 2}
+            found |= {id_: partners[key] for id_, key in ours.items() if key in partners}
     return found
-
-
-def _unique_by(reduce: Callable[[str], str], ids: set[str]) -> dict[str, str]:
-    keys = {id_: reduce(id_) for id_ in ids}
-    counts = Counter(keys.values())
-    return {key: id_ for id_, key in keys.items() if counts[key] == 1}
-
-
-def _refuse_respellings(name: str, ids: Iterable[str], sheet: str, known: Iterable[str]) -> None:
-    """Stop at unmatched ids that look like one id, changed by R or by a spreadsheet."""
-    theirs = {_loosely(id_): id_ for id_ in known if id_}
-    pairs = [(id_, theirs[key]) for id_ in ids if id_ and (key := _loosely(id_)) in theirs]
-    if pairs:
-        raise ValueError(
-            f"Sample ids are spelt differently: {name} has {pairs[0][0]!r} where {sheet} has "
-            f"{pairs[0][1]!r} ({len(pairs):,} in all). R turns punctuation into dots and puts X "
-            "before digits, unless check.names=FALSE; spreadsheets drop leading zeros. Make the "
-            "two files agree."
-        )
 
 
 def _loosely(id_: str) -> str:
@@ -52,77 +33,63 @@ def _loosely(id_: str) -> str:
     return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", id_.casefold()).strip("."))
 
 
-def is_id_like(cells: Sequence[str]) -> bool:
-    """Tell ids, of which a few may be repeated by mistake, from categories."""
-    return 2 * len(set(cells)) > len(cells)
-
-
 class Sheet:
     """A table of samples, with the columns that could hold their ids in order of preference."""
 
-    def __init__(
-        self, table: Table, id_column: str | int | None, label: str | None, covariates: list[str]
-    ) -> None:
+    def __init__(self, table: Table, id_column: str | int | None, covariates: list[str]) -> None:
         self.table, self.covariates = table, covariates
         named = sorted(table.called((*vocabulary.SAMPLE_ID_COLUMNS, "id")))
         # Other columns of numbers are left out: ages would match numbered genes.
-        others = [0, *(c for c in table.text_columns if is_id_like(table.text(c)))]
-        labels = find_name(table.header, label) if label else None
-        self.candidates = [c for c in dict.fromkeys([*named, *others]) if c != labels] or [0]
+        likely = dict.fromkeys([*named, 0, *filter(table.is_id_like, table.text_columns)])
+        labels = find_name(table.header, table.dialect.expect)
+        self.candidates = [column for column in likely if column != labels] or [0]
         if id_column is not None:
             self.candidates = [table.find(id_column, "sample_id")]
         # The name of the column of patients, if the rows are patients rather than samples.
-        first = self.candidates[0]
-        is_patient = table.keys[first] in vocabulary.PATIENT_COLUMNS
+        is_patient = table.keys[first := self.candidates[0]] in vocabulary.PATIENT_COLUMNS
         self.patient = table.header[first] if is_patient and table.is_unique(first) else None
 
     def best(self, ids: Sequence[str]) -> tuple[int, dict[str, str]]:
         """Return the column that matches most of ``ids``, and the matches."""
-        best: tuple[int, dict[str, str]] = self.candidates[0], {}
+        found = {}
         for column in self.candidates:
-            known = self.table.text(column)
-            found = match(ids, known)
-            if len(found) > len(best[1]):
-                best = column, found
-            if len(found) >= min(len(ids), len(known)):
+            found[column] = match(ids, self.table.text(column))
+            if len(found[column]) >= min(len(ids), len(self.table.rows)):
                 break
-        return best
+        return max(found.items(), key=lambda item: len(item[1]))
 
     def find(self, ids: Sequence[str]) -> dict[str, str]:
         """Match samples by their ids, or else by the patient's id that theirs begin with."""
         if (found := self.best(ids)[1]) or self.patient is None:
             return found
-        patients = {id_ for id_ in self.table.text(self.candidates[0]) if not id_.isdecimal()} - {
-            ""
-        }
+        patients = {id_ for id_ in self.table.text(self.candidates[0]) if re.search(r"\D", id_)}
         starts = ((id_, id_[: mark.start()]) for id_ in ids for mark in re.finditer(r"[\W_]", id_))
         return {id_: start for id_, start in starts if start in patients}
 
     def has_copy(self, name: str, cells: Sequence[str]) -> bool:
-        """Tell a copy of one of the sheet's columns from a gene of the same name.
+        """Tell a copy of a column from a gene: ESR1 has more values than the ESR1 status has."""
+        ours = self.table.text(self.table.find(name, "samples"))
+        return name in self.covariates or len(set(cells)) <= len(set(ours))
 
-        A gene such as ESR1 has more distinct values than the sheet's ESR1 status.
-        """
-        column = find_name(self.table.header, name) if name else None
-        return column is not None and (
-            name in self.covariates or len(set(cells)) <= len(set(self.table.text(column)))
-        )
-
-    def refuse_respellings(self, name: str, ids: Sequence[str]) -> None:
-        """Stop if ids that are not in the sheet would be, but for their spelling."""
-        for column in self.candidates:
-            _refuse_respellings(name, ids, self.table.name, self.table.text(column))
+    def refuse_respellings(self, name: str, ids: Iterable[str], known: Any = None) -> None:
+        """Stop at unmatched ids that look like ``known`` ones, changed by R or a spreadsheet."""
+        known = chain(*map(self.table.text, self.candidates)) if known is None else known
+        ours = {_loosely(id_): id_ for id_ in known if id_}
+        if pairs := [(id_, ours[key]) for id_ in ids if id_ and (key := _loosely(id_)) in ours]:
+            raise ValueError(
+                f"Sample ids are spelt differently: {name} has {pairs[0][0]!r} where "
+                f"{self.table.name} has {pairs[0][1]!r} ({len(pairs):,} in all). R changes ids "
+                "unless check.names=FALSE, and spreadsheets drop leading zeros. Make them agree."
+            )
 
     def no_match(self, name: str, *axes: Sequence[str]) -> ValueError:
         """Explain why none of a matrix's ids is in the sheet."""
-        for ids in axes:
-            self.refuse_respellings(name, ids)
-        column = self.candidates[0]
+        self.refuse_respellings(name, chain(*axes))
+        table, column = self.table, self.candidates[0]
         return ValueError(
-            f"No sample id of {self.table.name} is in {name}. Its column "
-            f"{self.table.title(column)!r} has {name_some(self.table.text(column), 3)}; {name} has "
-            f"{' and '.join(name_some(ids, 3) for ids in axes)}. Make them agree, or name the "
-            "sheet's column of ids with sample_id=."
+            f"No sample id of {table.name} is in {name}. Its column {table.titles[column]!r} has "
+            f"{name_some(table.text(column), 3)}; {name} has "
+            f"{' and '.join(name_some(ids, 3) for ids in axes)}. Mend one, or use sample_id=."
         )
 
     def join(self, contents: Contents, group: str | None) -> None:
@@ -130,9 +97,8 @@ class Sheet:
         table, ids = self.table, list(contents.samples.index)
         column, found = self.best(ids)
         if by_patient := not found and self.patient is not None:
-            column, found = self.candidates[0], self.find(ids)
-            own = find_name(list(map(str, contents.samples)), table.header[column])
-            if own is not None:
+            found = self.find(ids)
+            if (own := find_name(list(map(str, contents.samples)), self.patient)) is not None:
                 theirs = list(map(as_text, contents.samples.iloc[:, own]))
                 same = match(theirs, table.text(column))
                 found = {id_: same[p] for id_, p in zip(ids, theirs, strict=True) if p in same}
@@ -141,29 +107,23 @@ class Sheet:
         known, taken = table.text(column), set(found.values())
         rows = [row for row, id_ in enumerate(known) if id_ in taken]
         check_sample_ids(table.name, [known[row] for row in rows], lambda i: table.place(rows[i]))
-        unlisted = [id_ for id_ in ids if id_ not in found]
         absent = [id_ for id_ in known if id_ and id_ not in taken]
-        _refuse_respellings(contents.name, unlisted, table.name, absent)
+        self.refuse_respellings(contents.name, [id_ for id_ in ids if id_ not in found], absent)
 
-        if absent:
-            left_out = counted(absent, "patient" if by_patient else "sample")
-            contents.notes.append(f"Left out {left_out} of {table.name}: not in {contents.name}.")
-        if unlisted:
-            note = (
-                f"Left out {counted(unlisted, 'sample')} of {contents.name}: not in {table.name}."
-            )
-            contents.notes.append(note)
-            warnings.warn(note, stacklevel=3)
+        left_out, noun = "Left out {{}} of {}: not in {}.", "patient" if by_patient else "sample"
+        contents.note(left_out.format(table.name, contents.name), absent, noun)
+        unlisted = ~contents.samples.index.isin(list(found))
+        contents.drop_samples(unlisted, left_out.format(contents.name, table.name), aloud=True)
         if by_patient:
-            contents.group = table.header[column] if len(taken) < len(found) else None
+            contents.group = self.patient if len(taken) < len(found) else None
             grouped = ", who is also the group unless another is named" * bool(contents.group)
             contents.notes.append(f"Joined {table.name} to the samples by patient{grouped}.")
-        elif renamed := [f"{id_} = {found[id_]}" for id_ in ids if found.get(id_, id_) != id_]:
-            contents.notes.append(f"Matched {counted(renamed, 'id')} by letter case or file name.")
-        contents.take(contents.samples.index.isin(list(found)))
-        keeps_ids = by_patient or (group is not None and find_name(table.header, group) == column)
-        listed = table.frame([c for c in range(len(table.header)) if c != column or keeps_ids])
-        listed = listed.set_axis(known).iloc[rows].loc[contents.samples.index.map(found)]
+        else:
+            renamed = [f"{id_} = {found[id_]}" for id_ in ids if found.get(id_, id_) != id_]
+            contents.note("Matched {} by letter case or file name.", renamed, "id")
+        keeps_ids = by_patient or find_name(table.header, group) == column
+        listed = table.frame([] if keeps_ids else [column]).set_axis(known).iloc[rows]
+        listed = listed.loc[contents.samples.index.map(found)]
         listed.index = contents.samples.index if by_patient else listed.index
         kept = contents.samples.set_axis(listed.index).drop(columns=listed, errors="ignore")
         contents.samples = pd.concat([listed, kept], axis=1)

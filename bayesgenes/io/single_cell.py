@@ -11,16 +11,10 @@ from scipy import sparse
 
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io.binary import library_for
-from bayesgenes.io.contents import Contents, check_sample_ids
+from bayesgenes.io.contents import Contents, Dialect, check_sample_ids
 from bayesgenes.io.delimited import Text
 from bayesgenes.io.limits import check_size, read_bytes
-from bayesgenes.io.options import Dialect
 from bayesgenes.io.table import as_text
-
-
-def is_anndata(source: Any) -> bool:
-    """Recognise the object without importing its library."""
-    return all(hasattr(source, name) for name in ("obs_names", "var_names", "layers"))
 
 
 def read_anndata(data: Any, layer: str | None) -> Contents:
@@ -33,37 +27,27 @@ def read_anndata(data: Any, layer: str | None) -> Contents:
             check_size(data, sum(sizes))
             data = anndata.read_h5ad(data)
     data = data.to_memory() if data.isbacked else data
-    layers = [key for key in data.layers if key is not None]
-    if layer in layers:
-        values, genes = data.layers[layer], data.var
-    elif layer == "raw" and data.raw is not None:
-        values, genes = data.raw.X, data.raw.var
-    elif layer is None and data.X is not None:
-        values, genes = data.X, data.var
-    else:
-        choices = name_some(layers + ["raw"] * (data.raw is not None), 20) or "none"
-        problem = "no X" if layer is None else f"no layer {layer!r}"
-        raise ValueError(f"{name} has {problem}. The choices for layer= are: {choices}.")
+    parts = {None: (data.X, data.var), "raw": data.raw and (data.raw.X, data.raw.var)}
+    parts |= {key: (values, data.var) for key, values in data.layers.items()}
+    if (part := parts.get(layer)) is None or part[0] is None:
+        choices = name_some((key for key, part in parts.items() if key and part), 20) or "none"
+        raise ValueError(f"{name} has no layer {layer or 'X'!r}. Those for layer= are: {choices}.")
+    values, genes = part
     store: Any = sparse.csr_matrix if sparse.issparse(values) else np.array
     values = store(values, dtype=np.float32 if values.dtype == np.float32 else float, copy=True)
-    samples, genes = (
-        table.set_axis(list(map(as_text, table.index))) for table in (data.obs, genes)
-    )
+    samples, genes = (table.rename(index=as_text) for table in (data.obs, genes))
     check_sample_ids(name, list(samples.index), lambda row: f"row {row + 1:,} of obs")
     return Contents(name, values, samples, genes)
 
 
-def find_matrix(path: Path) -> Path | None:
-    """Return the Matrix Market file that a path is, or that is alone in it."""
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    found = [file for file in files if file.name.endswith((".mtx", ".mtx.gz"))]
+def read_10x(source: Path, dialect: Dialect) -> Contents | None:
+    """Read a matrix, if there is one, with the features and barcodes that share its prefix."""
+    files = sorted(source.iterdir()) if source.is_dir() else [source]
+    if not (found := [file for file in files if ".mtx" in file.suffixes[-2:]]):
+        return None
     if len(found) > 1:
-        raise ValueError(f"{path} holds {name_some([f.name for f in found])}. Name one of them.")
-    return found[0] if found else None
-
-
-def read_10x(path: Path, dialect: Dialect) -> Contents:
-    """Read a matrix with the lists of features and barcodes beside it, which share its prefix."""
+        raise ValueError(f"{source} holds {name_some(f.name for f in found)}. Name one of them.")
+    path = found[0]
     prefix = path.name.partition(".mtx")[0].removesuffix("matrix")
 
     def listed(*stems: str) -> list[list[str]]:

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from datetime import datetime, time
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +15,8 @@ from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.ids import tell_apart
 from bayesgenes.io import numbers
-from bayesgenes.io.options import Dialect
-from bayesgenes.io.vocabulary import key
+from bayesgenes.io.contents import Dialect
+from bayesgenes.io.vocabulary import are, key
 
 _CELLS_PER_PART = 2**17
 
@@ -40,45 +39,33 @@ def as_text(value: Any, decimal: str | None = None) -> str:
         return clean(value)
     if isinstance(value, float | np.floating):
         return "" if value != value else str(value).removesuffix(".0").replace(".", decimal or ".")
-    if value is None or value is pd.NA or value is pd.NaT:
-        return ""
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return str(value)
+    is_missing = value is None or value is pd.NA or value is pd.NaT
+    return "" if is_missing else str(value).removesuffix(" 00:00:00")
 
 
-def find_name(names: Sequence[str], wanted: str) -> int | None:
+def find_name(names: Sequence[str], wanted: str | None) -> int | None:
     """Return the position of a name: spelt exactly, or else in the one other letter case."""
-    wanted = clean(str(wanted))
-    if wanted in names:
+    if (wanted := as_text(wanted)) and wanted in names:
         return names.index(wanted)
     text, folded = "\n".join(names).casefold(), wanted.casefold()
-    alike = text.split("\n") if folded in text else []
+    alike = text.split("\n") if folded and folded in text else []
     return alike.index(folded) if alike.count(folded) == 1 else None
 
 
 class Table:
     """Cells of text, from ``rows`` that have tabs between their cells."""
 
-    def __init__(
-        self,
-        name: str,
-        header: list[str],
-        rows: list[str],
-        lines: Sequence[int],
-        dialect: Dialect,
-        unit: str = "line",
-    ) -> None:
-        self.name, self.header, self.lines = name, header, lines
-        self.dialect, self.unit, self.rows = dialect, unit, np.arange(len(lines))
+    def __init__(self, name: str, header: list[str], rows: list[str], lines: Any, dialect: Dialect):
+        if not len(lines) or not header:
+            raise ValueError(f"{name} has no rows of data under its header, {name_some(header)}.")
+        self.name, self.header, self.lines, self.dialect = name, header, lines, dialect
+        # The header as the vocabulary spells it, and as messages do.
+        self.keys = list(map(key, header))
+        self.titles = [name or f"column {number}" for number, name in enumerate(header, 1)]
+        self.rows, self.columns = np.arange(len(lines)), range(len(header))
         self._cells = pc.split_pattern(pa.array(rows, pa.large_string()), "\t").values
         self._texts: dict[int, list[str]] = {}
         self.is_numeric = np.zeros(len(header), bool)  # which columns are held as numbers
-
-    @cached_property
-    def keys(self) -> list[str]:
-        """The header, as the vocabulary spells it."""
-        return list(map(key, self.header))
 
     def called(self, keys: Sequence[str]) -> list[int]:
         """Return the columns that have one of these names, in the order of the names."""
@@ -86,31 +73,25 @@ class Table:
         found = [column for column, name in enumerate(self.keys) if name in ranks]
         return sorted(found, key=lambda column: ranks[self.keys[column]])
 
-    def above_totals(self, last: str) -> tuple[np.ndarray, list[str]]:
-        """Return the rows, less the last if its id is a word for totals, and a note if it is."""
-        if len(self.rows) > 1 and key(last) in ("total", "totals", "sum", "grandtotal"):
-            return self.rows[:-1], [f"Left out the last row of {self.name}, {last!r}."]
-        return self.rows, []
+    def above_totals(self, ids: list[str]) -> np.ndarray:
+        """Return the rows, less the last if its id is a word for totals."""
+        is_total = len(ids) > 1 and key(ids[-1]) in ("total", "totals", "sum", "grandtotal")
+        return self.rows[:-1] if is_total else self.rows
 
     def place(self, row: int) -> str:
         """Say where a row is, as its user's editor would number it."""
-        return f"{self.unit} {self.lines[row]:,}"
-
-    def title(self, column: int) -> str:
-        """Return a column's name, or its number if it has none."""
-        return self.header[column] or f"column {column + 1}"
+        return f"{'line' if self.dialect.separator else 'row'} {self.lines[row]:,}"
 
     def find(self, column: str | int, argument: str) -> int:
         """Return the position of a column given by name, or by number counting from 1."""
-        position = None if isinstance(column, int) else find_name(self.header, column)
-        if position is None and str(column).isdecimal() and 1 <= int(column) <= len(self.header):
-            position = int(column) - 1
-        if position is None:
-            raise ValueError(
-                f"{argument}={column!r} is not a column of {self.name}, which has "
-                f"{name_some(self.header, 20)}. Give a name, or a number counting from 1."
-            )
-        return position
+        if isinstance(column, str) and (position := find_name(self.header, column)) is not None:
+            return position
+        if str(column).isdecimal() and int(column) - 1 in self.columns:
+            return int(column) - 1
+        raise ValueError(
+            f"{argument}={column!r} is not a column of {self.name}, which has "
+            f"{name_some(self.header, 20)}. Give a name, or a number counting from 1."
+        )
 
     def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:
         """Return a block, one column after another."""
@@ -118,11 +99,17 @@ class Table:
         parts = (np.add.outer(columns[i : i + step], starts) for i in range(0, len(columns), step))
         return pa.chunked_array([self._cells.take(p.ravel()) for p in parts], pa.large_string())
 
-    def text(self, column: int) -> list[str]:
-        """Return the cells of one column."""
+    def text(self, column: int | None) -> list[str]:
+        """Return the cells of one column, or else the numbers of the rows."""
+        if column is None:
+            return list(map(str, self.rows + 1))
         if column not in self._texts:
             self._texts[column] = clean_all(self.cells(self.rows, [column]).to_numpy().tolist())
         return self._texts[column]
+
+    def is_id_like(self, column: int) -> bool:
+        """Tell ids, of which a few may be repeated by mistake, from categories."""
+        return 2 * len(set(self.text(column))) > len(self.rows)
 
     def is_unique(self, column: int) -> bool:
         return len(set(self.text(column))) == len(self.rows)
@@ -130,9 +117,11 @@ class Table:
     def row(self, row: int, columns: Any) -> list[str]:
         return clean_all(self.cells([row], columns).to_pylist())
 
-    def frame(self, columns: Sequence[int]) -> pd.DataFrame:
-        """Return some columns as text."""
-        names = tell_apart([self.title(column) for column in columns])
+    def frame(self, without: Iterable[int | None]) -> pd.DataFrame:
+        """Return the other columns as text, less any that has neither a name nor a cell."""
+        others = sorted(set(self.columns).difference(without))
+        columns = [column for column in others if self.header[column] or any(self.text(column))]
+        names = tell_apart([self.titles[column] for column in columns])
         cells = dict(zip(names, map(self.text, columns), strict=True))
         return pd.DataFrame(cells, index=pd.RangeIndex(len(self.rows)), dtype=object)
 
@@ -141,18 +130,16 @@ class Table:
 
         def place(position: int) -> str:
             column, row = divmod(position, len(rows))
-            return f"{self.name}, {self.place(rows[row])}, column {self.title(columns[column])!r}"
+            return f"{self.name}, {self.place(rows[row])}, column {self.titles[columns[column]]!r}"
 
         values = numbers.parse(self.cells(rows, columns), self.dialect, place)
         return values.reshape(len(columns), len(rows)).T
 
     @cached_property
     def has_row_numbers(self) -> bool:
-        """Whether the first column is the unnamed count of rows that pandas and R write."""
-        first = self.text(0)
-        if self.header[0] or first[0] not in ("0", "1"):
-            return False
-        return first == list(map(str, self.rows + int(first[0])))
+        """Whether the first column numbers the rows, as R and pandas did before any sorting."""
+        number = rf"0|[1-9]\d{{0,{max(4, len(str(len(self.rows))) - 1)}}}"  # Entrez ids are longer
+        return not self.header[0] and bool(are(self.text(0), number).all())
 
     @cached_property
     def text_columns(self) -> list[int]:
@@ -170,16 +157,10 @@ class TypedTable(Table):
     """A DataFrame seen as a table. Columns that are numbers already are never made text."""
 
     def __init__(self, name: str, data: pd.DataFrame, dialect: Dialect) -> None:
-        if data.empty:
-            raise ValueError(f"{name} has no data: its shape is {data.shape}.")
         self.has_index = not (isinstance(data.index, pd.RangeIndex) and data.index.name is None)
         names = [*data.index.names] * self.has_index + [*data.columns]
-        self.data = data.set_axis(range(data.shape[1]), axis=1)
-        if self.has_index:
-            self.data = self.data.reset_index(names=list(map(str, range(data.index.nlevels))))
-        super().__init__(
-            name, list(map(as_text, names)), [], range(1, len(data) + 1), dialect, "row"
-        )
+        self.data = data.reset_index(drop=not self.has_index, allow_duplicates=True)
+        super().__init__(name, list(map(as_text, names)), [], range(1, len(data) + 1), dialect)
         self.is_numeric = np.array([dtype.kind in "fiu" for dtype in self.data.dtypes])
 
     def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:

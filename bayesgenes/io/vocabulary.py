@@ -35,16 +35,23 @@ def _keys(names: str) -> tuple[str, ...]:
     return tuple(names.split())
 
 
+MISSING = frozenset(["", *_keys("NA na N/A n/a #N/A <NA> NaN nan NAN null NULL None")])
+# qPCR's word for no amplification. In a sample sheet it may well be a class.
+NO_VALUE = MISSING | {"Undetermined", "undetermined", "UNDETERMINED"}
+# What is missing among names. A treatment may be "None", and a genotype "null".
+NO_NAME = MISSING - {"None", "null", "NULL"}
+
 # In order of preference.
 SYMBOL_COLUMNS = _keys(
     "symbol genesymbol genesymbols hgncsymbol mgisymbol prgenesymbol externalgenename genename "
     "hugosymbol featurename"
 )
-GENE_ID_COLUMNS = SYMBOL_COLUMNS + _keys(
+GENE_ID_COLUMNS = _keys(
     "gene genes geneid geneids probe probes probeid probeset probesetid idref feature featureid "
     "transcript transcriptid targetid trackingid ensembl ensemblid ensemblgeneid entrez entrezid "
     "entrezgeneid mirna protein proteinid"
 )
+GENE_ID_COLUMNS += SYMBOL_COLUMNS
 SAMPLE_ID_COLUMNS = _keys(
     "sample samples sampleid samplename array arrayid run geoaccession barcode"
 )
@@ -52,16 +59,12 @@ ID_COLUMNS = (*GENE_ID_COLUMNS, *SAMPLE_ID_COLUMNS, "id", "name", "index")
 
 PATIENT_COLUMNS = _keys("patient patientid subject subjectid donor donorid bcrpatientbarcode")
 # The genes and the values of a long table, each in order of preference.
-LONG_GENES = (
-    *_keys("olinkid proteingroup"),
-    *(name for name in GENE_ID_COLUMNS if name not in SYMBOL_COLUMNS),
-    *SYMBOL_COLUMNS,
-    *_keys("assay target targetname detector analyte"),
-)
+LONG_GENES = ("olinkid", "proteingroup", *GENE_ID_COLUMNS)
+LONG_GENES += _keys("assay target targetname detector analyte")
 LONG_VALUES = _keys("npx pgmaxlfq value count counts expression intensity abundance ct cq tpm")
 
 # The id columns of MaxQuant and DIA-NN, and the kinds of column that they write for each sample.
-PROTEIN_GROUPS = _keys("proteinids majorityproteinids proteingroup")
+PROTEIN_GROUPS = _keys("proteingroup proteinids majorityproteinids")
 RUNS = (
     "(?i:LFQ.intensity.(.+))",
     "(?i:Reporter.intensity.corrected.(.+))",
@@ -71,8 +74,9 @@ RUNS = (
 _RUN = re.compile("|".join(RUNS[:-1]))
 _FILE = re.compile(
     r"(?i)(?:.*?[/\\])??([^/\\]+?)(?:[._/](?:sorted|out|dedup|markdup|quant|abundance|genes|isoforms"
-    r"|htseq|salmon|kallisto|counts?)|[._/]?(?:Aligned|sortedByCoord|ReadsPerGene))*"
-    r"\.(?:bam|sam|cram|cel|d|raw|wiff|mzml|dia|sf|tsv|tab|txt|results|counts?|htseq)(?:\.gz)?"
+    r"|htseq|salmon|kallisto|counts?|mzml|rna_seq|augmented_star_gene_counts)"
+    r"|[._/]?(?:Aligned|sortedByCoord|ReadsPerGene))*"
+    r"\.(?:bam|sam|cram|cel|d|raw|wiff|mzml|dia|sf|[ct]sv|tab|txt|results|counts?|htseq)(?:\.gz)?"
 )
 # The rows in which htseq-count and STAR count the reads that belong to no gene.
 _HTSEQ = _keys("no_feature ambiguous too_low_aQual not_aligned alignment_not_unique")
@@ -117,6 +121,6 @@ NOT_READ = {
     ".rcc .cel .idat .gpr .adat .fcs": "Export a table of all samples from its software.",
     ".bam .sam .cram .fastq .fq .mzml .vcf": "Quantify each gene first, and read those tables.",
     ".h5 .hdf5 .loom .h5seurat .gctx": "Load it with scanpy, say, and pass the AnnData or table.",
-    ".zip .tar .tgz .7z .rar .zst": "Unpack it first.",
+    ".zip .tar .tgz .7z .rar": "Unpack it first.",
     ".gtf .gff .gff3 .sav .dta .sas7bdat .feather .qs .pkl .npy .npz .pdf .docx": "Save it as CSV.",
 }

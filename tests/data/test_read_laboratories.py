@@ -300,3 +300,38 @@ def test_the_command_line_reads_folders_long_tables_and_several_sheets(tmp_path,
         assert "12 of 12 are right" in result.stderr
     result = CliRunner().invoke(main, f"predict model.json runs {sheets} --out patients.csv")
     assert "would replace the input" in result.stderr
+
+
+def test_the_gdc_counts_one_sample_in_six_ways(tmp_path):
+    kinds = "unstranded|stranded_first|stranded_second|tpm_unstranded|fpkm_unstranded"
+    for sample, genes in COUNTS.items():
+        rows = [f"{gene}|{count}|1|2|3.5|4.5" for gene, count in genes.items()]
+        text = tabs("# gene-model: v36", f"gene_id|{kinds}", "N_unmapped|9|9|9||", *rows)
+        (path := tmp_path / f"{sample}.rna_seq.augmented_star_gene_counts.tsv").write_text(text)
+    assert bg.read(tmp_path).X.to_dict("index") == COUNTS
+    assert bg.read(path).X.to_dict("index") == {"S3": COUNTS["S3"]}
+
+
+def test_dia_nn_names_its_rows_by_protein_group(write):
+    table = proteins("/data/{}.mzML.dia").assign(**{"Protein IDs": "A;B", "Protein.Group": [*"AB"]})
+    assert bg.read(write(table.to_csv(index=False)), SHEET).X.to_dict("index") == COUNTS
+
+
+def test_a_long_table_may_repeat_a_value_and_hold_controls(write):
+    path = write(OLINK + "S1,A,ofA,0.5,10,a\nblank,A,ofA,0.5,1,\nblank,A,ofA,0.5,2,\n,B,ofB,1,2,\n")
+    with pytest.warns(UserWarning, match="Left out 2 samples"):
+        assert bg.read(path, SHEET, symbol="").X.to_dict("index") == COUNTS
+
+
+@pytest.mark.parametrize("turn", [False, True])
+def test_the_row_numbers_of_a_sorted_and_filtered_frame_are_neither_ids_nor_values(write, turn):
+    table = pd.DataFrame(COUNTS).rename_axis(index="gene", columns="sample")
+    table = (table.T if turn else table).reset_index()
+    table.index = [812, 5, 40][: len(table)]
+    for source in (table, write(table.to_csv())):
+        assert bg.read(source, SHEET, "class").X.to_dict("index") == COUNTS
+
+
+def test_entrez_ids_are_no_row_numbers(write):
+    path = write(",symbol,S1,S2,S3\n7157,TP53,1,2,3\n100507436,MICA,4,5,6\n")
+    assert list(bg.read(path, SHEET).X) == ["7157 (TP53)", "100507436 (MICA)"]

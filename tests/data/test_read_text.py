@@ -170,3 +170,11 @@ def test_bad_arguments(write, tmp_path):
     for option in ("samples_in", "decimal", "separator", "encoding", "layer", "worksheet"):
         with pytest.raises(ValueError, match=option):
             bg.read(write(CLEAN), **{option: "wrong"})
+
+
+def test_values_can_be_changed_and_totals_describe_the_samples(write):
+    data = bg.read(write(SAME["totals"]))
+    assert data.samples["Total"].tolist() == [1243, 7.125, 11.75]
+    X = bg.read(write(CLEAN)).X
+    X.iloc[0, 0] = 0
+    assert X["A"].tolist() == [0, 2, -3.25]
