@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +45,7 @@ def classify(
     model: Any, data: Dataset, adapt: bool | None = None, priors: Any = None, reference: Any = None
 ) -> Classified:
     """Predict, after adapting if that is needed, and score the samples whose class is known."""
-    classifier, (X, is_logged) = copy(classifier_of(model)).allow_absent(), _values(model, data)
+    classifier, (X, is_logged) = classifier_of(model), _values(model, data)
     lines, is_raw = [], _looks_raw(classifier, X)
     n_units = len(X) if data.groups is None else len(set(data.groups))  # a patient is no cohort
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # diagnose gives them
@@ -90,7 +89,7 @@ def classify(
 
 def forecast(model: Any, data: Dataset, adapt: bool | None = None) -> Classified:
     """Do as ``classify`` does, with a model of a continuous or survival outcome."""
-    last, (X, is_logged) = copy(classifier_of(model)).allow_absent(), _values(model, data)
+    last, (X, is_logged) = classifier_of(model), _values(model, data)
     lines = []
     n_units = len(X) if data.groups is None else len(set(data.groups))
     rule = last.predictor_

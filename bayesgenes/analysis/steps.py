@@ -57,6 +57,8 @@ SEARCH_RUNS = 2
 MOST_PROJECTED = 50
 # The time that a covariance between samples takes grows as the square of their number.
 MOST_WHITENED = 500
+# New data may lack genes with this share of an average's weight. A list of k genes needs them all.
+MAX_ABSENT = 1 / 3
 
 
 def analyze(
@@ -151,10 +153,11 @@ def analyze(
     naive = NaiveBayes(k, **keywords, **work)
     sizes, settings = naive.learner(raw).sizes, resolve(**keywords)
     untuned = all(map(is_auto, (k, scoring, search)))
-    classifier: Any = ModelAverage(model=model, outliers=outliers, **work) if untuned else naive
+    average = ModelAverage(model=model, outliers=outliers, max_absent=MAX_ABSENT, **work)
+    classifier: Any = average if untuned else naive
     if not outcome.categorical:
-        kept = None if is_auto(k) else k
-        classifier = ESTIMATORS[type(outcome)](kept, outliers=outliers, random_state=seed)
+        reads: dict[str, Any] = {"max_absent": MAX_ABSENT} if is_auto(k) else {"k": k}
+        classifier = ESTIMATORS[type(outcome)](outliers=outliers, random_state=seed, **reads)
     transform, why = transform_for(data.X, transform, settings.model)
     y, design, size = data.y, data.design, int(np.clip(STABILITY_SIZE, sizes[0], sizes[-1]))
     cv = list(cv) if isinstance(cv, Iterator) else cv  # which can be read only once

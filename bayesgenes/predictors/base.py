@@ -23,7 +23,6 @@ from bayesgenes.predictors.cohort import FEWEST_SAMPLES, Cohort, Profile
 from bayesgenes.predictors.matching import (
     NEW_DESIGN,
     GeneClassifier,
-    MayLackGenes,
     NewData,
     given,
     unusable,
@@ -46,7 +45,7 @@ _ADAPT = (
 )
 
 
-class Classifier(MayLackGenes, GeneClassifier, ABC):
+class Classifier(GeneClassifier, ABC):
     """Base of ``NaiveBayes`` and ``ModelAverage``."""
 
     __metadata_request__predict_proba: ClassVar = NEW_DESIGN
@@ -287,12 +286,6 @@ class Classifier(MayLackGenes, GeneClassifier, ABC):
         """A gene whose NaN means undetected may be absent: nothing else can say "not measured"."""
         if has[required].all() or not has.any():
             super()._require(X, has, required)
-            return
-        if self._absent_share:
-            typical = np.full((len(self.classes_), self.n_features_in_), np.nan)
-            typical[:, self.novelty_.genes] = self.novelty_.location
-            weights = self.predictor_.shares(typical, len(self.novelty_.genes))
-            self._pass_over(required[~has[required]], weights[~has[self.predictor_.genes]].sum())
             return
         said = self.predictor_.contributions(np.full((1, self.n_features_in_), np.nan))[0]
         on_off = np.ptp(said, axis=0)[: len(required)] > 1e-9

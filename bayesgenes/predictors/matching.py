@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,6 @@ from bayesgenes.training.view import New
 DESIGN = {"groups": True, "batches": True, "covariates": True}
 # A sample is predicted alone, so its group is not asked for.
 NEW_DESIGN = DESIGN | {"groups": False}
-# Absent genes may carry this share of the weight. The rest is then still the classifier's own.
-ABSENT_SHARE = 1 / 3
 
 
 def unusable(genes: pd.Index, answer: str = "class") -> ValueError:
@@ -70,31 +68,25 @@ class GeneEstimator(ByGene):
         return NewData(values, samples, present, self.n_features_in_, sheet)
 
 
-class MayLackGenes:
-    """An estimator that can be told to predict without some of its chosen genes."""
+class MayLackGenes(GeneEstimator):
+    """An average over many genes, of which new data may lack ``max_absent`` of the weight."""
 
-    all_genes_: pd.Index
-    _absent_share = 0.0
+    max_absent: float
 
-    def allow_absent(self, share: float = ABSENT_SHARE) -> Self:
-        """Let new data lack chosen genes that carry up to this ``share`` of the weight.
+    def _check_max_absent(self) -> None:
+        if not isinstance(self.max_absent, int | float) or not 0 <= self.max_absent < 1:
+            raise ValueError(f"max_absent must be at least 0 and under 1; got {self.max_absent!r}.")
 
-        They count as not measured, and a warning gives their share. The setting is not saved. In a
-        pipeline, call ``pipeline[-1].allow_absent()``.
-        """
-        if not 0 <= share < 1:
-            raise ValueError(f"share must be at least 0 and under 1; got {share!r}.")
-        self._absent_share = share
-        return self
-
-    def _pass_over(self, genes: Indices, share: float) -> None:
-        """Warn of absent genes that carry this share of the weight, or refuse too much."""
-        lost = f"genes with {share:.0%} of the model's weight: {name_some(self.all_genes_[genes])}"
-        if share > self._absent_share:
-            raise ValueError(
-                f"The data lack {lost}. At most {self._absent_share:.0%} may be absent."
-            )
-        warnings.warn(f"Predicting without {lost}. They count as missing.", stacklevel=7)
+    def _require(self, X: pd.DataFrame, has: np.ndarray, required: Indices) -> None:
+        if has[required].all() or not has.any() or not self.max_absent:
+            super()._require(X, has, required)
+            return
+        share = self.gene_weights_[~has[self.predictor_.genes]].sum()
+        names = name_some(self.all_genes_[required[~has[required]]])
+        lost = f"genes with {share:.0%} of the model's weight: {names}"
+        if share > self.max_absent:
+            raise ValueError(f"X lacks {lost}. At most {self.max_absent:.0%} may be absent.")
+        warnings.warn(f"Predicting without {lost}. They count as missing.", stacklevel=6)
 
 
 class GeneClassifier(ClassifierMixin, GeneEstimator):

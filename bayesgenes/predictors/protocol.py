@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
-
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.inference.settings import Settings
 from bayesgenes.predictors.calibration import class_priors, log_posterior
@@ -45,17 +43,6 @@ class Predictor(ABC):
     @abstractmethod
     def set_aside(self, X_new: Floats) -> Mask:
         """Return which (samples, genes) values fit no class, and are ignored."""
-
-    def shares(self, typical: Floats, n_known: int) -> Floats:
-        """Return each gene's share of the log odds between a ``typical`` sample of each class.
-
-        Those have values for the first ``n_known`` genes. Later ones weigh as the last of these do.
-        """
-        terms, own = self.contributions(typical), np.arange(len(typical))
-        weights = np.zeros(len(self.genes))
-        weights[: terms.shape[-1]] = np.abs((terms[own, own] - terms.mean(axis=1)).sum(axis=0))
-        weights[n_known : self.n_chosen] = weights[:n_known][-10:].mean()
-        return weights / (weights.sum() or 1.0)
 
     def log_proba(self, new: New) -> Floats:
         X_new, log_odds = read(self.adjustment, new)

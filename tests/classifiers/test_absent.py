@@ -47,24 +47,30 @@ def test_a_version_is_never_guessed_at_and_other_ids_have_none():
     assert list(locate(known, pd.Index([f"{IDS[0]}.2"]))) == [1]
 
 
-@pytest.mark.parametrize("model", [bg.NaiveBayes(5), bg.ModelAverage()], ids=repr)
-def test_a_few_absent_genes_count_as_missing_once_allowed(model):
-    fitted, short = clone(model).fit(X, y), X.drop(columns=IDS[0])
-    with pytest.raises(ValueError, match=f"lacks genes that .* needs: '{IDS[0]}'"):
+@pytest.mark.parametrize("model", [*map(bg.NaiveBayes, (5, 10, 40)), bg.ModelAverage()], ids=repr)
+def test_an_absent_chosen_gene_is_an_error_in_both_interfaces(model, tmp_path):
+    fitted = clone(model).fit(X, y)
+    short = X.drop(columns=fitted.genes_[-1])
+    with pytest.raises(ValueError, match=f"lacks genes that .* needs: '{fitted.genes_[-1]}'"):
         fitted.predict(short)
+    result = predict(fitted, short, tmp_path)
+    assert (result.exit_code, fitted.genes_[-1] in result.stderr) == (1, True)
+
+
+def test_the_model_of_an_analysis_may_lack_a_few_genes_in_both_interfaces(tmp_path):
+    bg.save_model(bg.analyze(bg.Dataset(X, pd.Series(y, X.index)), cv=2).model, tmp_path / "a")
+    fitted, short = bg.load_model(tmp_path / "a"), X.drop(columns=IDS[0]).add_suffix(".3")
     with pytest.warns(UserWarning, match=f"of the model's weight: '{IDS[0]}'") as warned:
-        found = fitted.allow_absent().predict_proba(short)
+        found = fitted.predict_proba(short)
     assert int(re.search(r"(\d+)%", str(warned[0].message))[1]) == pytest.approx(20, abs=3)
     np.testing.assert_allclose(found, fitted.predict_proba(X.assign(**{IDS[0]: np.nan})))
+    result = predict(fitted, short, tmp_path)
+    assert re.search(rf"Warning: .*\d+% of the model's weight: '{IDS[0]}'", result.stderr)
+    np.testing.assert_allclose(probabilities(result), found, rtol=1e-5)
     with pytest.raises(ValueError, match=f"{IDS[1]}.*At most 33% may be absent"):
         fitted.predict(X.drop(columns=IDS[:3]))
-
-
-def test_the_command_allows_a_few_absent_genes(tmp_path):
-    result = predict(BAYES, X.drop(columns=IDS[0]), tmp_path)
-    assert re.search(rf"Warning: .*\d+% of the model's weight: '{IDS[0]}'", result.stderr)
-    expected = BAYES.predict_proba(X.assign(**{IDS[0]: np.nan}))
-    np.testing.assert_allclose(probabilities(result), expected, rtol=1e-5)
+    with pytest.raises(ValueError, match="max_absent must be"):
+        bg.ModelAverage(max_absent=1).fit(X, y)
 
 
 @pytest.mark.parametrize(

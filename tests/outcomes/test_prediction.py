@@ -100,7 +100,7 @@ def test_k_genes_are_all_that_is_read_explained_and_saved(X, y, model, tmp_path)
     with pytest.raises(ValueError, match="No gene of the model has a usable value"):
         fitted.predict(X.assign(g03=np.nan, g07=np.nan))
     with pytest.warns(UserWarning, match="Predicting without genes with"):
-        lacking = fitted.allow_absent(0.9).predict(X.drop(columns="g07"))
+        lacking = fitted.set_params(max_absent=0.9).predict(X.drop(columns="g07"))
     np.testing.assert_allclose(lacking, fitted.predict(X.assign(g07=np.nan)))
     bg.save_model(fitted, tmp_path / "model.json")
     np.testing.assert_array_equal(bg.load_model(tmp_path / "model.json").predict(X), predicted)

@@ -18,10 +18,11 @@ from bayesgenes.predictors.average.sparse import PENALTIES
 from bayesgenes.predictors.average.weights import weigh
 from bayesgenes.predictors.base import Classifier, Learner
 from bayesgenes.predictors.calibration import check_priors, class_priors, out_of_fold
+from bayesgenes.predictors.matching import MayLackGenes
 from bayesgenes.training.view import New, Training
 
 
-class ModelAverage(Classifier):
+class ModelAverage(MayLackGenes, Classifier):
     """Average many classifiers, from one gene to thousands, by how well each predicts.
 
     log p(class | x) = log prior(class) + s Σ_m w_m β_m log p_m(x | class) + constant. The members m
@@ -51,6 +52,9 @@ class ModelAverage(Classifier):
     priors : None, "equal", mapping or sequence
         Class probabilities where the classifier will be used. None means the training
         frequencies, with classes within one sample or group of each other counted as equal.
+    max_absent : float
+        The share of the weight whose genes new data may lack. They then count as not measured,
+        with a warning that gives their share. ``analyze`` allows a third.
     random_state : int, Generator or None
         Seeds the inner folds.
     n_jobs : int or None
@@ -80,6 +84,7 @@ class ModelAverage(Classifier):
         outliers: Any = "auto",
         members: Any = "auto",
         priors: Any = None,
+        max_absent: float = 0.0,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -87,10 +92,12 @@ class ModelAverage(Classifier):
         self.outliers = outliers
         self.members = members
         self.priors = priors
+        self.max_absent = max_absent
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def learner(self, data: Checked) -> "AverageLearner":
+        self._check_max_absent()
         priors, seed = check_priors(self.priors, data.classes), as_seed(self.random_state)
         settings = resolve(self.model, self.outliers)
         members = members_for(self.members, settings.model.expects_counts)

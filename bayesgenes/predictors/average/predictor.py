@@ -55,9 +55,6 @@ class AveragePredictor(Predictor):
     def contributions(self, X_new: Floats) -> Floats:
         return _terms(self.pool, self.rule, X_new)
 
-    def shares(self, typical: Floats, n_known: int) -> Floats:
-        return self.gene_weights
-
     def set_aside(self, X_new: Floats) -> Mask:
         return self.pool.set_aside(X_new)
 

@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arguments import check_count
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import aligned, has_named_columns
@@ -24,7 +24,6 @@ from bayesgenes.predictors.cohort import FEWEST_SAMPLES
 from bayesgenes.predictors.matching import (
     DESIGN,
     NEW_DESIGN,
-    GeneEstimator,
     MayLackGenes,
     NewData,
     unusable,
@@ -38,7 +37,7 @@ from bayesgenes.training.view import New
 _ADAPT = "If they come from another laboratory or platform, use .adapt(X) to get a model for them."
 
 
-class Regressor(MayLackGenes, GeneEstimator, ABC):
+class Regressor(MayLackGenes, ABC):
     """Base of ``ModelAverageRegressor`` and ``ModelAverageSurvival``."""
 
     __metadata_request__predict: ClassVar = NEW_DESIGN
@@ -49,15 +48,22 @@ class Regressor(MayLackGenes, GeneEstimator, ABC):
     predictor_: LinearRule
 
     def __init__(
-        self, k: int | None = None, *, outliers: Any = "auto", random_state: RandomState = 0
+        self,
+        k: int | None = None,
+        *,
+        outliers: Any = "auto",
+        max_absent: float = 0.0,
+        random_state: RandomState = 0,
     ) -> None:
         self.k = k
         self.outliers = outliers
+        self.max_absent = max_absent
         self.random_state = random_state
 
     def learner(self, data: Checked) -> RegressionLearner:
         """Check the parameters, and return what ``fit`` and every fold call."""
         self.require_own(data.design.outcome)
+        self._check_max_absent()
         if self.k is not None:
             check_count("k", self.k)
             if self.k > len(data.genes):
@@ -236,13 +242,6 @@ class Regressor(MayLackGenes, GeneEstimator, ABC):
             )
         return y
 
-    def _require(self, X: pd.DataFrame, has: np.ndarray, required: Indices) -> None:
-        if self._absent_share and has.any() and not has[required].all():
-            share = self.gene_weights_[~has[self.predictor_.genes]].sum()
-            self._pass_over(required[~has[required]], share)
-        else:
-            super()._require(X, has, required)
-
     def _new(self, X: Any, *design: Any) -> NewData:
         check_is_fitted(self)
         rule = self.predictor_
@@ -267,6 +266,9 @@ class ModelAverageRegressor(RegressorMixin, Regressor):
     outliers : name or rule
         What it drops is left out of a gene's mean and SD. No value counts for more than 3 SD, and
         one beyond 10 is set aside, unless the gene had enough outliers to mark a subgroup.
+    max_absent : float
+        The share of the weight whose genes new data may lack. They then count as not measured,
+        with a warning that gives their share. ``analyze`` allows a third.
     random_state : int, Generator or None
         Seeds the inner folds.
 
