@@ -27,7 +27,7 @@ Row = tuple[int, str]
 Rows = Iterator[Row]
 
 _BLANK = "\t \xa0"
-_PADDING = re.compile(rf"(#[^\t]*+)?[{_BLANK}]*")
+_PADDING = re.compile(rf"((#|```)[^\t]*+)?[{_BLANK}]*")
 # Arrow's reader pays only for columns that are longer than this.
 _BYTES_PER_COLUMN = 5000
 
