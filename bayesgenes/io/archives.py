@@ -93,7 +93,7 @@ def read_gct(text: Text, dialect: Dialect) -> Contents:
 def read_cls(text: Text) -> list[str]:
     """Return the class names, in the order of the samples."""
     name, whole = text.name, "".join(text.lines())
-    if not (found := re.fullmatch(r"\s*(\d+)\s+(\d+)[ \t1]*\n\s*(?:#(.*))?([^#]*)", whole)):
+    if not (found := re.fullmatch(r"\s*(\d+)\s+(\d+)[ \t1]*\n\s*(?:#(.*))?((?s:.*))", whole)):
         raise ValueError(
             f"{name} is a continuous (#numeric) CLS file: it holds measurements, not classes."
             if text.opens_with(r"#\s*numeric")

@@ -88,8 +88,7 @@ class Contents:
             if aloud:
                 warnings.warn(self.notes[-1], stacklevel=4)
 
-    def drop_samples(self, marked: Any, text: str, aloud: bool = False) -> None:
-        self.note(text, self.samples.index[marked], "sample", aloud)
+    def drop_samples(self, marked: Any) -> None:
         if marked.any():
             self.values, self.samples = self.values[np.flatnonzero(~marked)], self.samples[~marked]
 

@@ -120,7 +120,8 @@ def find_header(name: str, rows: Rows, dialect: Dialect) -> tuple[list[str], Row
     """Return the names of the columns, and the rows below them that are not blank or notes."""
     rows = (row for row in rows if not _PADDING.fullmatch(row[1]))
     if not (top := _head(rows)):
-        raise ValueError(f"{name} is empty{' after skip_lines=' * bool(dialect.skip_lines)}.")
+        skipped = f" after skip_lines={dialect.skip_lines}" * bool(dialect.skip_lines)
+        raise ValueError(f"{name} is empty{skipped}.")
     texts = [clean_all(text.split("\t")) for _, text in top]
     ends = [text.rstrip(_BLANK).count("\t") + 1 for _, text in top]  # spreadsheets add empty cells
     body = [row for row, cells in enumerate(texts) if cells[0][:1] != "#"] or range(len(top))
@@ -158,9 +159,10 @@ def _position(rows: list[list[str]], width: int, used: int, expect: str | None) 
             gives_way = there[0] > here[0]
         elif any(here + there):
             gives_way = there > here or (is_comment and there == here)
+        elif is_comment:
+            gives_way = below[0][:1] in ("", "#") or not has_values(below)
         else:
-            is_over_data = is_comment or any(map(has_values, rows[row + 1 : row + 4]))
-            gives_way = (is_over_data and not has_values(below)) or (is_comment and not below[0])
+            gives_way = not has_values(below) and any(map(has_values, rows[row + 1 : row + 4]))
         if gives_way:
             position = row
         elif not below[0].startswith("#"):

@@ -101,7 +101,8 @@ class Samples:
             chosen &= self.matching(columns["label"], classes, "classes")
         if not chosen.any():
             raise ValueError("No sample is left after keep=, drop= and classes=. Loosen them.")
-        self.contents.drop_samples(~chosen, "Left out {}, as asked.")
+        self.contents.note("Left out {}, as asked.", ids[~chosen], "sample")
+        self.contents.drop_samples(~chosen)
         for role, column in columns.items():
             if len(empty := ids[chosen & (column == "")]):
                 option, real = ("classes", "list it") if role == "label" else ("drop", "rename it")

@@ -108,12 +108,13 @@ class Sheet:
         rows = [row for row, id_ in enumerate(known) if id_ in taken]
         check_sample_ids(table.name, [known[row] for row in rows], lambda i: table.place(rows[i]))
         absent = [id_ for id_ in known if id_ and id_ not in taken]
-        self.refuse_respellings(contents.name, [id_ for id_ in ids if id_ not in found], absent)
+        unlisted = [id_ for id_ in ids if id_ not in found]
+        self.refuse_respellings(contents.name, unlisted, absent)
 
         left_out, noun = "Left out {{}} of {}: not in {}.", "patient" if by_patient else "sample"
         contents.note(left_out.format(table.name, contents.name), absent, noun)
-        unlisted = ~contents.samples.index.isin(list(found))
-        contents.drop_samples(unlisted, left_out.format(contents.name, table.name), aloud=True)
+        contents.note(left_out.format(contents.name, table.name), unlisted, "sample", aloud=True)
+        contents.drop_samples(contents.samples.index.isin(unlisted))
         if by_patient:
             contents.group = self.patient if len(taken) < len(found) else None
             grouped = ", who is also the group unless another is named" * bool(contents.group)

@@ -35,6 +35,8 @@ SAME = {
     "title with commas": "Study 7, batch 2, final\n" + CLEAN,
     "comments": '# made by "hand\n# a, b, c, d\n' + CLEAN + "# the end\n",
     "commented header": "# note\n#" + CLEAN,
+    "comment over a commented header": "#a,1,2,3\n#tag" + CLEAN.removeprefix("gene"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "group names": ",tumour,tumour,normal\n" + CLEAN,
     "separator hint": "sep=;\n" + GERMAN,
     "everything at once": "\ufeffTitle;;;\r\n# note\r\n\r\n" + GERMAN.replace("\n", "\r\n"),
