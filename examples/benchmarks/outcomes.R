@@ -26,6 +26,7 @@ if (arguments[1] == "ranks") {
     system.time(cv.glmnet(X, response, family = if (survival) "cox" else "gaussian", alpha = alpha))[1]
   }
   invisible(cv.glmnet(X[, 1:5], response, family = if (survival) "cox" else "gaussian"))
-  found <- c(seconds(0.5), seconds(0))
+  # A short run is at the mercy of other processes, so it is repeated.
+  found <- c(median(replicate(if (survival) 1 else 7, seconds(0.5))), seconds(0))
 }
 cat(found, sep = "\n")

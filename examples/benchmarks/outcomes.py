@@ -83,7 +83,7 @@ def ranks(X, y, model):
 
 def speed(X, y, model):
     seconds = []
-    for _ in range(4):
+    for _ in range(16):
         start = time.process_time()
         model.fit(X, y)
         seconds.append(time.process_time() - start)
