@@ -64,7 +64,7 @@ class RegressionLearner:
         for block in gene_blocks(Z.T):
             some = genes[block]
             values = np.asarray(raw[:, some], float)
-            Z[block] = standardised(values, mean[some], sd[some], reach[some], spread).T
+            Z[block] = standardised(values, mean[some], sd[some], reach[some], spread)[0].T
         Z -= (offset := Z @ np.full(len(raw), 1 / len(raw)))[:, None]
         found = Learnt(np.zeros(0), np.zeros(len(raw)), [], np.zeros(0))
         if len(genes):

@@ -1,6 +1,7 @@
 """The whole average as one linear rule, in plain arrays."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,26 +21,29 @@ ODD_SD, ERROR_SD = 5.0, 10.0
 MOST_SPREAD = 10.0
 
 
-def standardised(values: Floats, mean: Floats, sd: Floats, reach: Floats, spread: Floats) -> Floats:
+def standardised(
+    values: Floats, mean: Floats, sd: Floats, reach: Floats, spread: Floats
+) -> tuple[Floats, Indices, Indices, Floats]:
     """Return (samples, genes) standard scores, with 0 for what is missing or beyond ``reach``.
 
     A lone far value is an error, but a sample that is far in most genes is an extreme one. So its
-    limits widen with its ``spread``, until that shows it to be in other units.
+    limits widen with its ``spread``, until that shows it to be in other units. The rows, genes and
+    sizes of the cells that were not within their limits follow.
     """
-    scores = values - mean
+    scores, limits = values - mean, WINSOR_SD * spread
     scores /= sd
-    sizes = np.abs(scores)
-    sizes /= spread
-    scores[~(sizes <= reach)] = 0.0
-    limits = WINSOR_SD * spread * (spread <= MOST_SPREAD)
-    return np.clip(scores, -limits, limits, out=scores)
+    rows, genes = np.divmod(np.flatnonzero(~(np.abs(scores) <= limits[:, None])), len(mean))
+    sizes = np.abs(far := scores[rows, genes]) / spread[rows]
+    scores[rows, genes] = np.where(sizes <= reach[genes], np.sign(far) * limits[rows], 0.0)
+    scores[spread > MOST_SPREAD] = 0.0
+    return scores, rows, genes, sizes
 
 
 def spread_of(scale: Scale, X: Floats) -> Floats:
-    """Return (samples, 1): how many times the usual distance most of a sample's values lie out."""
+    """Return how many times the usual distance most of a sample's values lie out."""
     distance = np.sort(np.abs(X[:, scale.genes] - scale.mean) / scale.sd, axis=1)
-    seen = np.count_nonzero(distance == distance, axis=1)[:, None]
-    median = np.take_along_axis(distance, seen // 2 % distance.shape[1], axis=1)
+    seen = np.count_nonzero(distance == distance, axis=1)
+    median = distance[np.arange(len(seen)), seen // 2 % distance.shape[1]]
     return np.where(seen >= FEWEST_WITNESSES, np.maximum(median / ndtri(0.75), 1.0), 1.0)
 
 
@@ -97,17 +101,19 @@ class LinearRule:
         placed = self.scale.place(self._moved(new), self.adjustment)
         X = read(self.adjustment, placed.unshifted(new))[0]
         values, spread = np.asarray(X[:, self.genes], float), spread_of(self.scale, X)
-        terms = standardised(values, self.mean, self.sd, self.reach, spread) * self.coefficients
+        terms, rows, genes, sizes = standardised(values, self.mean, self.sd, self.reach, spread)
+        terms *= self.coefficients
         known = 0.0 if self.adjustment is None else self.adjustment.offsets(new)[0] @ self.slopes
-        sizes, squares = np.abs(values - self.mean) / self.sd / spread, self.coefficients**2
-        shares = np.abs(self.coefficients) / (np.abs(self.coefficients).sum() or 1.0)
-        unsure = ~(sizes <= ODD_SD) | (off := placed.off | (spread[:, 0] > MOST_SPREAD))[:, None]
+        score, off = terms.sum(axis=1), placed.off | (spread > MOST_SPREAD)
+        shares = np.abs(self.coefficients[genes]) / (np.abs(self.coefficients).sum() or 1.0)
+        unsure, by_row = ~(sizes <= ODD_SD), partial(np.bincount, rows, minlength=len(off))
         # Each gene is taken to have a part of its own, and one in common with all the others.
-        common = max((self.score_sd or 0.0) ** 2 - squares.sum(), 0.0)
-        unknown = unsure @ squares + (unsure @ shares) ** 2 * common
-        doubt = np.sqrt(unknown + np.vecdot(unsure, terms) ** 2)
-        lost = (each @ shares for each in (np.isnan(sizes), sizes > ODD_SD, sizes > WINSOR_SD))
-        predicted = self.link.centre + self.intercept + terms.sum(axis=1) + known
+        own, variance = self.coefficients**2, (self.score_sd or 0.0) ** 2
+        common = max(variance - own.sum(), 0.0) * by_row(unsure * shares) ** 2
+        unknown = by_row(unsure * own[genes]) + common + by_row(unsure * terms[rows, genes]) ** 2
+        doubt = np.sqrt(np.where(off, variance + score**2, unknown))
+        lost = (1.0 * by_row(shares * m) for m in (np.isnan(sizes), sizes > ODD_SD, sizes > 0))
+        predicted = self.link.centre + self.intercept + score + known
         return Forecast(predicted, doubt, off, placed.shift, *lost), terms
 
     def adapted(self, new: New) -> "LinearRule":
