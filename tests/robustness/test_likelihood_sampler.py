@@ -2,6 +2,8 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
@@ -11,6 +13,7 @@ from bayesgenes.robustness.likelihoods.families import BUILT_IN
 from bayesgenes.robustness.likelihoods.graph import graph_of
 from bayesgenes.robustness.likelihoods.hamiltonian import Sampler
 from bayesgenes.robustness.likelihoods.model import build
+from bayesgenes.robustness.likelihoods.programs import Program
 from bayesgenes.robustness.likelihoods.sampling import sample
 
 
@@ -108,3 +111,56 @@ def test_the_funnel_of_a_few_pairs_gives_no_divergences():
     options = {"groups": data.y.groupby(data.y).cumcount(), "likelihoods": "normal"}
     found = bg.robustness.compare(data.X, data.y, data.informative, **options, random_state=1)
     assert found.table["reliable"].all()
+
+
+def test_both_modes_of_a_split_class_get_their_share():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], [20, 10])
+    x = rng.normal(0, 0.7, 30) + np.repeat([4, 0, 8], [20, 5, 5])
+    x[20:] = np.r_[x[20:25], 8 - x[20:25]]
+    x[:10] = 8 - x[10:20]  # the data are their own mirror image, so the modes weigh the same
+    columns = Columns(np.tile(x[:, None], 20), y, 2, 2.0, 4.0, np.ones(20), *np.empty((2, 30, 0)))
+    graph = graph_of(BUILT_IN["mixture"], columns.layout)
+    draws = sample(graph, columns, Sampler(200, 100, 2, 0.8), rng)
+    above = graph.at_draws(graph.parameters, columns, draws)["effect"] > 0
+    assert np.abs(above.mean(axis=(0, 1)) - 0.5).mean() < 0.15
+
+
+@pytest.mark.parametrize("fault", ["density", "gradient"])
+@np.errstate(all="ignore")
+def test_chains_cope_with_a_region_of_nans(fault):
+    def density(theta):
+        hole = np.where(theta < -0.5, np.nan, 0)
+        lp = -(theta**2) / 2 + (hole if fault == "density" else 0)
+        return lp.sum(axis=2), hole - theta
+
+    rng = np.random.default_rng(0)
+    theta, found = Sampler(100, 50, 20, 0.2).run(density, np.zeros((1, 3)), np.ones((1, 3)), 0, rng)
+    truth = stats.truncnorm(-0.5 if fault == "density" else -np.inf, np.inf)
+    assert stats.kstest(theta.ravel(), truth.cdf).statistic < 0.06
+    assert found["diverging"].any()
+
+
+def test_a_program_follows_branches_and_selections_whose_size_changes():
+    x = pt.dvector()
+    count = pt.ones_like(x[x > 0]).sum()
+    run = Program([x], [], [pytensor.ifelse(x[0] > 0, count, -count)]).given()
+    assert [run(np.array(each))[0] for each in ([1.0, 1, 1], [-1.0, 1, -1])] == [3, -1]
+
+
+def test_a_likelihood_may_transform_a_distribution_by_its_own_parameter():
+    def shifted(location, scale):
+        def dist(location, scale, shift, size):
+            return location + scale * (pm.Normal.dist(size=size) + shift)
+
+        return pm.CustomDist.dist(location, scale, pm.Normal("shift", dims="gene"), dist=dist)
+
+    x = np.random.default_rng(0).normal(size=(6, 1))
+    columns = Columns(x, np.arange(6) % 2, 2, 1.0, 4.0, np.ones(1), *np.empty((2, 6, 0)))
+    found = graph_of(shifted, columns.layout).pointwise(columns, np.array([[0, np.log(4), 0, 0.5]]))
+    np.testing.assert_allclose(found, stats.norm.logpdf(x, 1, 2))
+
+
+def test_a_likelihood_that_ties_the_genes_together_is_refused(clean):
+    extra = {"pooled": lambda location, scale: pm.Normal.dist(location, scale.mean())}
+    with pytest.raises(ValueError, match="depend on another's parameters"):
+        bg.robustness.compare(*clean, likelihoods=[], extra=extra)

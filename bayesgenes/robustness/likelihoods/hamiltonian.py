@@ -3,7 +3,8 @@
 Each posterior is a *block*, with its own normal approximation, step size and decision to accept.
 NUTS on all of them together needs shorter steps, and several times as many. The integrator follows
 the approximation exactly, and kicks by the rest of the gradient (split HMC). Before each trajectory
-a chain may also jump to an independent point, which takes it in and out of a long tail.
+a chain may also jump to an independent point, which takes it in and out of a long tail, and hop by
+a shift that the caller proposes, which takes it from one mode to another.
 """
 
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from bayesgenes._helpers.arrays import Floats, Mask
 Density = Callable[[Floats], tuple[Floats, Floats]]
 
 # Chains start about this many posterior SDs apart, so that R-hat has something to detect.
-START_SPREAD = 2.0
+START_SPREAD, RETREATS = 2.0, 4
 # Before tuning, so many trajectories are also accepted if they merely end at a higher density.
 CLIMBS = 12
 # The shares of tuning after which the approximation is refitted. The old counts as MEMORY draws.
@@ -54,12 +55,19 @@ class Sampler:
             raise ValueError(f"target_accept must be between 0 and 1; got {self.target_accept!r}.")
 
     def run(
-        self, density: Density, start: Floats, sd: Floats, coupled: bool, rng: Generator
+        self,
+        density: Density,
+        start: Floats,
+        sd: Floats,
+        coupled: bool,
+        rng: Generator,
+        shifts: Callable[[], Floats] | None = None,
     ) -> tuple[Floats, dict[str, Floats]]:
         """Return (chain, draw, block, parameter) draws, and ArviZ's statistics of each.
 
         ``start`` and ``sd`` are rough, and (block, parameter). Where ``sd`` is 0 there is no
         parameter. If the blocks are ``coupled``, only the sum of their log densities counts.
+        ``shifts`` draws one for each block, chain and parameter, as likely as its opposite.
         """
         chains = _Chains(density, start, sd, coupled, self.chains, rng)
         step = (longest := np.full((len(start), 1), LONGEST_STEP)) / 2
@@ -67,13 +75,16 @@ class Sampler:
         for window, count in enumerate([CLIMBS, *counts]):
             visited = []
             for i in range(count):
+                if shifts and window > 1:
+                    chains.hop(shifts())
                 accepted = chains.glide(step, climbing=not window)["acceptance_rate"]
                 excess = accepted.mean(axis=1, keepdims=True) - self.target_accept
                 # A rare wild trajectory hardly moves the mean, but shows a funnel: stay slow.
                 wild = (window >= len(WINDOWS)) & (accepted < 1e-3).any(axis=1, keepdims=True)
                 longest = np.where(wild, np.maximum(0.8 * longest, LONGEST_STEP / 4), longest)
                 step = np.minimum(step * np.exp(2 * excess / (i + 4) ** 0.6), longest)
-                visited.append((chains.z, chains.force - chains.z))
+                force = np.where(np.isfinite(chains.force), chains.force, 0)
+                visited.append((chains.z, force - chains.z))
             if 0 < window < len(counts):
                 chains.adapt(*(np.hstack(each) for each in zip(*visited, strict=True)))
         jumped = np.mean([chains.jump() for _ in range(count)], axis=(0, 2))[:, None]
@@ -82,6 +93,8 @@ class Sampler:
         theta, rows = np.empty((self.chains, self.draws, *start.shape)), []
         for i in range(self.draws):
             chains.jump()
+            if shifts:
+                chains.hop(shifts())
             rows.append(chains.glide(step))
             theta[:, i] = chains.theta(chains.z).swapaxes(0, 1)
         return theta, {k: over([row[k] for row in rows], 1).T for k, over in STATISTICS.items()}
@@ -96,6 +109,9 @@ class _Chains:
         self.density, self.coupled, self.rng, self.free = density, coupled, rng, sd[:, None] > 0
         self.centre, self.root = start[:, None], np.eye(sd.shape[1]) * (sd[:, None] + ~self.free)
         self.z = START_SPREAD * rng.uniform(-1, 1, (len(start), n, sd.shape[1])) * self.free
+        # A chain that began where there is no density could never leave, so it retreats.
+        for _ in range(RETREATS):
+            self.z[~np.isfinite(self.evaluate(self.z)[0])] /= 4
         self.lp, self.force = self.evaluate(self.z)
         self.duration, self.slowness = np.full((2, len(start), 1), [[[DURATION]], [[1.0]]])
 
@@ -140,6 +156,12 @@ class _Chains:
         rarer *= (JUMP_DF + self.free.sum(axis=2)) / 2
         return self.decide(z, lp, force, self.lp - lp - rarer)[0]
 
+    def hop(self, shift: Floats) -> None:
+        """Propose to add a shift to the parameters."""
+        z = self.z + shift @ self.inverse
+        lp, force = self.evaluate(z)
+        self.decide(z, lp, force, self.lp - lp)
+
     def decide(self, z: Floats, lp: Floats, force: Floats, loss: Floats) -> tuple[Mask, Floats]:
         """Move with probability exp(−loss). Return who moved, and the loss from 0 to ∞."""
         loss = loss.sum(axis=0, keepdims=True) if self.coupled else loss
@@ -160,7 +182,7 @@ class _Chains:
         change = _power(half @ _power(half @ _covariance(gradients) @ half, -0.5) @ half, 0.5)
         variance = (spread @ self.root * self.root).sum(axis=1)
         self.centre, self.root = self.theta(mean), change @ self.root
-        self.z = (self.z - mean) @ np.linalg.inv(change)
+        self.z, self.inverse = (self.z - mean) @ np.linalg.inv(change), np.linalg.inv(self.root)
         self.lp, self.force = self.evaluate(self.z)
         # A parameter that spreads further than the approximation takes longer to cross.
         excess = (variance / _square(self.root.mT)).max(axis=1, keepdims=True).clip(1, 100)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import clone_replace, graph_replace
 from scipy.linalg import helmert
 
 from bayesgenes._helpers.arrays import Floats
@@ -127,13 +128,22 @@ def declare(
             )
         (own if dims else shared).append(rv)
 
-    pointwise = pm.logp(errors, x)
+    parameters = [location, sigma, *model.free_RVs]
+    pointwise = _given(parameters, pm.logp, errors, x)
     if "limit" in data:
         try:
-            pointwise = pt.switch(x <= data["limit"], pm.logcdf(errors, x), pointwise)
+            below = _given(parameters, pm.logcdf, errors, x)
         except NotImplementedError:
             raise ValueError(
                 f"{whose} has no logcdf in PyMC, which limit needs. Give it one, as with "
                 "pm.CustomDist.dist(..., logcdf=...), or leave it out."
             ) from None
+        pointwise = pt.switch(x <= data["limit"], below, pointwise)
     return Parts(errors, pointwise, reported, own, shared, levels)
+
+
+def _given(parameters: list[Any], function: Any, errors: Any, x: Any) -> Any:
+    """Apply ``pm.logp`` or ``pm.logcdf``, which cannot invert a sum of two random variables."""
+    fixed = {each: each.type() for each in parameters}
+    found = function(clone_replace(errors, fixed), x)
+    return graph_replace(found, {fixed[each]: each for each in parameters}, strict=False)

@@ -58,7 +58,8 @@ class Program:
         self._steps, self._moving_steps, moved = [], [], set(inputs[: len(moving)])
         spare: list[int] = []  # places that are done with: writing there frees their memory
         for function, reads, made in calls:
-            moves = function is not np.shape and not moved.isdisjoint(reads)
+            # Only an input is sure to keep its shape: that of a selection depends on the values.
+            moves = not (moved.isdisjoint(reads) or (function is np.shape and reads[0] in inputs))
             place[made] = spare.pop() if moves and spare else len(place)
             self._steps.append((function, [place[x] for x in reads], place[made]))
             if moves:
@@ -111,9 +112,10 @@ def _calls(node: Any) -> list[tuple[Callable[..., Any], list[Any], Any]]:
         return [value for (value,) in storage]
 
     parts = [(itemgetter(i), [node], output) for i, output in enumerate(node.outputs)]
-    if not isinstance(op, Elemwise | HasInnerGraph):
+    # IfElse goes by its name, because its module differs between PyTensor 2 and 3.
+    if not isinstance(op, Elemwise | HasInnerGraph) and type(op).__name__ != "IfElse":
         return [(perform, reads, node), *parts]
-    inputs = [variable.type() for variable in reads]  # Python would loop over every cell
+    inputs = [variable.type() for variable in reads]  # Python cannot, or would loop over every cell
     outputs = node.op.make_node(*inputs).outputs
     compiled = pytensor.function(inputs, outputs, on_unused_input="ignore")
     return [(exclusively()(compiled), reads, node), *parts]

@@ -1,5 +1,6 @@
 """Start the chains of a model, and run them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 
@@ -24,6 +25,7 @@ def sample(graph: Graph, columns: Columns, sampler: Sampler, rng: np.random.Gene
     n_free = len(graph.shared) - len(columns.shared)
     columns = replace(columns, **rows, shared=graph.start[1] if n_free else columns.shared)
     start, variance = _start(graph, columns)
+    _check_independent(graph, columns.take([0, 0]), start[0])
     width, size = start.shape
     # Much of the cost of a step is Python's, so chains stand side by side, as copies of the
     # columns. Copies cannot each have their own shared parameters, so those chains take turns.
@@ -46,8 +48,44 @@ def sample(graph: Graph, columns: Columns, sampler: Sampler, rng: np.random.Gene
     first = np.eye(size)[[0] * n_free]
     start = np.vstack([start, first * columns.shared[:n_free, None]])
     sd = np.vstack([np.sqrt(variance), 0.3 * first])
-    theta, statistics = sampler.run(in_turn if n_free else side_by_side, start, sd, n_free > 0, rng)
+    density = in_turn if n_free else side_by_side
+    shifts = _shifts(columns, (len(start), sampler.chains, size), n_free > 0, rng)
+    theta, statistics = sampler.run(density, start, sd, n_free > 0, rng, shifts)
     return Draws(theta[:, :, :width], theta[:, :, width:, 0], statistics)
+
+
+def _check_independent(graph: Graph, twins: Columns, theta: Floats) -> None:
+    gradient = graph.gradient(twins)
+    alike, apart = (gradient(theta + np.c_[[0, gap]], twins.shared)[0][0] for gap in (0, 0.1))
+    if not np.isclose(alike, apart, rtol=1e-9):
+        raise ValueError(
+            "A likelihood lets one gene's density depend on another's parameters. Give any sum or "
+            "mean axis=0, and declare what the genes share as a parameter without dims."
+        )
+
+
+def _shifts(
+    columns: Columns, shape: tuple[int, int, int], coupled: bool, rng: np.random.Generator
+) -> Callable[[], Floats]:
+    """Return a function that draws shifts of a class's mean by the gap between two of its values.
+
+    Under heavy tails the mean has a mode at each cluster of those values. Rows are sorted by class.
+    """
+    n_classes, genes = columns.n_classes, np.arange(columns.width)[:, None]
+    first, count = np.searchsorted(columns.y, range(n_classes)), np.bincount(columns.y)
+    directions = np.zeros((n_classes, shape[2]))
+    directions[:, 0], directions[:, 2 : n_classes + 1] = 1 / n_classes, helmert(n_classes).T
+
+    def shifts() -> Floats:
+        label = (n_classes * rng.random((len(genes), shape[1]))).astype(int)
+        rows = first[label] + (count[label] * rng.random((2, *label.shape))).astype(int)
+        gap, found = np.subtract(*columns.x[rows, genes]), np.zeros(shape)
+        if coupled:  # the genes are accepted together, so only one moves
+            gap *= genes == rng.integers(len(genes), size=shape[1])
+        found[: len(genes)] = np.where(gap == gap, gap, 0)[..., None] * directions[label]
+        return found
+
+    return shifts
 
 
 def _start(graph: Graph, columns: Columns) -> Floats:
