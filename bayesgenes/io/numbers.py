@@ -52,7 +52,8 @@ def parse(cells: pa.ChunkedArray, dialect: Dialect, place: Callable[[int], str])
     other = _OTHER[decimal := decimal or "."]
     if other not in marks:
         with suppress(pa.ArrowInvalid):
-            return _convert(pc.replace_substring(cells, ",", ".") if marks else cells, dialect)
+            pointed = pc.replace_substring(cells, ",", ".") if "," in marks else cells
+            return _convert(pointed, dialect)
     grouped = are(cells, rf"[-+−]?[1-9]\d?\d?(?:[{other}{_SPACES}]\d\d\d)+(?:[{decimal}]\d*)?")
     cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{other}{_SPACES}]", ""), cells)
     problem = f"has {other!r} as its decimal mark, where other cells or decimal= have {decimal!r}."

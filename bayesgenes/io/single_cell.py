@@ -47,8 +47,7 @@ def read_10x(source: Path, dialect: Dialect) -> Contents | None:
         return None
     if len(found) > 1:
         raise ValueError(f"{source} holds {name_some(f.name for f in found)}. Name one of them.")
-    path = found[0]
-    prefix = path.name.partition(".mtx")[0].removesuffix("matrix")
+    path, prefix = found[0], found[0].name.partition(".mtx")[0].removesuffix("matrix")
 
     def listed(*stems: str) -> list[list[str]]:
         names = [f"{prefix}{stem}.tsv{end}" for stem in stems for end in (".gz", "")]

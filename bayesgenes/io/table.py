@@ -159,7 +159,7 @@ class TypedTable(Table):
     def __init__(self, name: str, data: pd.DataFrame, dialect: Dialect) -> None:
         self.has_index = not (isinstance(data.index, pd.RangeIndex) and data.index.name is None)
         names = [*data.index.names] * self.has_index + [*data.columns]
-        self.data = data.reset_index(drop=not self.has_index, allow_duplicates=True)
+        self.data = data.reset_index(allow_duplicates=True) if self.has_index else data
         super().__init__(name, list(map(as_text, names)), [], range(1, len(data) + 1), dialect)
         self.is_numeric = np.array([dtype.kind in "fiu" for dtype in self.data.dtypes])
 
