@@ -60,8 +60,8 @@ def classify(
                 * needs
                 + "The model was adapted to them, without their labels, taking the classes' "
                 f"shares to be {', '.join(f'{name} {share:.0%}' for name, share in shares)}."
-                + " That assumes one laboratory, and every class among them. If a class is rare or "
-                "absent, give --share." * (not priors)
+                + " That assumes one laboratory, and every class among them. If you know the "
+                "shares even roughly, give --share." * (not priors)
             )
             needs = False
         probabilities = classifier.predict_proba(X, **data.design)

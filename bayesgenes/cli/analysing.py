@@ -87,4 +87,7 @@ def analyze(out: Path, alpha: float, rule: str, **given: Any) -> None:
 def _show(found: Analysis) -> None:
     ranked_by = "score" if "score" in found.genes else "log_bf"
     table = found.genes[["p_adjusted", "confidence", ranked_by, found._effect, "higher_in"]]
-    files.show([found.summary()], table.head(GENES_PRINTED))
+    lines = [found.summary()]
+    if found.factors is not None and len(found.factors.shares):
+        lines.append("Below, log_bf allows for hidden factors; p_adjusted and confidence do not.")
+    files.show(lines, table.head(GENES_PRINTED))

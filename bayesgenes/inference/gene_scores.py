@@ -27,6 +27,8 @@ from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.states import HIGH, LOW, UNDETECTED, states_of
 from bayesgenes.training.view import Training
 
+# So many genes at the head of the table are those that a reader will quote.
+_LEADING = 20
 # The notes that say that genes differ.
 MANY_DIFFER = (
     "Half of the genes or more differ at least slightly. That is usual between tissues or tumour "
@@ -202,6 +204,11 @@ def score_genes(
     columns["log_bf_values"] = columns["log_bf"] - by_state.sum(axis=0)
     columns["log_bf_outliers"] = by_state[LOW] + by_state[HIGH]
     columns["log_bf_undetected"] = by_state[UNDETECTED]
+    if classes.own_effects and columns["dropped"][order[:_LEADING]].any():
+        notes.append(
+            "Hazard ratios leave out the values that `dropped` counts. With few events, that can "
+            "change one severalfold; outliers=None gives the ordinary Cox estimates."
+        )
     what = "classes" if classes.categorical else "outcomes"
     if not usable.all():
         notes.append(

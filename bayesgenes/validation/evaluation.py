@@ -88,6 +88,9 @@ def evaluate(
         )
     if isinstance(last, Classifier):
         predictions = Predictions.of(last.predict_log_proba(values, **design))
+        if last.scale_:
+            off = last.diagnose(values, **design)["off_scale"]
+            predictions = predictions._replace(n_off=int(off.sum()))
     else:
         design = design if isinstance(last, GeneClassifier) else {}
         predictions = Predictions(

@@ -123,9 +123,9 @@ class OutOfFold:
         """Return what any summary should add about the samples' scale and independence."""
         n_off = self.predictions.n_off
         off = (
-            f"{n_off:,} held-out predictions were off the scale of their training folds"
+            f"{n_off:,} held-out predictions were off the scale of the training data"
             + ", and got only the class priors" * (self.outcome is None or self.outcome.categorical)
-            + ". For samples of another laboratory, use adapt and evaluate."
+            + ". For samples of another laboratory, use adapt and then evaluate."
         )
         return [off] * bool(n_off) + self._dependence()
 

@@ -187,6 +187,9 @@ def test_cross_validation_says_when_it_gave_only_the_priors():
         "80 held-out predictions were off"
         in bg.cross_validate(bg.NaiveBayes(5), X, y, cv=folds).summary()
     )
+    with pytest.warns(UserWarning, match="Off the scale"):
+        scored = bg.evaluate(bg.NaiveBayes(5).fit(X[:40], y[:40]), X[40:], y[40:])
+    assert "40 held-out predictions were off" in scored.summary()
 
 
 def uneven(counts, seed, by_class=0.0):

@@ -251,3 +251,12 @@ def test_bad_outcomes_are_refused_by_cause(X, make, message):
 def test_a_covariate_that_restates_the_outcome_is_refused(X):
     with pytest.raises(ValueError, match="wholly confounded with 'g00'"):
         bg.score_genes(X, bg.Continuous(X["g00"]), covariates=2 * X["g00"])
+
+
+def test_a_note_says_that_leading_hazard_ratios_leave_outliers_out():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 30))
+    y = bg.Survival(rng.exponential(np.exp(-2 * X[:, 0])), np.ones(60, bool))
+    X[0, 0] = 30
+    assert "leave out" in " ".join(bg.score_genes(X, y).attrs["notes"])
+    assert not bg.score_genes(X, y, outliers=None).attrs["notes"]
