@@ -48,6 +48,7 @@ class _Blind(NamedTuple):
     prior_df: Floats
     prior_variance: list[Floats]
     per_unit: Floats  # u, for each unit of what the stack says is explained
+    most_per_unit: Floats
     beyond: Floats  # the highest u that a gene outside the stack can have
 
 
@@ -100,7 +101,7 @@ class Race:
 
         views, order = np.arange(len(labels))[:, None], np.argsort(-log_bf, axis=1)
         log_bf, top = log_bf[views, order[:, : self.k + 1]], order[:, : self.k]
-        sure = precise & (members.sum(axis=1).min(axis=1) > 0)
+        sure = precise & (members.sum(axis=2).min(axis=1) > 0)
         sure &= log_bf[:, self.k - 1] > rival + 1e-6
         sure &= ~ties(log_bf).any(axis=1)
         if len(self.stack.flagged.rows):
@@ -125,31 +126,31 @@ class Race:
             total, size = blind.ss[0], int(df.max()) + 1
             prior = learn_variance_prior(self.model.variance_prior, total * (1 / df), size)
             total += prior.ss()
-            with np.errstate(over="ignore"):
-                ratio = np.divide(self._most, total, out=total)
-                per_unit[view, : self.n_genes], ratio[self.genes] = ratio[self.genes], 0
+            ratio = np.divide(self._most, total, out=total)
+            per_unit[view, : self.n_genes], ratio[self.genes] = ratio[self.genes].clip(max=1e30), 0
             n[view], prior_df[view], beyond[view] = size, prior.df, ratio.max()
             own = prior.ss(self.genes) / prior.df
             variances.append(np.broadcast_to(own, self.n_genes))
-        return _Blind(n, prior_df, variances, per_unit, beyond)
+        return _Blind(n, prior_df, variances, per_unit, per_unit.max(1, keepdims=True), beyond)
 
     def _screen(self, members: Floats, blind: _Blind) -> tuple[Indices, Floats]:
         """Return the genes to weigh, and the most evidence that any other, or any state, has."""
         stack, kappa = self.stack, self.model.prior_count
         exponent = (blind.prior_df + blind.n - 1) / 2
         u, log_occam = stack.explained(members, kappa)
-        u += stack.rounding**2 / _ETA
         u *= blind.per_unit
+        rounding = stack.rounding**2 / _ETA * blind.most_per_unit
         if stack.has_gaps:
             # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself. That raises u
             # and log(occam)/2. As −log(1 − u) is convex, adding a/exponent to u adds at least a.
-            kept = 1 - stack.n_gaps / max(members.sum(axis=1).min(), 1)
+            kept = 1 - stack.n_gaps / max(members.sum(axis=2).min(), 1)
             kept = np.maximum(kept, kappa / (len(stack.values) + kappa), dtype=np.float32)
             u[:, : self.n_genes] /= kept
+            rounding /= kept.min()
             u[:, : self.n_genes] -= np.log(kept) * float((stack.n_classes - 1) / 2 / exponent.min())
 
         def most_log_bf(u: Floats) -> Floats:
-            share = np.minimum(u.astype(float) * (1 + 2 * _ETA), 1 - 1e-12)
+            share = np.minimum(u.astype(float) * (1 + 2 * _ETA) + rounding, 1 - 1e-12)
             return -exponent * np.log1p(-share) + log_occam / 2
 
         u[:, self.n_genes :] = -1

@@ -70,8 +70,8 @@ class Stack:
         )
 
     def members(self, labels: Indices) -> Floats:
-        """Return (views, samples, classes), with 1 where a sample is in a class."""
-        return 1.0 * (labels[..., None] == np.arange(self.n_classes))
+        """Return (views, classes, samples), with 1 where a sample is in a class."""
+        return 1.0 * (labels[:, None] == np.arange(self.n_classes)[:, None])
 
     def explained(self, members: Floats, kappa: float) -> tuple[Floats, Floats]:
         """Return s'(I + κ)⁻¹s of each row of ``unit``, and log(occam), as in ``Regression``.
@@ -79,12 +79,12 @@ class Stack:
         I is that of a gene without gaps. The first is (views, genes), with a root that is right to
         within ``rounding``.
         """
-        sizes = members.sum(axis=1, keepdims=True)
-        shares = sizes / sizes.sum(axis=2, keepdims=True)
-        centred = members - members.sum(axis=2, keepdims=True) * shares
-        values, vectors = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
-        contrasts = (centred @ vectors / np.sqrt(values[:, None] + kappa))[..., 1:]  # one is null
-        rows = contrasts.transpose(2, 0, 1).reshape(-1, len(self.values)).astype(np.float32)
+        sizes = members.sum(axis=2, keepdims=True)
+        shares = sizes / sizes.sum(axis=1, keepdims=True)
+        centred = members - shares * members.sum(axis=1, keepdims=True)
+        values, vectors = np.linalg.eigh(centred @ centred.mT)
+        contrasts = (vectors.mT @ centred / np.sqrt(values[..., None] + kappa))[:, 1:]  # 0 is null
+        rows = contrasts.swapaxes(0, 1).reshape(-1, len(self.values)).astype(np.float32)
         squares = rows @ self.unit.T
         squares *= squares
         by_contrast = squares.reshape(self.n_classes - 1, len(members), -1)
@@ -97,30 +97,30 @@ class Stack:
 
     def moments(self, members: Floats, genes: Indices) -> tuple[Moments, Mask]:
         """Return those of (views or 1, k) genes, end to end, and which views are precise."""
-        origin = self.blind.mean[0, genes, None]
-        distances = self.centred.take(genes, axis=0)
-        shape = len(members), genes.shape[1], self.n_classes
-        count = np.broadcast_to(members.sum(axis=1)[:, None], shape)
+        origin, distances = self.blind.mean[0, genes][:, None], self.centred.take(genes, axis=0).mT
+        count = members.sum(axis=2, keepdims=True) + 0 * origin
         if self.has_gaps:
             gaps = np.isnan(distances)
-            count, distances[gaps] = count - gaps @ members, 0.0
-        total = distances @ members
-        squares = np.square(distances, out=distances) @ members
+            count, distances[gaps] = count - members @ gaps, 0.0
+        total = members @ distances
+        squares = members @ np.square(distances, out=distances)
         shift = total / np.maximum(count, 1)
         ss = np.maximum(squares - shift * total, 0)
-        precise = (ss.sum(axis=2) >= RELIABLE_SHARE * squares.sum(axis=2)).all(axis=1)
-        parts = np.stack([count, (origin + shift) * (count > 0), ss]).reshape(3, -1, self.n_classes)
-        return Moments(*np.ascontiguousarray(parts.swapaxes(1, 2))), precise
+        precise = (ss.sum(axis=1) >= RELIABLE_SHARE * squares.sum(axis=1)).all(axis=1)
+        parts = count, (origin + shift) * (count > 0), ss
+        return Moments(
+            *(part.swapaxes(0, 1).reshape(self.n_classes, -1) for part in parts)
+        ), precise
 
     def may_spare(self, members: Floats) -> Mask:
         """Return the views in which flagged values are half of a class, and so may be kept."""
-        sizes, flags = members.sum(axis=1), np.bincount(self.flagged.genes)
+        sizes, flags = members.sum(axis=2), np.bincount(self.flagged.genes)
         genes = np.flatnonzero(flags * (flags + self.n_gaps[: len(flags)] >= sizes.min()))
         which, places = self.flagged.of_genes(genes)
         flagged = np.zeros((len(genes), len(self.values)))
         flagged[places, self.flagged.rows[which]] = 1
-        cells = flagged @ members
-        others = ~np.isnan(self.values[:, genes].T) @ members
+        cells = members @ flagged.T
+        others = members @ ~np.isnan(self.values[:, genes])
         return ((cells > 0) & (cells >= others)).any(axis=(1, 2))
 
     def states(self, members: Floats) -> tuple[Indices, Floats]:
@@ -128,8 +128,8 @@ class Stack:
 
         The views must have the same class sizes.
         """
-        sizes = members[0].sum(axis=0).astype(np.intp)
-        columns = members.transpose(2, 0, 1).astype(np.float32)
+        sizes = members[0].sum(axis=1).astype(np.intp)
+        columns = members.swapaxes(0, 1).astype(np.float32)
         evidence = np.zeros((len(members), len(self._odd)))
         for some, state in self._states:
             counts = (columns @ state).astype(np.intp).reshape(self.n_classes, -1)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Plain naive Bayes takes this many shuffles in one task.
-_PLAIN_AT_ONCE = 125
+_PLAIN_AT_ONCE = 250
 
 
 def permutation_test(
@@ -158,7 +158,7 @@ def _losses(
     at_once = 1
     if procedure.plain:
         procedure = replace(procedure, plain=procedure.plain.with_race())
-        at_once = min(_PLAIN_AT_ONCE, (n + 3) // 4)
+        at_once = min(_PLAIN_AT_ONCE, (n + 1) // 2)
     shuffled = _Shuffled(procedure, splits, metric, folds, like)
     observed = shuffled.losses(real := training.design.outcome.codes[None], n_jobs)
     if procedure.plain:  # where no sample is off the scale, the shuffles need not look for one

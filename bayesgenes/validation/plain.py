@@ -100,14 +100,14 @@ class PlainFolds(NamedTuple):
         prior = leaders.prior_df.ravel(), leaders.prior_ss.ravel()
         location, scale, df = student(leaders.moments, self.race.model.prior_count, *prior)
         shape = -1, len(labels), 1, self.race.k  # classes, views, samples, genes
-        values = X[tests[:, :, None], leaders.genes[:, None]].astype(np.float64)
+        values = X.take(tests[:, :, None] * X.shape[1] + leaders.genes[:, None]).astype(float)
         df = df.reshape(shape)[..., :1]
         density = log_student(values, location.reshape(shape), scale.reshape(shape), df)
         log_likelihood = density @ (np.arange(self.race.k)[:, None] < self.learner.sizes)
 
         members, sure = self.race.stack.members(labels), leaders.sure
         if priors is None:
-            priors = (sizes := members.sum(axis=1)[:, None, None]) / sizes.sum(3, keepdims=True)
+            priors = (sizes := members.sum(axis=2)[:, None, None]) / sizes.sum(3, keepdims=True)
         if self.witnesses:
             witnesses, stack = self.witnesses
             moments = stack.moments(members, np.arange(len(witnesses.genes))[None])[0]
