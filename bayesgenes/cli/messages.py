@@ -1,5 +1,6 @@
 """Errors and warnings as single lines that speak of options, not of Python's keywords."""
 
+import gc
 import io
 import re
 import sys
@@ -18,6 +19,10 @@ _KEYWORD = re.compile(r"""(?<![\w'"(.-])([a-z_]+)=(True\b)?(?=([\w'"])?)""")
 
 class Program(click.Group):
     """A group of commands whose failures end in one line and a non-zero exit status."""
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
+        return super().__call__(*args, **keywords)
 
     def make_context(self, *args: Any, **keywords: Any) -> click.Context:
         with self._one_line_errors():
