@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import threading
 import tracemalloc
 
@@ -74,14 +75,17 @@ def test_all_cores_are_used_unless_joblib_is_told_otherwise():
     assert set(threads) == {threading.get_ident()}
 
 
-def test_ctrl_c_stops_the_tasks_that_are_running():
-    stopped, both_running = threading.Semaphore(0), threading.Barrier(2)
+def test_ctrl_c_stops_the_tasks_that_are_running(request):
+    stopped, both_running, finished = threading.Semaphore(0), threading.Barrier(2), []
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
 
     def endless(shared, task):
         if both_running.wait() == 0:
             _thread.interrupt_main()
         try:
             run_tasks(lambda *_: threading.Event().wait(0.01), None, range(6000), None, "inner")
+            finished.append(task)
         finally:
             stopped.release()
 
@@ -89,6 +93,7 @@ def test_ctrl_c_stops_the_tasks_that_are_running():
         run_tasks(endless, None, range(2), 2, "outer")
     assert stopped.acquire(timeout=30)
     assert stopped.acquire(timeout=30)
+    assert not finished
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -4,7 +4,7 @@ import operator
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -107,7 +107,10 @@ def _on_threads(
     # An estimator with an n_jobs of its own is kept to threads, as it would be under joblib.
     pool = ThreadPoolExecutor(workers, initializer=joblib.parallel_config, initargs=("threading",))
     try:
-        yield from pool.map(function, tasks)
+        for future in [pool.submit(function, task) for task in tasks]:
+            while not wait([future], timeout=0.1).done:  # an endless wait may not notice Ctrl-C
+                pass
+            yield future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
