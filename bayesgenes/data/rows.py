@@ -15,9 +15,10 @@ CELLS_PER_BLOCK = 2**22
 _CELLS_IN_CACHE, _ENOUGH_GENES = 2**18, 512
 
 
-def gene_blocks(X: Matrix) -> list[slice]:
-    width = max(_CELLS_IN_CACHE // X.shape[0], _ENOUGH_GENES)
-    width = max(1, min(width, CELLS_PER_BLOCK // X.shape[0]))
+def gene_blocks(X: Matrix, width: int = 0) -> list[slice]:
+    """Split the genes into blocks of this width, or else of one that suits most work."""
+    in_cache = max(_CELLS_IN_CACHE // X.shape[0], _ENOUGH_GENES)
+    width = width or max(1, min(in_cache, CELLS_PER_BLOCK // X.shape[0]))
     return [slice(start, start + width) for start in range(0, X.shape[1], width)]
 
 

@@ -84,7 +84,8 @@ class Counts(Model):
             raise ValueError(f"effect_scale must be positive; got {self.effect_scale!r}.")
 
     def fit(self, training: Training) -> "CountsFit":
-        mean, fingerprint = _by_chunk(training, partial(_survey, training))
+        width = 100 + CELLS_PER_CHUNK // max(len(training.y), len(LOG_DISPERSIONS))
+        mean, fingerprint = training.by_gene(partial(_survey, training), width)
         reference = np.empty(0, np.intp)
         named = self.reference_genes
         if self.offsets and (named is not None or np.count_nonzero(mean) >= FEWEST_GENES):
@@ -101,13 +102,13 @@ class Counts(Model):
             prior = DispersionPrior.learn(mean[sample], LOG_DISPERSIONS[::SWEEP], likelihood)
         centre = prior.centre(mean)
 
-        def weigh(X: Floats, genes: slice) -> list[Floats]:
+        def weigh(X: Floats, genes: Indices) -> list[Floats]:
             X, ceiling = self._capped(training, libraries, X)
             some = NegativeBinomials(libraries, X, centre[genes], prior.spread)
             found = some.weigh(self._kappa)
             return [ceiling, *found, *some.class_means(found)]
 
-        ceiling, *found, means, level, covariance = _by_chunk(training, weigh)
+        ceiling, *found, means, level, covariance = training.by_gene(weigh, width)
         depths, weighed = (reference, mean[reference] * typical, POOL * typical), Weighed(*found)
         log_bf = np.where(training.comparable(), weighed.log_bf, 0.0)
         by_class = means, level, covariance
@@ -241,15 +242,7 @@ class CountsFit(Fit):
         return self.unshrunken
 
 
-def _by_chunk(training: Training, function: Callable[[Floats, slice], Any]) -> list[Floats]:
-    """As ``Training.by_gene``, in pieces that stay in the processor's cache."""
-    width = 100 + CELLS_PER_CHUNK // max(len(training.y), len(LOG_DISPERSIONS))
-    chunks = (slice(start, start + width) for start in range(0, training.n_genes, width))
-    parts = [function(training.columns(genes), genes) for genes in chunks]
-    return [np.concatenate(pieces, -1) for pieces in zip(*parts, strict=True)]
-
-
-def _survey(training: Training, X: Floats, genes: slice) -> tuple[Floats, Floats]:
+def _survey(training: Training, X: Floats, genes: Indices) -> tuple[Floats, Floats]:
     """Refuse impossible counts; return each gene's mean, and a hash of its counts."""
     mean, fingerprint, impossible = _tally(X)
     if impossible:

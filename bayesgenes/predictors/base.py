@@ -26,6 +26,7 @@ from bayesgenes.predictors.matching import (
     NewData,
     given,
     unusable,
+    warn_of,
 )
 from bayesgenes.predictors.novelty import Novelty
 from bayesgenes.predictors.protocol import Learner as Learner
@@ -155,10 +156,7 @@ class Classifier(GeneClassifier, ABC):
             "As a cohort, samples {} differ from the training data far more than by their classes. "
             + _ADAPT: np.full(len(off), drifted and off.mean() <= 0.5),
         }
-        for doubt, samples in doubts.items():
-            if samples.any():
-                text = doubt.format(name_some(new.samples[samples]))
-                warnings.warn(f"{text} See .diagnose(X).", stacklevel=3)
+        warn_of(doubts, new.samples, " See .diagnose(X).")
         return predicted
 
     def needs_adapting(

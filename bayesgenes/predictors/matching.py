@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.columns import ByGene
 from bayesgenes.data.matrix import aligned, dense, per_sample
@@ -23,6 +23,13 @@ from bayesgenes.training.view import New
 DESIGN = {"groups": True, "batches": True, "covariates": True}
 # A sample is predicted alone, so its group is not asked for.
 NEW_DESIGN = DESIGN | {"groups": False}
+
+
+def warn_of(doubts: dict[str, Mask], samples: pd.Index, advice: str = "") -> None:
+    """Give each doubt that any sample raises, with their names in its braces."""
+    for doubt, rows in doubts.items():
+        if rows.any():
+            warnings.warn(doubt.format(name_some(samples[rows])) + advice, stacklevel=4)
 
 
 def unusable(genes: pd.Index, answer: str = "class") -> ValueError:

@@ -218,12 +218,12 @@ class Training:
         width = 32 + CELLS_PER_CHUNK // 8 // max(len(self.y), self.design.nuisance.shape[1] ** 2)
         return [genes[start : start + width] for start in range(0, len(genes), width)]
 
-    def by_gene(self, function: Callable[[Floats, Indices], Any]) -> list[Floats]:
+    def by_gene(self, function: Callable[[Floats, Indices], Any], width: int = 0) -> list[Floats]:
         """Join, along their last axis, the arrays that ``function(X, genes)`` gives for blocks."""
         every = np.arange(self.n_genes)
         if self.outliers is not None:
             self._cleaned()  # now, or every thread would do it
-        blocks = gene_blocks(self.data.X)
+        blocks = gene_blocks(self.data.X, width)
         parts = side_by_side(lambda genes: function(self.columns(genes), every[genes]), blocks)
         return [p[0] if len(p) == 1 else np.concatenate(p, -1) for p in zip(*parts, strict=True)]
 

@@ -85,7 +85,7 @@ class Views:
     ) -> list[Result]:
         """Return ``function(view, index)`` for each view, computed in parallel."""
         if (not self.retest or self.labels is not None) and not self.training.design.has_repeats:
-            self.training.flags()  # found now, or every thread would find it
+            _ = self.training.moments  # its outliers are found now, or every thread would find them
         heavy = len(self.training.y) * self.training.n_genes > _HEAVY_CELLS
         return run_tasks(_apply, (function, self), range(len(self)), n_jobs, description, heavy)
 

@@ -1,6 +1,5 @@
 """The scikit-learn faces of the average, for a continuous outcome and for survival."""
 
-import warnings
 from abc import ABC, abstractmethod
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -13,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Floats
-from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import aligned, has_named_columns
 from bayesgenes.design.cox import concordant
@@ -27,6 +25,7 @@ from bayesgenes.predictors.matching import (
     MayLackGenes,
     NewData,
     unusable,
+    warn_of,
 )
 from bayesgenes.predictors.reading import OFF_SCALE_SHARE
 from bayesgenes.predictors.regression.learner import RegressionLearner
@@ -139,9 +138,7 @@ class Regressor(MayLackGenes, ABC):
                 (found.outlying > OFF_SCALE_SHARE) & ~off
             ),
         }
-        for doubt, rows in doubts.items():
-            if rows.any():
-                warnings.warn(doubt.format(name_some(samples[rows])), stacklevel=3)
+        warn_of(doubts, samples)
         return found
 
     def diagnose(
