@@ -47,7 +47,11 @@ class Cells(NamedTuple):
         places = np.arange(len(genes)).repeat(lengths)
         return np.arange(len(places)) + (first + lengths - lengths.cumsum())[places], places
 
-    def where(self, chosen: Mask | Indices) -> "Cells":
+    def moved(self, start: int) -> "Cells":
+        """Count the genes of a block among all genes, given its first."""
+        return self._replace(genes=self.genes + start) if start else self
+
+    def where(self, chosen: Mask | Indices | slice) -> "Cells":
         return Cells(*(column[chosen] for column in self))
 
 

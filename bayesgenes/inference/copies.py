@@ -1,6 +1,7 @@
 """Genes that are in the matrix more than once. Nothing in the data can choose between them."""
 
 import numpy as np
+import pandas as pd
 
 from bayesgenes._helpers.arrays import Indices
 from bayesgenes.training.view import Training
@@ -9,7 +10,7 @@ from bayesgenes.training.view import Training
 def copies_of(training: Training, genes: Indices) -> list[Indices]:
     """Return each set of identical genes that has one of these, in order of id."""
     mean, ss = training.moments.mean[0], training.moments.ss[-1]
-    alike = np.flatnonzero(np.isin(mean, mean[genes]))
+    alike = np.flatnonzero(pd.Index(mean).isin(mean[genes]))
     alike = alike[np.isin(ss[alike], ss[genes])]
     if len(np.unique(mean[alike])) == len(alike):
         return []

@@ -18,7 +18,6 @@ from bayesgenes.models.protocol import Model, fitted, seen_by, states_for
 from bayesgenes.outliers import rule_for
 from bayesgenes.outliers.protocol import OutlierRule
 from bayesgenes.scores import scoring_for
-from bayesgenes.scores.g_score import location_and_scale
 from bayesgenes.scores.problem import Problem
 from bayesgenes.scores.protocol import Scoring
 from bayesgenes.search import search_for
@@ -122,7 +121,7 @@ class Settings:
         if view.has_effects:
             means = self.model.estimates(view, fit).means
         else:
-            means = location_and_scale(fit, view.moments)[0]
+            means = view.moments.mean if fit.location is None else fit.location
         means, known = np.where(view.moments.count > 0, means, np.nan), view.comparable()
         if len(telling := problem.objective.telling):
             means, known[telling] = states_for(fit, view).levels(means, fit.log_bf), True

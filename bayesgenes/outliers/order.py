@@ -9,7 +9,9 @@ from bayesgenes._helpers.arrays import Floats, Indices, compiled, read_only
 from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.matrix import row_major
 
-_CELLS_PER_SORT = 2**17
+# A thread takes this many cells, and sorts as many at a time as stay in the processor's cache.
+_CELLS_PER_THREAD, _CELLS_PER_SORT = 2**19, 2**15
+_GENES_PER_READ = 16
 _MISSING = 1e300  # sorts last, as NaN would, but the vectorised sort takes no NaN
 
 
@@ -29,19 +31,20 @@ class SortedGenes:
         observed, repeats = np.empty((2, n_genes), np.intp)
         # A sort is thrice as fast as an argsort, so each value carries its row in its last bits.
         row_bits = 2 ** (n_samples - 1).bit_length() - 1
-        width = max(16, _CELLS_PER_SORT // n_samples)
+        X, width = read_only(X), max(_GENES_PER_READ, _CELLS_PER_SORT // n_samples)
 
-        def sort(start: int) -> None:
-            block = slice(start, start + width)
-            part = row_major(X[:, block].T).astype(np.float64, copy=False)
-            keys = np.fmin(part, _MISSING)
-            _tag(keys.view(np.int64), row_bits)
-            keys.sort(axis=1)
-            found = rows[block], observed[block], repeats[block]
-            _record_order(read_only(part), keys.view(np.int64), row_bits, *found)
+        def sort(starts: range) -> None:
+            work = np.empty((2, min(width, n_genes), n_samples))
+            for start in starts:
+                block, (part, keys) = slice(start, start + width), work[:, : n_genes - start]
+                _tag(X, start, row_bits, part, part.view(np.int64), keys.view(np.int64))
+                keys.sort()
+                found = rows[block], observed[block], repeats[block]
+                _record_order(part, keys, keys.view(np.int64), row_bits, *found)
 
-        side_by_side(sort, range(0, n_genes, width))
-        return cls(read_only(X), rows, observed, repeats)
+        starts, each = range(0, n_genes, width), _CELLS_PER_THREAD // _CELLS_PER_SORT
+        side_by_side(sort, [starts[i : i + each] for i in range(0, len(starts), each)])
+        return cls(X, rows, observed, repeats)
 
     @cached_property
     def values(self) -> Floats:
@@ -50,29 +53,44 @@ class SortedGenes:
 
 
 @compiled
-def _tag(keys: Indices, row_bits: int) -> None:
-    for g in range(len(keys)):
-        for row in range(keys.shape[1]):
-            keys[g, row] = keys[g, row] & ~row_bits | row
+def _tag(X: Floats, start: int, row_bits: int, part: Floats, bits: Indices, keys: Indices) -> None:
+    """Copy some genes into the rows of ``part``, and make keys of its ``bits``."""
+    for first in range(0, len(part), _GENES_PER_READ):
+        some = part[first : first + _GENES_PER_READ]
+        for row in range(len(X)):
+            x = X[row, start + first :]
+            for g in range(len(some)):
+                some[g, row] = x[g]
+        for g in range(len(some)):
+            values, own, key = some[g], bits[first + g], keys[first + g]
+            for row in range(len(X)):
+                values[row] = values[row] + 0.0 if values[row] < _MISSING else _MISSING  # no −0
+            for row in range(len(X)):
+                key[row] = own[row] & ~row_bits | row
 
 
 @compiled
 def _record_order(
-    part: Floats, keys: Indices, row_bits: int, rows: Indices, observed: Indices, repeats: Indices
+    part: Floats,
+    keys: Floats,
+    bits: Indices,
+    row_bits: int,
+    rows: Indices,
+    observed: Indices,
+    repeats: Indices,
 ) -> None:
     for g in range(len(part)):
-        largest, seen, tied = -np.inf, 0, 0
-        for place in range(part.shape[1]):
-            row = np.uintp(keys[g, place] & row_bits)
-            value, slot = part[g, row], place
-            if value < largest:  # it differs from its neighbours only in the bits that were lent
-                while slot and value < part[g, rows[g, slot - 1]]:
-                    rows[g, slot], slot = rows[g, slot - 1], slot - 1
-                tied += 1
-            rows[g, slot] = row
-            seen, tied, largest = (
-                seen + (value == value),
-                tied + (value == largest),
-                max(largest, value),
-            )
-        observed[g], repeats[g] = seen, tied
+        values, key, own, order, seen, close = part[g], keys[g], bits[g], rows[g], 0, 0
+        for place in range(len(own)):
+            order[place] = own[place] & row_bits
+            seen += key[place] < _MISSING / 2
+        for place in range(seen - 1):
+            close += (own[place] ^ own[place + 1]) & ~row_bits == 0
+        observed[g], repeats[g], previous = seen, close, -np.inf
+        for place in range(seen if close else 0):
+            row, slot = order[place], place
+            if values[row] < previous:  # it differs from that only in the bits that were lent
+                while slot and values[row] < values[order[slot - 1]]:
+                    order[slot], slot = order[slot - 1], slot - 1
+                order[slot] = row
+            previous = values[order[place]]

@@ -73,6 +73,14 @@ class HeldOut(NamedTuple):
     y: Indices
 
 
+def inner_tests(training: Training, seed: int) -> list[Indices]:
+    """Return the held-out rows of each inner fold."""
+    tests = training.design.folds(INNER_FOLDS, stream(seed, _INNER_STREAM))
+    if len(tests) < 2:
+        raise ValueError("Inner folds need at least 2 groups, but all samples are in one.")
+    return tests
+
+
 def out_of_fold(
     predict: Callable[[Training, New], tuple[Floats, Floats]],
     training: Training,
@@ -84,9 +92,7 @@ def out_of_fold(
     ``predict(fold, new)`` returns the first two fields of the result. A sample whose class its fold
     never saw says nothing about calibration, and is left out.
     """
-    tests = training.design.folds(INNER_FOLDS, stream(seed, _INNER_STREAM))
-    if len(tests) < 2:
-        raise ValueError("Inner folds need at least 2 groups, but all samples are in one.")
+    tests = inner_tests(training, seed)
     views = Views.of_folds(training, [Fold(rows, rows) for rows in tests], retest=False)
     parts = views.map(partial(_predict_fold, predict, training, tests), n_jobs, "inner folds")
     values, log_odds, y = zip(*parts, strict=True)

@@ -20,6 +20,7 @@ from bayesgenes.predictors.calibration import (
     out_of_fold,
 )
 from bayesgenes.predictors.signature import Chooser, Signature
+from bayesgenes.predictors.stacked import in_inner_folds
 from bayesgenes.training.adjustment import Adjustment
 from bayesgenes.training.view import New, Training
 
@@ -233,11 +234,11 @@ class NaiveLearner(Learner):
         return log_posterior(log_likelihood + log_odds, priors)
 
     def _tune(self, chooser: Chooser) -> tuple[Floats, Floats]:
-        predict, training = (
-            partial(self._in_fold, chooser.tuner(int(self.sizes[-1]))),
-            chooser.training,
-        )
-        values, log_odds, y = out_of_fold(predict, training, self.seed, self.n_jobs)
+        training = chooser.training
+        if (found := in_inner_folds(chooser, self.sizes, self.seed)) is None:
+            predict = partial(self._in_fold, chooser.tuner(int(self.sizes[-1])))
+            found = out_of_fold(predict, training, self.seed, self.n_jobs)
+        values, log_odds, y = found
         return fit_temperature(values, y, class_priors(training, None), log_odds=log_odds)
 
     def _in_fold(self, tuner: Any, fold: Training, new: New) -> tuple[Floats, Floats]:

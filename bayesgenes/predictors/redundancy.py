@@ -9,8 +9,9 @@ so one pass serves every k.
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_sums
 from bayesgenes.design.design import members
+from bayesgenes.training.stack import members_of
 from bayesgenes.training.view import Training
 
 # Slopes from few samples are noisy, so half of each is believed. A copy of a gene then keeps some
@@ -28,8 +29,18 @@ def gene_weights(training: Training, genes: Indices) -> Floats:
     Values are replaced by ranks, so that the weights suit every model and resist outliers.
     """
     rows = _enough_rows(training)
-    values = np.ascontiguousarray(np.fmin(training.columns(genes, rows), np.inf).T)  # NaN is slow
-    return _sweep(values, values.argsort(axis=1), training.y[rows], training.n_classes)
+    members = members_of(training.y[None, rows], training.n_classes)
+    every = np.arange(len(genes))[None]
+    return weights_in_views(training.columns(genes, rows).T, every, members)[0]
+
+
+def weights_in_views(values: Floats, genes: Indices, members: Floats) -> Floats:
+    """Do the same for (views, k) of the rows of (genes, samples). Ranks are among all samples."""
+    values = np.fmin(values, np.inf, order="C")  # NaN is slow to sort
+    ranks, weights = np.empty(values.shape), np.ones(genes.shape)
+    _rank(values, values.argsort(axis=1), ranks)
+    _sweep(ranks, genes, members, weights)
+    return weights
 
 
 def credence(training: Training, view: Training, genes: Indices) -> Floats:
@@ -57,48 +68,54 @@ def _enough_rows(training: Training) -> Indices | slice:
     return np.concatenate([rows[:: 1 + len(rows) // ENOUGH_PER_CLASS] for rows in classes])
 
 
+@compiled_sums
+def _sweep(ranks: Floats, genes: Indices, members: Floats, weights: Floats) -> None:
+    _, n_classes, n_samples = members.shape
+    residual, count, offset = np.empty(n_samples), np.empty(n_classes), np.empty(n_classes)
+    for view in range(len(genes)):
+        member, score = members[view], np.zeros((n_classes, n_samples))
+        for place in range(genes.shape[1]):
+            rank = ranks[genes[view, place]]
+            n = centre = classes = variance = 0.0
+            for c in range(n_classes):
+                size = total = 0.0
+                for i in range(n_samples):
+                    size, total = (
+                        size + member[c, i] * (rank[i] > 0),
+                        total + member[c, i] * rank[i],
+                    )
+                count[c], offset[c] = size, total / max(size, 1.0)
+                n, centre, classes = n + size, centre + offset[c], classes + (size > 0)
+                for i in range(n_samples):
+                    own = member[c, i] * (rank[i] - offset[c]) if rank[i] else 0.0
+                    residual[i] = own + residual[i] if c else own
+            for i in range(n_samples):
+                variance += residual[i] ** 2
+            if variance == 0:  # constant in every class, so it shares no noise with other genes
+                continue
+            # The gene's score for class c is offset_c × residual / variance.
+            variance, shared, own = variance / n, 0.0, 0.0
+            for c in range(n_classes):
+                slope = offset[c] = (offset[c] - centre / classes) / variance if count[c] else 0.0
+                own += slope**2 * variance * n
+                for i in range(n_samples):
+                    shared += slope * residual[i] * score[c, i]
+            weight = min(max(1 - TRUST * shared / own, 0.0), 1.0) if own > 0 else 1.0
+            weights[view, place] = weight
+            for c in range(n_classes):
+                slope = weight * offset[c]
+                for i in range(n_samples):
+                    score[c, i] += slope * residual[i]
+
+
 @compiled
-def _sweep(values: Floats, order: Indices, y: Indices, n_classes: int) -> Floats:
-    weights, residual = np.empty(len(values)), np.empty(len(y))
-    count, offset, score = np.empty(n_classes), np.empty(n_classes), np.zeros((n_classes, len(y)))
+def _rank(values: Floats, order: Indices, ranks: Floats) -> None:
+    """Fill in mid-ranks, which are above 0, and 0 for missing (infinite) values."""
     for g in range(len(values)):
-        n = _rank(values[g], order[g], residual)
-        count[:] = offset[:] = 0.0
-        for i in order[g, :n]:
-            count[y[i]] += 1
-            offset[y[i]] += residual[i]
-        centre = classes = variance = 0.0
-        for c in range(n_classes):
-            offset[c] /= max(count[c], 1.0)
-            centre, classes = centre + offset[c], classes + (count[c] > 0)
-        for i in order[g, :n]:
-            residual[i] -= offset[y[i]]
-            variance += residual[i] ** 2 / n
-        if variance == 0:  # constant in every class, so it shares no noise with other genes
-            weights[g] = 1.0
-            continue
-        # The gene's score for class c is offset_c × residual / variance.
-        shared = own = 0.0
-        for c in range(n_classes):
-            offset[c] = (offset[c] - centre / classes) / variance if count[c] else 0.0
-            own += offset[c] ** 2 * variance
-            for i in range(len(y)):
-                shared += offset[c] * residual[i] * score[c, i] / n
-        weights[g] = min(max(1 - TRUST * shared / own, 0.0), 1.0) if own > 0 else 1.0
-        for c in range(n_classes):
-            for i in range(len(y)):
-                score[c, i] += weights[g] * offset[c] * residual[i]
-    return weights
-
-
-@compiled
-def _rank(values: Floats, order: Indices, ranks: Floats) -> int:
-    """Fill in mid-ranks, and 0 for missing (infinite) values; return how many are observed."""
-    start = n = 0
-    for stop in range(1, len(order) + 1):
-        value = values[order[start]]
-        if stop == len(order) or values[order[stop]] != value:
-            for place in range(start, stop):
-                ranks[order[place]] = (start + stop) / 2 if value < np.inf else 0.0
-            start, n = stop, stop if value < np.inf else n
-    return n
+        x, rows, start = values[g], order[g], 0
+        for stop in range(1, len(x) + 1):
+            value = x[np.uintp(rows[stop - 1])]
+            if stop == len(x) or x[np.uintp(rows[stop])] != value:
+                for place in range(start, stop):
+                    ranks[g, np.uintp(rows[place])] = (start + stop) / 2 if value < np.inf else 0.0
+                start = stop

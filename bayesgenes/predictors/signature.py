@@ -28,10 +28,27 @@ def n_reserves(k: Any) -> Any:
 
 
 def set_aside(values: Floats, accepted: Floats | None) -> Mask:
-    """Return which of (samples, genes) values fit no class. A missing value is not set aside."""
+    """Return which of (..., genes) values fit no class. A missing value is not set aside."""
     if accepted is None:
         return np.zeros(values.shape, bool)
-    return ((values[:, None] < accepted[0]) | (values[:, None] > accepted[1])).all(axis=1)
+    values = values[..., None, :]
+    return ((values < accepted[0]) | (values > accepted[1])).all(axis=-2)
+
+
+def by_size(density: Floats, aside: Mask, sizes: Indices) -> Floats:
+    """Add up (samples, classes, genes) for each size, and return (sizes, samples, classes).
+
+    A set ends at its k-th gene that is not set aside, or else at its last reserve.
+    """
+    sums, n_genes = np.zeros((*density.shape[:2], density.shape[2] + 1)), aside.shape[1]
+    np.cumsum(np.where(aside[:, None], 0.0, density), axis=2, out=sums[..., 1:])
+    # The j-th gene that is set aside lengthens the sets that had not ended before it.
+    samples, places = aside.nonzero()
+    before = places - (np.arange(len(samples)) - samples.searchsorted(samples))
+    more = np.zeros((len(sizes) + 1, len(aside)), np.intp)
+    np.add.at(more, (sizes.searchsorted(before, "right"), samples), 1)
+    more = np.minimum(more.cumsum(axis=0)[:-1], n_reserves(sizes)[:, None])
+    return sums[np.arange(len(sums)), :, np.minimum(sizes[:, None] + more, n_genes)]
 
 
 def unread(X_new: Floats, density: Any, accepted: Floats | None) -> Mask:
@@ -83,15 +100,7 @@ class Signature:
         if len(X_new) > (most := 1 + _CELLS_AT_ONCE // max(len(self.genes), 1)):
             parts = (X_new[start : start + most] for start in range(0, len(X_new), most))
             return np.concatenate([self.log_likelihood(part, sizes) for part in parts], axis=1)
-        density, aside = self._log_density(X_new), self.set_aside(X_new)
-        sums = np.zeros((*density.shape[:2], density.shape[2] + 1))
-        np.cumsum(np.where(aside[:, None], 0.0, density), axis=2, out=sums[..., 1:])
-        # A set ends at its k-th gene that is not set aside, or else at its last reserve.
-        ends = np.minimum(sizes + n_reserves(sizes), aside.shape[1])[:, None]
-        usable = np.sort(np.where(aside, aside.shape[1], np.arange(aside.shape[1])), axis=1)
-        if aside.size:
-            ends = np.minimum(ends, 1 + usable.take(sizes - 1, axis=1, mode="clip").T)
-        return sums[np.arange(len(sums)), :, ends]
+        return by_size(self._log_density(X_new), self.set_aside(X_new), sizes)
 
     def contributions(self, X_new: Floats, k: int) -> Floats:
         """Split the log likelihood by gene: (samples, classes, genes).
@@ -134,15 +143,17 @@ class Chooser:
         """Return the model's quick fit for inner folds, if its Bayes factors choose the k genes."""
         settings, training = self.settings, self.training
         if settings.scoring == Evidence() and training.groups is None and not training.has_effects:
-            return settings.model.tuner(
-                self.fit, training, k + n_reserves(k) * bool(settings.outliers)
-            )
+            return settings.model.tuner(self.fit, training, self.with_reserves(k))
         return None
 
+    def with_reserves(self, k: int) -> int:
+        """Return the length of a signature: it has reserves if the rule can set a gene aside."""
+        rule = self.settings.outliers
+        return k + n_reserves(k) * (rule is not None and rule.sets_aside)
+
     def signature(self, k: int, seed: int) -> Signature:
-        """Search for k genes, and add reserves if the outlier rule can set a gene aside."""
-        sets_aside = (rule := self.settings.outliers) is not None and rule.sets_aside
-        genes = self.settings.ranked(self.problem, k, n_reserves(k) if sets_aside else 0, seed)
+        """Search for k genes, and add their reserves."""
+        genes = self.settings.ranked(self.problem, k, self.with_reserves(k) - k, seed)
         if self._joint is not None:
             return Signature(self._joint(genes), self.accepted(genes))
         weights = None

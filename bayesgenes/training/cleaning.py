@@ -83,7 +83,7 @@ class Cleaner:
                 flagged[start] = flagged.get(start) or rule.flag(block)
                 cells = rule.drop(flagged[start], block)
             block.moments.drop_cells(block.X, block.y, kept, cells)
-            return block.moments, cells._replace(genes=cells.genes + start) if start else cells
+            return block.moments, cells.moved(start)
 
         whole = at_once or (rule is not None and not rule.genewise)
         moments, dropped = zip(
@@ -103,8 +103,8 @@ def among(cells: Cells, kept: Mask) -> Cells:
     """Return the cells of the kept rows, with rows counted among those."""
     if not len(cells.rows) or kept.all():
         return cells
-    cells = cells.where(kept[cells.rows].nonzero()[0])
-    return cells._replace(rows=(np.cumsum(kept) - 1)[cells.rows])
+    cells = cells._replace(rows=(kept.cumsum() * kept - 1).take(cells.rows))
+    return cells if cells.rows.min() >= 0 else cells.where((cells.rows >= 0).nonzero()[0])
 
 
 def _against(

@@ -291,9 +291,20 @@ class Training:
     @property
     def flagged(self) -> Cells:
         """As ``dropped``, before the rule spares any."""
-        by_block = sorted(self._cleaned().flagged.items())
-        parts = [cells._replace(genes=cells.genes + start) for start, cells in by_block]
-        return among(Cells.join([NO_CELLS, *parts]), self._kept)
+
+        def joined() -> Cells:
+            by_block = sorted(self._cleaned().flagged.items())
+            parts = [cells.moved(start) for start, cells in by_block]
+            return among(Cells.join(parts or [NO_CELLS]), self._kept)
+
+        return self.remembered("flagged", joined)
+
+    def spared(self) -> Indices:
+        """Return the genes in which the rule has spared some flagged values."""
+        cleaned = self._cleaned()
+        if sum(len(cells.rows) for cells in cleaned.flagged.values()) == len(cleaned.dropped.rows):
+            return NO_CELLS.genes
+        return np.flatnonzero(self.flags() > np.bincount(self.dropped.genes, None, self.n_genes))
 
     def flags(self) -> Indices:
         """Return how many values of each gene are ``flagged``."""

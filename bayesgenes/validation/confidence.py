@@ -18,8 +18,8 @@ from bayesgenes.design.study import check
 from bayesgenes.inference.beliefs import overstatement
 from bayesgenes.inference.copies import copies_of
 from bayesgenes.inference.settings import Settings
-from bayesgenes.models.leaders import Race
 from bayesgenes.models.protocol import fitted, seen_by
+from bayesgenes.models.race import Race
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
 from bayesgenes.predictors.regression.estimators import ESTIMATORS
 from bayesgenes.predictors.regression.learner import RegressionLearner

@@ -1,7 +1,6 @@
 """Plain naive Bayes, with no outlier test and no calibration, in many folds at once."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,19 +8,14 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes.design.splits import Fold
-from bayesgenes.models.gaussian import student
-from bayesgenes.models.leaders import Race
-from bayesgenes.models.location_scale import log_student
+from bayesgenes.models.race import Race
 from bayesgenes.predictors.calibration import log_posterior
 from bayesgenes.predictors.naive_bayes import NaiveLearner
 from bayesgenes.predictors.scale import Witnesses
-from bayesgenes.scores.evidence import Evidence
-from bayesgenes.search.top_k import TopK
-from bayesgenes.training.stack import Stack
+from bayesgenes.predictors.stacked import log_densities, padded_rows, stacks, values_of
+from bayesgenes.training.stack import Stack, members_of
 from bayesgenes.training.view import Training
-from bayesgenes.validation.predictions import Predictions
 
-Job = tuple[Indices, Fold]  # labels for all samples, and a fold
 # Fewer folds than this are quicker one by one, unless they are to be run under many shuffles.
 _FEWEST_FOLDS = 20
 
@@ -49,7 +43,7 @@ class PlainFolds(NamedTuple):
         settings, sizes = learner.settings, learner.sizes
         suits = (
             (by_size or len(sizes) == 1)
-            and (type(settings.scoring), type(settings.search)) == (Evidence, TopK)
+            and stacks(settings, training)
             and Race.suits(settings.model, training, sizes[-1])
             and training.moments.count.sum() == training.data.X.size
         )
@@ -64,52 +58,39 @@ class PlainFolds(NamedTuple):
 
     def predictions(
         self, labelled: Sequence[tuple[Training, Sequence[Fold]]], n_jobs: int | None
-    ) -> list[list[Predictions | None]]:
-        """Predict the folds of each view; None where an ordinary fit is needed."""
+    ) -> list[tuple[Floats, Mask]] | None:
+        """Return each view's (..., tested, classes) log probabilities, and its sure folds."""
+        folds = [fold for _, own in labelled for fold in own]
         if self.race is None:
-            ((_, folds),) = labelled
             if len(folds) < _FEWEST_FOLDS:
-                return [[None] * len(folds)]
+                return None
             return self.with_race(max(len(f.left_out) for f in folds)).predictions(labelled, n_jobs)
+        counts = [len(own) for _, own in labelled]
+        labels = np.repeat([view.y for view, _ in labelled], counts, axis=0)
+        left_out, real = padded_rows([fold.left_out for fold in folds])
+        labels[real.nonzero()[0], left_out[real]] = -1
+        tests, real = padded_rows([fold.test for fold in folds])
         # The same fold of all views shares what is blind to class, so those go together.
-        places = sorted((f, v) for v, (_, folds) in enumerate(labelled) for f in range(len(folds)))
-        jobs = [(labelled[v][0].y, labelled[v][1][f]) for f, v in places]
-        batches = [jobs[some] for some in self.race.batches(len(jobs), len(labelled))]
-        found = run_tasks(PlainFolds._predict, self, batches, n_jobs, "folds", heavy=True)
-        by_view: list[list[Predictions | None]] = [[] for _ in labelled]
-        for (_, view), predictions in zip(places, chain(*found), strict=True):
-            by_view[view].append(predictions)
-        return by_view
+        order = np.concatenate([np.arange(count) for count in counts]).argsort(kind="stable")
+        batches = [order[some] for some in self.race.batches(len(order), len(labelled))]
+        tasks = [(labels[views], tests[views]) for views in batches]
+        found = run_tasks(PlainFolds._log_proba, self, tasks, n_jobs, "folds", heavy=True)
+        log_proba, sure = (np.concatenate(p)[order.argsort()] for p in zip(*found, strict=True))
+        log_proba, ends = log_proba[real].swapaxes(0, 1), np.cumsum(counts)[:-1]
+        last_tests = real.sum(axis=1).cumsum()[ends - 1]
+        by_view = np.split(log_proba if self.by_size else log_proba[0], last_tests, axis=-2)
+        return list(zip(by_view, np.split(sure, ends), strict=True))
 
-    def _predict(self, jobs: Sequence[Job]) -> list[Predictions | None]:
-        labels, lengths = np.array([y for y, _ in jobs]), [len(fold.test) for _, fold in jobs]
-        tests = np.empty((len(jobs), max(lengths)), np.intp)
-        for y, rows, (_, fold) in zip(labels, tests, jobs, strict=True):
-            y[fold.left_out], rows[:], rows[: len(fold.test)] = -1, fold.test[0], fold.test
-        log_proba, sure = self._log_proba(labels, tests)
-        log_proba = log_proba if self.by_size else log_proba[:, 0]
-        found = zip(log_proba.argmax(axis=-1), log_proba, lengths, sure.tolist(), strict=True)
-        return [
-            Predictions(best[..., :n], values[..., :n, :], True) if is_sure else None
-            for best, values, n, is_sure in found
-        ]
-
-    def _log_proba(self, labels: Indices, tests: Indices) -> tuple[Floats, Mask]:
-        """Return (views, sizes, samples, classes), and which views that is right for."""
-        X, leaders, priors = self.training.data.X, self.race(labels), self.learner.priors
-        prior = leaders.prior_df.ravel(), leaders.prior_ss.ravel()
-        location, scale, df = student(leaders.moments, self.race.model.prior_count, *prior)
-        shape = -1, len(labels), 1, self.race.k  # classes, views, samples, genes
-        values = X.take(tests[:, :, None] * X.shape[1] + leaders.genes[:, None]).astype(float)
-        df = df.reshape(shape)[..., :1]
-        density = log_student(values, location.reshape(shape), scale.reshape(shape), df)
-        log_likelihood = density @ (np.arange(self.race.k)[:, None] < self.learner.sizes)
-
-        members, sure = self.race.stack.members(labels), leaders.sure
+    def _log_proba(self, task: tuple[Indices, Indices]) -> tuple[Floats, Mask]:
+        """Given labels and test rows, return (views, samples, sizes, classes), and what is sure."""
+        (labels, tests), priors = task, self.learner.priors
+        leaders, members = self.race(labels), members_of(labels, self.training.n_classes)
+        density = log_densities(leaders, values_of(leaders, self.training.data.X, tests))
+        chosen = 1.0 * (np.arange(self.race.k)[:, None] < self.learner.sizes)
+        log_likelihood, sure = np.tensordot(density, chosen, 1).swapaxes(2, 3), leaders.sure
         if priors is None:
             priors = (sizes := members.sum(axis=2)[:, None, None]) / sizes.sum(3, keepdims=True)
         if self.witnesses:
             witnesses, stack = self.witnesses
-            moments = stack.moments(members, np.arange(len(witnesses.genes))[None])[0]
-            sure &= witnesses.find_ordinary(moments, members.sum(axis=(1, 2)), tests)
-        return log_posterior(log_likelihood.transpose(1, 3, 2, 0), priors), sure
+            sure &= witnesses.find_ordinary(stack.moments(members), members.sum(axis=(1, 2)), tests)
+        return log_posterior(log_likelihood, priors), sure

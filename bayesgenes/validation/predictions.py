@@ -100,7 +100,7 @@ class OutOfFold:
     @property
     def tested(self) -> Indices:
         """The rows that were predicted at least once, in order."""
-        return np.unique(self.rows)
+        return np.bincount(self.rows).nonzero()[0]
 
     @property
     def tested_ids(self) -> pd.Index:
@@ -139,16 +139,16 @@ class OutOfFold:
 
     def by_sample(self, values: Floats) -> Floats:
         """Average (..., predictions) values over the repeats of each tested sample."""
-        order = np.argsort(self.rows, kind="stable")
-        _, starts, counts = np.unique(self.rows[order], return_index=True, return_counts=True)
-        return np.add.reduceat(values[..., order].astype(float), starts, axis=-1) / counts
+        order, counts = self.rows.argsort(kind="stable"), np.bincount(self.rows)[self.tested]
+        sums = np.add.reduceat(values[..., order].astype(float), counts.cumsum() - counts, axis=-1)
+        return sums / counts
 
     def rate(self, events: np.ndarray) -> Losses:
         """Return (..., predictions) values as losses of equally weighted samples."""
         tested = self.tested
-        units = tested if self.groups is None else self.groups[tested]
-        weights = np.full(len(tested), 1 / len(tested))
-        units = np.unique(units, return_inverse=True)[1]
+        units, weights = np.arange(len(tested)), np.full(len(tested), 1 / len(tested))
+        if self.groups is not None:
+            units = np.unique(self.groups[tested], return_inverse=True)[1]
         # Folds that hold out under a twentieth of the samples share almost all of their luck.
         tiny_folds = 20 * len(self.rows) < (self.fold[-1] + 1) * len(self.y)
         dependence = 1.5 if tiny_folds else 1.0

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -53,20 +54,24 @@ class Procedure:
         like: Sequence[Training] | None = None,
     ) -> list[OutOfFold]:
         """Predict the folds of each of some relabelled views. ``like`` is as in ``Views``."""
-        found: Any = [[None] * len(folds) for _, folds in labelled]
-        if self.plain:
-            found = self.plain.predictions(labelled, n_jobs)
-        runs = []
-        for (training, folds), by_fold in zip(labelled, found, strict=True):
-            if rest := [i for i, predictions in enumerate(by_fold) if predictions is None]:
-                alike = like and [like[i] for i in rest]
-                fitted = iter(self._fit(training, [folds[i] for i in rest], n_jobs, alike))
-                by_fold = [predictions or next(fitted) for predictions in by_fold]
-            runs.append(OutOfFold.join([fold.test for fold in folds], by_fold, training.data))
+        runs, quick = [], self.plain and self.plain.predictions(labelled, n_jobs)
+        for (training, folds), found in zip_longest(labelled, quick or ()):
+            tests = [fold.test for fold in folds]
+            if found is None:
+                by_fold = self._fit(training, folds, n_jobs, like)
+            elif found[1].all():
+                by_fold = [Predictions.of(found[0])]
+            else:
+                parts = np.split(found[0], np.cumsum([*map(len, tests)])[:-1], axis=-2)
+                by_fold, rest = [*map(Predictions.of, parts)], np.flatnonzero(~found[1])
+                fitted = self._fit(training, [folds[i] for i in rest], n_jobs)
+                for i, own in zip(rest, fitted, strict=True):
+                    by_fold[i] = own
+            runs.append(OutOfFold.join(tests, by_fold, training.data))
         return runs
 
     def _fit(
-        self, training: Training, folds: list[Fold], n_jobs: int | None, like: Any
+        self, training: Training, folds: Sequence[Fold], n_jobs: int | None, like: Any = None
     ) -> list[Predictions]:
         views, tests = replace(Views.of_folds(training, folds), like=like), [f.test for f in folds]
         try:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bayesgenes as bg
-from bayesgenes.models.leaders import Race
+from bayesgenes.models.race import Race
 from bayesgenes.training.views import Views
 
 
