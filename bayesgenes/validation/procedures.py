@@ -63,7 +63,7 @@ class Procedure:
                 by_fold = [Predictions.of(found[0])]
             else:
                 parts = np.split(found[0], np.cumsum([*map(len, tests)])[:-1], axis=-2)
-                by_fold, rest = [*map(Predictions.of, parts)], np.flatnonzero(~found[1])
+                by_fold, rest = [*map(Predictions.of, parts)], np.flatnonzero(~found[1]).tolist()
                 fitted = self._fit(training, [folds[i] for i in rest], n_jobs)
                 for i, own in zip(rest, fitted, strict=True):
                     by_fold[i] = own
