@@ -47,11 +47,16 @@ class Cells(NamedTuple):
         places = np.arange(len(genes)).repeat(lengths)
         return np.arange(len(places)) + (first + lengths - lengths.cumsum())[places], places
 
+    def between(self, start: int, stop: int) -> "Cells":
+        """Return the cells of a block of genes, counted from its first."""
+        first, last = self.genes.searchsorted([start, stop])
+        return Cells(*(column[first:last] for column in self)).moved(-start)
+
     def moved(self, start: int) -> "Cells":
         """Count the genes of a block among all genes, given its first."""
         return self._replace(genes=self.genes + start) if start else self
 
-    def where(self, chosen: Mask | Indices | slice) -> "Cells":
+    def where(self, chosen: Mask | Indices) -> "Cells":
         return Cells(*(column[chosen] for column in self))
 
 

@@ -64,7 +64,8 @@ class Settings:
         """Say how the classes are partly confounded; raise if they are wholly so."""
         if not training.design.sheet.size:
             return []
-        return confounding(training.merged(self.model.expects_counts).design)
+        merged = training.merged(self.model.expects_counts)
+        return merged.remembered("confounding", lambda: confounding(merged.design))
 
     def problem(self, training: Training, fit: Any = None) -> Problem:
         """Fit the model, unless given its fit, and return the objective of a search."""

@@ -53,8 +53,7 @@ def _explained(fit: GaussianFit, training: Training, fold: Indices, members: Flo
         values, column = (read_only(dense(X[:, genes])), 0) if sparse.issparse(X) else (X, start)
         sums = np.zeros((2, len(first), stop - start), np.float32)
         _add_rows(values, column, *by_part, centre[genes], factor[genes], sums)
-        cells = flagged.where(slice(*flagged.genes.searchsorted([start, stop])))
-        _subtract_cells(*cells, start, part, centre, factor, sums)
+        _subtract_cells(*flagged.between(start, stop), part, centre[genes], factor[genes], sums)
         squares = np.square(weights[1:] @ sums[0])
         total = weights[0] @ sums[1] - squares[0] + prior_share[genes]
         np.divide(squares[1:].sum(axis=0), total, out=u[:, start:stop])
@@ -103,7 +102,6 @@ def _subtract_cells(
     rows: Indices,
     genes: Indices,
     values: Floats,
-    start: int,
     parts: Indices,
     centre: Floats,
     factor: Floats,
@@ -111,6 +109,6 @@ def _subtract_cells(
 ) -> None:
     for i in range(len(rows)):
         part, g = np.uintp(parts[np.uintp(rows[i])]), np.uintp(genes[i])
-        score, place = _score(values[i], centre[g], factor[g]), np.uintp(genes[i] - start)
-        sums[0, part, place] -= score
-        sums[1, part, place] -= score * score
+        score = _score(values[i], centre[g], factor[g])
+        sums[0, part, g] -= score
+        sums[1, part, g] -= score * score

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincc, betaincinv
+from scipy.special import betainc, betaincinv
 
 from bayesgenes._helpers.arrays import Floats
 
@@ -50,7 +50,7 @@ class NormalEvidence:
     def p_value(self, log_bf: Floats) -> Floats:
         """Return the chance of as much evidence from a null gene: that of the moderated F-test."""
         explained = np.maximum(self._explained(log_bf), 0.0)
-        return betaincc(*self._shapes, explained)
+        return betainc(*self._shapes[::-1], 1 - explained)
 
     def critical(self, p_value: float) -> Floats:
         """Undo ``p_value``."""

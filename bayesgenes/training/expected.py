@@ -16,6 +16,8 @@ from bayesgenes.training.least_squares import LeastSquares
 # samples. So only flagged values above this share of the worst leave the fit in one round.
 _WORST = 0.6
 _MOST_ROUNDS = 8
+# A gene is not fitted again if its errors can have moved no other residual by this many SD.
+_SLIGHT = 0.5
 # A flagged value marks its class if the class leaves under this share of its residual. An error
 # in a class of two leaves half.
 _EXPLAINED = 0.4
@@ -29,10 +31,12 @@ def flag_residuals(rule: OutlierRule, model: LeastSquares, X: Floats, genes: Ind
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         fitted = model.fit(np.where(out, np.nan, X) if found else X, genes[active], blind=True)
         _studentise(X, fitted, out, model.studentising[:, 0], residuals)
-        cells = rule.flag(Block.of(residuals, y, model.n_classes))
+        cells = rule.flag(block := Block.of(residuals, y, model.n_classes))
         size, worst = np.abs(cells.values) * ~out[cells.rows, cells.genes], np.zeros(len(active))
         np.maximum.at(worst, cells.genes, size)
         leaving, again = size > _WORST * worst[cells.genes], (worst > 0) & (rounds_left > 0)
+        if rule.genewise and rule.blind:
+            again &= _drags(cells, size, block, model)
         again |= again.any() and not rule.genewise
         out[cells.rows[leaving], cells.genes[leaving]] = True
         found.append(cells._replace(genes=active[cells.genes]).where(~again[cells.genes]))
@@ -40,6 +44,17 @@ def flag_residuals(rule: OutlierRule, model: LeastSquares, X: Floats, genes: Ind
             break
         X, out, residuals = (np.compress(again, part, axis=1) for part in (X, out, residuals))
     return Cells.merge(found)
+
+
+def _drags(cells: Cells, size: Floats, block: Block, model: LeastSquares) -> Mask:
+    """Return the genes in which errors of this size may have moved other residuals far.
+
+    An error moves another by at most the greatest leverage h of itself; with m gaps, h/(1 − m h).
+    """
+    (n, _, ss), leverage = block.moments.blind(), np.max(1 - model.studentising**-2.0)
+    errors, squares = (np.bincount(cells.genes, weights, len(n)) for weights in (size, size**2))
+    room = 1 - leverage * (len(block.y) - n)
+    return ~(leverage * errors < _SLIGHT * room * np.sqrt((ss - squares).clip(0) / n.clip(1)))
 
 
 def marks_a_class(flagged: Cells, model: LeastSquares, X: Floats, genes: Indices) -> Mask:

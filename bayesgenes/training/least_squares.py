@@ -6,6 +6,7 @@ some do, they are random, with a correlation ρ between the samples of a group.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from bayesgenes.training.sums import Linear, Sums
 CELLS_PER_CHUNK = 2**19
 # What is left of a gene that the nuisance explains is rounding error, under this share of it.
 _ROUNDING = 1e-13
+# If over this share of the genes have gaps, it does not pay to treat the others apart.
+_MOSTLY = 0.6
 
 Step = Callable[[Linear, Floats, Floats | None], Sequence[Floats]]
 
@@ -105,14 +108,21 @@ class LeastSquares:
     def fit(self, X: Floats, genes: Indices, blind: bool = False) -> Floats:
         """Return every cell's fitted value, gaps included. Random groups are ignored."""
 
-        def step(linear: Linear, X: Floats, W: Floats | None) -> Sequence[Floats]:
-            p = self.q + self.n_classes * (not blind)
-            linear = Linear(linear.Z[:, :p], linear.pairs if self.free_groups else None)
-            beta = self._unique(linear.sums(X, W, self.precision[:1])).coefficients()[:, 0, 0]
-            return [linear.fitted(X, W, self.precision[:1], beta)]
+        p, level = self.q + self.n_classes * (not blind), self.level(X)
 
-        (fitted,) = self._each(step, X, genes)
-        fitted += self.level(X)
+        def used(linear: Linear) -> Linear:
+            return Linear(linear.Z[:, :p], linear.pairs if self.free_groups else None)
+
+        def step(linear: Linear, X: Floats, W: Floats | None) -> Sequence[Floats]:
+            sums = used(linear).sums(X, W, self.precision[:1])
+            return [(sums if blind else self._unique(sums)).coefficients()[:, 0, 0]]
+
+        (beta,), W = self._each(step, X, genes, level), None
+        if self.free_groups:
+            W = ~np.isnan(X := X - level)
+            X[~W] = 0.0
+        fitted = used(self.linear_of(genes)).fitted(X, W, self.precision[:1], beta)
+        fitted += level
         return fitted
 
     def effects(self, X: Floats, genes: Indices) -> list[Floats]:
@@ -190,22 +200,29 @@ class LeastSquares:
         """A value of each gene, or of each free group. Distances from it lose no precision."""
         return levels(X, self._group)[self._group if self.free_groups else 0]
 
-    def _each(self, step: Step, X: Floats, genes: Indices) -> list[Floats]:
+    def _each(self, step: Step, X: Floats, genes: Indices, level: Any = None) -> list[Floats]:
         """Take a step for all genes as if they had no gaps, and again for those that have."""
-        X = np.subtract(X, self.level(X), dtype=np.float64, order="C")
+        X = np.subtract(X, self.level(X) if level is None else level, dtype=np.float64, order="C")
         gaps = np.isnan(X.sum(axis=0))
         if self.irregular is not None:
             gaps |= np.isin(genes, self.irregular.genes)
+        _, p, n_views, _ = self.linear.Z.shape
+        width = 16 + CELLS_PER_CHUNK // max(p * p * n_views * len(self.rho), len(X) * n_views)
+
+        def with_gaps(values: Floats, genes: Indices) -> list[Floats]:
+            seen = values == values
+            np.putmask(values, ~seen, 0.0)
+            return list(step(self.linear_of(genes), values, seen))
+
+        if 0 < len(gaps) <= width and gaps.mean() > _MOSTLY:
+            return with_gaps(X, genes)
         results = [
             part if part.shape[-1] == X.shape[1] else part.repeat(X.shape[1], axis=-1)
             for part in step(self.linear, X, None)
         ]
-        _, p, n_views, _ = self.linear.Z.shape
-        width = 16 + CELLS_PER_CHUNK // max(p * p * n_views * len(self.rho), len(X) * n_views)
         for start in range(0, len(incomplete := np.flatnonzero(gaps)), width):
             some = incomplete[start : start + width]
-            seen = ~np.isnan(values := X.take(some, axis=1))
-            parts = step(self.linear_of(genes[some]), np.where(seen, values, 0.0), 1.0 * seen)
+            parts = with_gaps(X.take(some, axis=1), genes[some])
             for result, part in zip(results, parts, strict=True):
                 result[..., some] = part
         return results
@@ -222,11 +239,28 @@ class LeastSquares:
 
 def pseudo_inverse(information: Floats, zero: Floats | float) -> tuple[Floats, Floats]:
     """Return those of (classes, classes, ...) matrices, and projections on their null spaces."""
+    n, matrices = len(information), information.reshape(*information.shape[:2], -1)
+    # As a rule only the classes' common mean is unknown. Adding it leaves a matrix to invert.
+    common = np.full((n, n, 1), (n > 1) / n)
+    inverse, zero = matrices + common, np.broadcast_to(zero, matrices.shape[2:])
+    odd = (np.abs(matrices.sum(axis=0)) > zero).any(axis=0) & (n > 1)
+    for j in range(n):  # Gauss and Jordan's elimination
+        odd |= ~(inverse[j, j] > 1e5 * zero + 1e-9)
+        pivot, column = np.where(odd, 1.0, inverse[j, j]), inverse[:, j] * ~odd
+        inverse[:, j], inverse[j, j] = 0.0, 1.0
+        row = inverse[j] / pivot
+        inverse -= column[:, None] * row
+        inverse[j] = row
+    found = np.stack([inverse - common, common + 0 * inverse])
+    found[..., odd] = _by_eigenvalues(matrices[..., odd], zero[odd])
+    return found[0].reshape(information.shape), found[1].reshape(information.shape)
+
+
+def _by_eigenvalues(information: Floats, zero: Floats) -> Floats:
     values, vectors = np.linalg.eigh(np.moveaxis(information, (0, 1), (-2, -1)))
-    known = values > np.asarray(zero)[..., None]
+    known = values > zero[:, None]
     weights = np.stack([known / np.where(known, values, 1), ~known])
-    inverse, null_space = np.einsum("...ak,s...k,...bk->sab...", vectors, weights, vectors)
-    return inverse, null_space
+    return np.einsum("gak,sgk,gbk->sabg", vectors, weights, vectors)
 
 
 def levels(X: Floats, group: Indices) -> Floats:

@@ -59,9 +59,9 @@ class Sums(NamedTuple):
         """Return the equations after k steps of Gaussian elimination, and the inverse pivots."""
         p, shape = len(self.ZtZ), self.ZtZ.shape[2:]
         ZtZ, Ztx, inverse = self.ZtZ.copy(), self.Ztx.copy(), np.empty((k, *shape))
-        zero = np.broadcast_to(self.zero, shape).flatten()
+        zero = np.full(shape, self.zero).ravel()
         _factorise(ZtZ.reshape(p, p, len(zero)), zero, inverse.reshape(k, len(zero)))
-        for j in range(k):
+        for j in range(min(k, p - 1)):
             Ztx[j + 1 :] -= ZtZ[j, j + 1 :] * inverse[j] * Ztx[j]
         return ZtZ, Ztx, inverse
 
@@ -75,12 +75,15 @@ class Linear(NamedTuple):
     def sums(self, X: Floats, W: Floats | None, precision: Floats) -> Sums:
         """Add up (samples, genes) values with weights W, or 1, less the effects of their groups.
 
+        If W is a mask, X must be 0 where it is false.
+
         Those effects have a normal prior of this ``precision``, or a flat one if it is 0. Its
         shape is (ρ, 1) or (1, genes). With several values of ρ, weights must be 0 or 1.
         """
-        WX, W = (X, np.ones((len(X), 1))) if W is None else (W * X, W)
-        ZtZ, Ztx, xtx = _products(self.Z, X, W, WX)
-        n, log_det = np.count_nonzero(W, axis=0), np.zeros((1, 1))
+        W = np.ones((len(X), 1), bool) if W is None else W
+        WX, n = (X, None) if W.dtype == bool else (W * X, np.count_nonzero(W, axis=0))
+        weight, log_det = (W := np.asarray(W, float)).sum(axis=0), np.zeros((1, 1))
+        n, (ZtZ, Ztx, xtx) = weight if n is None else n, _products(self.Z, X, W, WX)
         if self.pairs is not None:
             m, x = self.pairs @ W, self.pairs @ WX
             WZ = self.Z * W[:, None, None]
@@ -96,10 +99,10 @@ class Linear(NamedTuple):
                 relative = total / np.where((m > 0) & (precision > 0), precision, 1.0)
                 log_det = np.log(relative).sum(axis=0, keepdims=True)
                 n = n - np.count_nonzero(m, axis=0) * (precision[0] == 0)
-            by_kind = [(ZtZ, Ztx, xtx), *(_products(z, x, weight, weight * x) for weight in kinds)]
+            by_kind = [(ZtZ, Ztx, xtx), *(_products(z, x, kind, kind * x) for kind in kinds)]
             mix = np.hstack([np.ones((len(shares), 1)), -shares])
             ZtZ, Ztx, xtx = (_mixed(mix, parts) for parts in zip(*by_kind, strict=True))
-        return Sums(n, ZtZ, Ztx, xtx, log_det[:, None], NO_INFORMATION * W.sum(axis=0))
+        return Sums(n, ZtZ, Ztx, xtx, log_det[:, None], NO_INFORMATION * weight)
 
     def fitted(self, X: Floats, W: Floats | None, precision: Floats, beta: Floats) -> Floats:
         """Return Zβ plus the group effects, for one view and one ρ. β is (columns, genes)."""
@@ -125,11 +128,14 @@ def _products(Z: Floats, X: Floats, W: Floats, WX: Floats) -> tuple[Floats, Floa
         ZtZ = np.einsum("iavg,ibvg->abvg", Z * W[:, None, None], Z)
         Ztx = np.einsum("iavg,ig->avg", Z, WX)
     else:
-        Z, present = Z[..., 0], np.abs(Z[..., 0]).sum(axis=2)
-        a, b = np.nonzero(np.triu(present.T @ present))  # two batches share no sample
-        ZtZ = np.zeros((Z.shape[1], *Z.shape[1:], W.shape[1]))
-        ZtZ[a, b] = ZtZ[b, a] = np.tensordot(Z[:, a] * Z[:, b], W, (0, 0))
-        Ztx = np.tensordot(Z, WX, (0, 0))
+        n, p, n_views, _ = Z.shape
+        present = Z[..., 0].any(axis=2) * 1.0
+        a, b = (present.T @ present).nonzero()  # two batches share no sample
+        a, b, places = a[a <= b], b[a <= b], np.zeros((p, p), np.intp)
+        places[a, b] = places[b, a] = np.arange(1, len(a) + 1)
+        pairs = np.concatenate([0 * Z[:, :1], Z[:, a] * Z[:, b]], axis=1).reshape(n, -1)
+        ZtZ = (pairs.T @ W).reshape(-1, n_views, W.shape[1]).take(places, axis=0)
+        Ztx = (Z.reshape(n, -1).T @ WX).reshape(p, n_views, X.shape[1])
     return ZtZ[:, :, None], Ztx[:, None], np.einsum("ig,ig->g", WX, X)[None, None]
 
 

@@ -198,8 +198,12 @@ class Training:
         if self.outliers is not None:
             cells, place = self._cleaned().dropped, np.full(len(self._kept), -1)
             place[self.rows[rows]] = np.arange(len(values))
-            which, columns = cells.of_genes(positions)
-            places = place[cells.rows[which]]
+            if len(positions) and isinstance(genes, slice) and genes.step is None:
+                found, columns, _ = cells.between(positions[0], positions[-1] + 1)
+            else:
+                which, columns = cells.of_genes(positions)
+                found = cells.rows[which]
+            places = place[found]
             values[places[places >= 0], columns[places >= 0]] = np.nan
         return values
 
