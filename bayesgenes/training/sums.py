@@ -129,7 +129,7 @@ def _products(Z: Floats, X: Floats, W: Floats, WX: Floats) -> tuple[Floats, Floa
         Ztx = np.einsum("iavg,ig->avg", Z, WX)
     else:
         n, p, n_views, _ = Z.shape
-        present = Z[..., 0].any(axis=2) * 1.0
+        present = np.abs(Z[..., 0]).sum(axis=2)
         a, b = (present.T @ present).nonzero()  # two batches share no sample
         a, b, places = a[a <= b], b[a <= b], np.zeros((p, p), np.intp)
         places[a, b] = places[b, a] = np.arange(1, len(a) + 1)
