@@ -5,9 +5,9 @@ import pandas as pd
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data.ids import locate, tell_apart
 from bayesgenes.data.symbols import KnownGenes, with_symbol
-from bayesgenes.io import vocabulary
 from bayesgenes.io.contents import Contents
 from bayesgenes.io.table import Table, as_text, find_name
+from bayesgenes.io.vocabulary import DATE, FLAG_COLUMNS, SUMMARIES, SYMBOL_COLUMNS, are, key
 
 # In a file read for a model, the column that marks genes which only their order tells apart.
 REPEATED = "repeated_id"
@@ -16,15 +16,14 @@ _NO_SYMBOL = frozenset(["", "---", "-", "NA", "nan"])
 
 def tidy_genes(contents: Contents, known: KnownGenes) -> None:
     """Drop what is not a gene, and report ids that are empty, repeated or turned into dates."""
-    is_summary = contents.genes.index.isin(vocabulary.SUMMARIES)
-    contents.drop_genes(is_summary, "of reads that are in no gene")
+    contents.drop_genes(contents.genes.index.isin(SUMMARIES), "of reads that are in no gene")
     genes, ids = contents.genes, contents.genes.index.tolist()
-    flags = genes[[name for name in genes if vocabulary.key(str(name)) in vocabulary.FLAG_COLUMNS]]
-    is_flagged = vocabulary.are(ids, "(REV|CON)__.*") | flags.isin(["+"]).to_numpy().any(axis=1)
+    flags = genes[[name for name in genes if key(str(name)) in FLAG_COLUMNS]]
+    is_flagged = are(ids, "(REV|CON)__.*") | flags.isin(["+"]).to_numpy().any(axis=1)
     # A model gets every row that it was trained on.
     is_flagged[is_flagged] = [id_ not in known for id_ in genes.index[is_flagged]]
     contents.drop_genes(is_flagged, "flagged as decoy, contaminant or only identified by site")
-    dates = genes.index[vocabulary.are(ids, vocabulary.DATE)]
+    dates = genes.index[are(ids, DATE)]
     note = "A spreadsheet seems to have turned {} into dates, as it does MARCH1 and SEPT2."
     contents.note(f"{note} They are kept as they are.", dates, "gene name", aloud=True)
     if unnamed := ids.count(""):
@@ -56,11 +55,11 @@ def attach(contents: Contents, tables: list[Table]) -> None:
 def add_symbols(contents: Contents, symbol: str | None, is_annotated: bool) -> list[str]:
     """Return a label for each gene: its id, told from any copies, and its symbol if it has one."""
     genes, names = contents.genes, list(map(str, contents.genes))
-    ids, keys = tell_apart(genes.index).tolist(), list(map(vocabulary.key, names))
+    ids, keys = tell_apart(genes.index).tolist(), list(map(key, names))
     if (named := find_name(names, symbol)) is None and symbol:
         choices = name_some(names, 20) or "no columns"
         raise ValueError(f"symbol={symbol!r} is not a column of the annotation, with {choices}.")
-    usual = [keys.index(key) for key in vocabulary.SYMBOL_COLUMNS if key in keys and symbol is None]
+    usual = [keys.index(name) for name in SYMBOL_COLUMNS if name in keys and symbol is None]
     for column in usual if named is None else [named]:
         cells = list(map(as_text, genes.iloc[:, column]))
         # Full names, such as "tumor protein p53", go by "gene name" too.
@@ -74,11 +73,12 @@ def add_symbols(contents: Contents, symbol: str | None, is_annotated: bool) -> l
 
 def label_genes(genes: pd.DataFrame, labels: list[str], known: KnownGenes) -> pd.DataFrame:
     """Return the annotation, indexed by unique labels. Those that a model knows come first."""
-    ids = tell_apart(genes.index).tolist()
+    ids = tell_apart(genes.index)
     if known:
-        found = locate(pd.Index(known.labels), pd.Index(ids))
+        found = locate(pd.Index(known.labels), ids)
         labels = [own if i < 0 else known.labels[i] for i, own in zip(found, labels, strict=True)]
         if genes.index.has_duplicates:
             genes = genes.assign(**{REPEATED: genes.index.duplicated(keep=False)})
-    genes = genes if labels == ids else genes.assign(id=ids)
-    return genes.set_axis(tell_apart(labels).rename("gene"))
+    if labels != ids.tolist():
+        genes, ids = genes.assign(id=ids.tolist()), tell_apart(labels)
+    return genes.set_axis(ids.rename("gene"))

@@ -79,7 +79,7 @@ def read_r(path: Path, dialect: Dialect) -> Table:
             raise RefusedError(f"{path.name} repeats column names. Save as.matrix() of it instead.")
         return rdata.conversion.dataframe_constructor(columns, attributes)
 
-    data = read_bytes(path, has_lines=False)
+    data = bytes(read_bytes(path, has_lines=False))
     with library_for(path, "rdata") as rdata:
         compact = dict(rdata.parser.DEFAULT_ALTREP_MAP)
         compact |= {k: partial(expand, v) for k, v in compact.items() if k.startswith(b"compact")}

@@ -18,9 +18,9 @@ from pyarrow import csv as arrow
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io.contents import Dialect
-from bayesgenes.io.numbers import is_number
+from bayesgenes.io.numbers import is_number, shows
 from bayesgenes.io.table import Table, clean_all, find_name
-from bayesgenes.io.vocabulary import GENE_ANNOTATION, ID_COLUMNS, NO_VALUE, key
+from bayesgenes.io.vocabulary import GENE_ANNOTATION, ID_COLUMNS, NO_VALUE, are, key
 
 # A row's number in its file, and its cells with tabs between them.
 Row = tuple[int, str]
@@ -37,13 +37,13 @@ class Text:
     """A file's name and bytes. ``first`` is the number of the line that they start on."""
 
     name: str
-    data: bytes
+    data: bytes | memoryview
     encoding: str = "utf-8"
     first: int = 1
 
     def lines(self) -> Iterator[str]:
         try:
-            for line in io.TextIOWrapper(io.BytesIO(self.data), self.encoding):
+            for line in io.TextIOWrapper(pa.BufferReader(self.data), self.encoding):
                 yield line.removeprefix("\ufeff")
         except (UnicodeError, LookupError) as error:
             raise ValueError(
@@ -62,12 +62,11 @@ def read_table(text: Text, dialect: Dialect) -> Table:
     """Read the table, finding its separator and its header."""
     lines = islice(enumerate(text.lines(), text.first), dialect.skip_lines, None)
     top = _head(lines)
-    separator = dialect.separator or _separator([line for _, line in top])
-    dialect = replace(dialect, separator=separator)
+    dialect = replace(dialect, separator=(separator := dialect.separator or _separator(top)))
     names, rows = find_header(text.name, split(text.name, chain(top, lines), separator), dialect)
     top = _head(rows)
     whole = cache(partial(tabulate, text.name, names, chain(top, rows), dialect))
-    if dialect.is_plain and len(text.data) > _BYTES_PER_COLUMN * max(len(names), 100):
+    if not dialect.missing and len(text.data) > _BYTES_PER_COLUMN * max(len(names), 100):
         with suppress(ValueError):
             return _Parsed(text, tabulate(text.name, names, iter(top[:20]), dialect), whole)
     return whole()
@@ -83,9 +82,9 @@ def _head(rows: Rows) -> list[Row]:
     return taken
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(top: list[Row]) -> str:
     """Return the mark that cuts the most lines into the same number of cells, or else a space."""
-    lines = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip() and line[0] != "#"]
+    lines = [re.sub(r'"[^"]*"', "", line) for _, line in top if line.strip() and line[0] != "#"]
 
     def agreement(mark: str) -> int:
         counts = [line.count(mark) for line in lines if mark in line]
@@ -99,8 +98,9 @@ def _separator(lines: list[str]) -> str:
 
 def split(name: str, lines: Rows, separator: str) -> Rows:
     """Turn numbered lines into rows with tabs between their cells, and no quotes."""
+    plain_id = re.compile(rf'^"([^"#\n{re.escape(separator)}]+)"(?!")')  # R quotes no other cell
     for number, line in lines:
-        if '"' not in line and separator != " ":
+        if '"' not in (line := plain_id.sub(r"\1", line)) and separator != " ":
             line = line if separator == "\t" else line.replace("\t", " ").replace(separator, "\t")
             yield number, line.removesuffix("\n")
             continue
@@ -197,23 +197,22 @@ class _Parsed(Table):
 
     def __init__(self, text: Text, top: Table, whole: Callable[[], Table]) -> None:
         data, dialect, above = text.data, top.dialect, top.lines[0] - text.first
-        end = len(data) - len(data[-100:]) + len(data[-100:].rstrip(b"\r\n"))
-        is_numeric = ~np.isin(top.columns, [0, *top.text_columns, *top.called(GENE_ANNOTATION)])
+        end = len(data) - len(data[-100:]) + len(bytes(data[-100:]).rstrip(b"\r\n"))
+        worded = [0, *top.text_columns, *top.called(GENE_ANNOTATION)]
+        is_numeric = ~np.isin(top.columns, worded)
         types = {str(c): "float64" if yes else "string" for c, yes in enumerate(is_numeric)}
         reading = arrow.ReadOptions(block_size=2**21, skip_rows=above, column_names=list(types))
         reading.encoding = text.encoding
         parsing = arrow.ParseOptions(delimiter=dialect.separator, ignore_empty_lines=False)
         typing = arrow.ConvertOptions(column_types=types, null_values=list(NO_VALUE))
+        shown = (m for m in ",." if shows(top.cells(top.rows, np.flatnonzero(is_numeric)), m))
+        typing.decimal_point = "." if dialect.is_plain else dialect.decimal or next(shown, "\n")
         parsed = arrow.read_csv(pa.BufferReader(memoryview(data)[:end]), reading, parsing, typing)
         super().__init__(text.name, top.header, [], top.lines[0] + np.arange(len(parsed)), dialect)
         self.is_numeric, self._parsed, self._whole = is_numeric, parsed, whole
-        if re.search(r"\n[\n#]", "\n".join(["", *self.text(0), ""])):
-            raise ValueError("A row may be blank, or a comment.")
-        if b'"' in data and (
-            data.count(b"\n", 0, end) + 1 != above + len(self.rows)
-            or f'{dialect.separator} "'.encode() in data
-        ):
-            raise ValueError("A quotation mark follows a space, or holds a line break.")
+        misquoted, no_id = r'(?s) +".*|.*[\r\n].*|.*" *', r"|\x{feff}?[\s\xa0]*(#.*)?"
+        if any(are(parsed[c], misquoted + no_id * (c == 0)).any() for c in set(worded)):
+            raise ValueError("A row may be blank or a comment, or a quotation hold a line break.")
 
     def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:
         if self.is_numeric[columns].any():

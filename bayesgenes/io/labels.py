@@ -66,7 +66,7 @@ class Samples:
         for kept, *others in (same for same in spellings.values() if len(same) > 1):
             note = f"In {column.name!r}, merged {name_some(others)} into {kept!r}."
             self.contents.notes.append(note)
-        return column.map({text: same[0] for same in spellings.values() for text in same})
+        return column.map({text: same[0] for same in spellings.values() for text in same}.get)
 
     def matching(self, column: pd.Series, wanted: Any, argument: str) -> np.ndarray:
         """Mark the samples with one of the wanted values. One that none has is a typing error."""
@@ -101,10 +101,10 @@ class Samples:
             chosen &= self.matching(columns["label"], classes, "classes")
         if not chosen.any():
             raise ValueError("No sample is left after keep=, drop= and classes=. Loosen them.")
-        self.contents.note("Left out {}, as asked.", ids[~chosen], "sample")
+        self.contents.note("Left out {}, as asked.", ids.index[~chosen], "sample")
         self.contents.drop_samples(~chosen)
         for role, column in columns.items():
-            if len(empty := ids[chosen & (column == "")]):
+            if len(empty := ids.index[chosen & (column.to_numpy() == "")]):
                 option, real = ("classes", "list it") if role == "label" else ("drop", "rename it")
                 raise ValueError(
                     f"The {role} ({column.name!r}) is missing for {counted(empty, 'sample')}. Fill "
@@ -160,9 +160,7 @@ class Samples:
         columns = [self.variable(name, "outcome") for name in names]
         for column in columns:
             if lost := name_some(column.index[column.isna()]):
-                raise ValueError(
-                    f"{column.name!r} is missing for {lost}. Fill it in, or use drop=."
-                )
+                raise ValueError(f"{column.name!r} is missing for {lost}. Add it, or use drop=.")
         if event and "=" in event:
             status, values = columns[1].map(as_text), event.partition("=")[2].split(",")
             columns[1] = pd.Series(self.matching(status, values, "event"), status.index)

@@ -1,8 +1,9 @@
 """The bytes of a file, and how many there may be once it is expanded."""
 
-from functools import partial
+from io import BytesIO
 from pathlib import Path
 
+import numpy as np
 from xopen import xopen
 
 # 500 × 850,000 methylation values at full precision take 8 GB, or 17 MB on a sample's line.
@@ -25,27 +26,27 @@ def check_size(path: Path, expanded: int, stored: int = 0, ratio: int = LARGEST_
         )
 
 
-def read_bytes(path: Path, has_lines: bool = True, until: bytes = b"") -> bytes:
+def read_bytes(path: Path, has_lines: bool = True, until: bytes = b"") -> bytes | memoryview:
     """Expand a file. What follows ``until`` may be left unread."""
     check_size(path, on_disk := path.stat().st_size)
-    blocks, size, line, step = [], 0, 0, min(LONGEST_LINE, on_disk or SMALL_FILE)
+    whole, size, line = BytesIO(), 0, 0
     with path.open("rb") as stored, xopen(stored, "rb", threads=0) as file:
-        read = partial(stored.read, step) if file is stored else file.read1  # type: ignore
+        if file is stored and 0 < on_disk <= LONGEST_LINE and not until:
+            return np.fromfile(path, np.uint8).data  # NumPy's memory is much the quicker to fill
         try:
-            while line <= LONGEST_LINE and (block := read()):
-                blocks.append(block)
-                size += len(block)
+            while line <= LONGEST_LINE and (block := file.read1(2**17)):  # type: ignore
+                size += whole.write(block)
                 end = block.rfind(b"\n" if b"\n" in block else b"\r") if has_lines else len(block)
                 line = line + len(block) if end < 0 else len(block) - end
                 if end >= 0:
                     check_size(path, size, stored.tell() if stored.seekable() else size)
                 if until and until in block:
-                    return b"".join(blocks).partition(until)[0]
+                    return whole.getvalue().partition(until)[0]
         except (RefusedError, MemoryError):
             raise
         except Exception as error:  # each codec has a type of its own
-            place = " after line {:,}".format(b"".join(blocks).count(b"\n")) * has_lines
+            place = " after line {:,}".format(whole.getvalue().count(b"\n")) * has_lines
             raise ValueError(f"{path.name} is cut off or damaged{place} ({error}).") from None
     if line > LONGEST_LINE:
         raise ValueError(f"{path.name} has a line over the limit of {LONGEST_LINE / 1e6:g} MB.")
-    return b"".join(blocks)
+    return whole.getvalue()

@@ -15,7 +15,7 @@ from bayesgenes.io.contents import Contents, Layout, check_sample_ids
 from bayesgenes.io.numbers import is_number
 from bayesgenes.io.sheet import Sheet
 from bayesgenes.io.table import Table, TypedTable, find_name
-from bayesgenes.io.vocabulary import GENE_ID, ID_COLUMNS, SAMPLE_ID, are
+from bayesgenes.io.vocabulary import GENE_ID, ID_COLUMNS, SAMPLE_ID, SYMBOL_COLUMNS, are
 
 _IDS_PROBED = 2000
 
@@ -30,7 +30,7 @@ def cut(
             "that is not how its first row should be read, see separator= and skip_lines=."
         )
     ids, names = table.text(ids_in), names or [table.header[column] for column in columns]
-    by_row = table.frame([ids_in, *columns]).set_axis(ids).iloc[rows]
+    by_row = table.frame([ids_in, *columns]).set_axis(pd.Index(np.array(ids, object))).iloc[rows]
     about = np.delete(table.rows, rows).tolist()
     fields = zip(tell_apart([ids[row] for row in about]), about, strict=True)
     by_column = pd.DataFrame({field: table.row(row, columns) for field, row in fields}, names)
@@ -148,14 +148,14 @@ def _id_columns(table: Table, layout: Layout, sheet: Sheet | None) -> list[int]:
     """Return the columns that could hold ids, the likeliest first."""
     if layout.id_column is not None:
         return [table.find(layout.id_column, "id_column")]
-    named = sorted(table.called(ID_COLUMNS))
-    named.sort(key=lambda column: table.keys[column] in vocabulary.SYMBOL_COLUMNS)
+    named = sorted(table.called(ID_COLUMNS), key=lambda c: (table.keys[c] in SYMBOL_COLUMNS, c))
     asked, corner = _positions(table.header, layout.wanted + layout.metadata), table.header[0]
     words = [c for c in table.text_columns if c not in asked and table.is_id_like(c)]
     holds_values = (
         corner in layout.known_genes
         or (sheet and sheet.find([corner]))
         or (corner and 0 not in table.text_columns and "." in "".join(table.text(0)))
+        or (named and corner and len({name.rstrip("0123456789") for name in table.header[:2]}) == 1)
         or (isinstance(table, TypedTable) and not table.has_index and table.is_numeric[0])
     )
     if 0 not in named and (holds_values or 0 in asked):
@@ -191,16 +191,16 @@ def _runs(table: Table, sheet: Sheet | None) -> set[int]:
     """Return the samples of a table of proteins: the kind of column in the sheet, or the best."""
     if not table.called(vocabulary.PROTEIN_GROUPS):
         return set()
-    named = sheet.table.text(sheet.best(table.header)[0]) if sheet else []
-    listed = _positions(table.header, named)
+    named = _positions(table.header, sheet.table.text(sheet.best(table.header)[0]) if sheet else [])
     kinds = [set(np.flatnonzero(are(table.header, kind)).tolist()) for kind in vocabulary.RUNS]
-    if listed and any(kinds):
-        return listed.union(*(kind for kind in kinds if kind & listed))
+    if named and any(kinds):
+        return named.union(*(kind for kind in kinds if kind & named))
     return next(filter(None, kinds), set())
 
 
-def _positions(names: Sequence[str], wanted: Iterable[str]) -> set[int]:
-    return {p for name in wanted if (p := find_name(names, name)) is not None}
+def _positions(names: Sequence[str], wanted: Sequence[str]) -> set[int]:
+    text = "\n".join(names).casefold() if wanted else ""  # searched at once, since most are absent
+    return {p for n in wanted if n.casefold() in text and (p := find_name(names, n)) is not None}
 
 
 def _refuse_values_as_header(table: Table, layout: Layout) -> None:

@@ -45,7 +45,7 @@ def parse(cells: pa.ChunkedArray, dialect: Dialect, place: Callable[[int], str])
 
     marks = [mark for mark in ".," if pc.any(pc.match_substring(cells, mark)).as_py()]
     is_usual = "," not in marks and dialect.separator != ";"
-    decimal = dialect.decimal or next((m for m in marks if is_usual or _shows(cells, m)), None)
+    decimal = dialect.decimal or next((m for m in marks if is_usual or shows(cells, m)), None)
     if not dialect.decimal and (doubted := "".join(mark for mark in marks if mark != decimal)):
         problem = "is ambiguous: its mark may separate thousands. Pass decimal='.' or decimal=','."
         refuse(are(cells, _EITHER.format(doubted)), problem)
@@ -67,7 +67,7 @@ def parse(cells: pa.ChunkedArray, dialect: Dialect, place: Callable[[int], str])
     return _convert(pc.utf8_ltrim(cells, "+"), dialect)
 
 
-def _shows(cells: pa.ChunkedArray, mark: str) -> bool:
+def shows(cells: pa.ChunkedArray, mark: str) -> bool:
     """Look for a cell in which a mark can only be the decimal one, such as 0,5 or 12.25."""
     pattern = rf"[-+−]?[\d{_OTHER[mark]}{_SPACES}]*[{mark}]\d+(?:[eE].*)?"
     parts = (cells[:1000], cells)

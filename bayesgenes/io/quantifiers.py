@@ -92,7 +92,7 @@ def _find_files(folder: Path) -> list[Path]:
         if found := [path for path in files if path.name.removesuffix(".gz").endswith(name)]:
             return found
     texts = [p for p in files if p.is_file() and re.search(r"(?i)txt|tsv|tab|count|htseq", p.name)]
-    ends = [(data[:100].split(b"\t")[0], data[-1000:]) for data in map(read_bytes, texts)]
+    ends = [(bytes(d[:100]).split(b"\t")[0], bytes(d[-1000:])) for d in map(read_bytes, texts)]
     # A file that opens like the others but lacks the totals is kept, to be refused by name.
     openings = {first for first, last in ends if b"no_feature\t" in last}
     if not (found := [p for p, (first, _) in zip(texts, ends, strict=True) if first in openings]):

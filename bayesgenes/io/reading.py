@@ -15,7 +15,7 @@ from bayesgenes.io.contents import Dialect, Layout
 from bayesgenes.io.labels import Samples, as_list
 from bayesgenes.io.sheet import Sheet
 from bayesgenes.io.table import Table, find_name
-from bayesgenes.io.vocabulary import MISSING, NO_NAME
+from bayesgenes.io.vocabulary import MISSING, NO_NAME, are
 
 Names = str | Iterable[str]
 
@@ -171,25 +171,25 @@ def read(
     factors = about.choose(roles, classes, merge, keep, drop)
     y, groups, batches = (factors[r].infer_objects() if r in factors else None for r in roles)
     outcome = about.outcome(measured, event) if measured else y
-    variables = {column.name: column for column in map(about.variable, adjusted)}
+    design = pd.DataFrame({c.name: c for c in map(about.variable, adjusted)}) if adjusted else None
 
     tidy_genes(contents, known)
     if is_annotated := annotation is not None:
         options = Dialect(encoding, worksheet=annotation_worksheet, argument="annotation")
         attach(contents, formats.read_annotation(annotation, replace(options, expect=symbol)))
     genes = label_genes(contents.genes, add_symbols(contents, symbol, is_annotated), known)
-    taken, table = [column.name for column in factors.values()], contents.samples
-    table = _with_numbers(table.mask(table.isin(NO_NAME) & ~table.columns.isin(taken)), taken)
+    table = _with_numbers(contents.samples, [column.name for column in factors.values()], NO_NAME)
     X, genes = as_frame(contents.values, table.index, genes.index), _with_numbers(genes, ["id"])
-    design = pd.DataFrame(variables) if variables else None
     return Dataset(X, outcome, groups, batches, table, genes, tuple(contents.notes), design)
 
 
-def _with_numbers(table: pd.DataFrame, as_text: list[Any]) -> pd.DataFrame:
+def _with_numbers(table: pd.DataFrame, as_text: list[Any], gaps: Any = ()) -> pd.DataFrame:
     """Turn columns such as age into numbers. Codes with leading zeros stay text."""
     table = table.copy()
-    for name, column in table.drop(columns=as_text, errors="ignore").items():
-        if pd.api.types.infer_dtype(column) == "string" and not column.str.match(r"0\d").any():
+    for name, column in (each for each in table.items() if each[0] not in as_text):
+        if (is_gap := column.isin(gaps)).any():
+            table[name] = column = column.mask(is_gap)
+        if pd.api.types.infer_dtype(column) == "string" and not are(column, r"(?s)0\d.*").any():
             with suppress(ValueError):
                 table[name] = pd.to_numeric(column.mask(column.isin(MISSING)))
     return table

@@ -123,8 +123,8 @@ class Sheet:
             renamed = [f"{id_} = {found[id_]}" for id_ in ids if found.get(id_, id_) != id_]
             contents.note("Matched {} by letter case or file name.", renamed, "id")
         keeps_ids = by_patient or find_name(table.header, group) == column
-        listed = table.frame([] if keeps_ids else [column]).set_axis(known).iloc[rows]
-        listed = listed.loc[contents.samples.index.map(found)]
-        listed.index = contents.samples.index if by_patient else listed.index
-        kept = contents.samples.set_axis(listed.index).drop(columns=listed, errors="ignore")
-        contents.samples = pd.concat([listed, kept], axis=1)
+        own, row_of = contents.samples, {known[row]: row for row in rows}
+        listed = table.frame([column] * (not keeps_ids)).take([row_of[found[i]] for i in own.index])
+        listed.index = own.index = own.index if by_patient else own.index.map(found.get)
+        kept = [name for name in own if name not in listed]
+        contents.samples = pd.concat([listed, own[kept]], axis=1) if kept else listed

@@ -145,11 +145,13 @@ class Table:
     def text_columns(self) -> list[int]:
         """The columns with more words than numbers. Fewer words than that are typing errors."""
         columns, n = np.flatnonzero(~self.is_numeric), len(self.rows)
-        for size in (5, 40, n):  # a few rows show most columns to be numbers
+        for size in (5, 40, n) if n * len(columns) > 2000 else [n]:  # a few rows show most kinds
             rows = np.linspace(0, n - 1, min(size, n)).astype(int)
             kinds = numbers.kinds(self.cells(rows, columns), self.dialect)
             words, figures = (kind.reshape(-1, len(rows)).sum(axis=1) for kind in kinds)
             columns = columns[words > figures if size == n else (words > 0) | (figures < 5)]
+            if (words == 40).all():
+                break
         return columns.tolist()
 
 

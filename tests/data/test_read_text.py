@@ -180,3 +180,43 @@ def test_values_can_be_changed_and_totals_describe_the_samples(write):
     X = bg.read(write(CLEAN)).X
     X.iloc[0, 0] = 0
     assert X["A"].tolist() == [0, 2, -3.25]
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "expected"),
+    [
+        ("7", "0,25", 0.25),
+        ("7", "1.234", "ambiguous"),
+        ("7", "1,234", "ambiguous"),
+        ("0,5", "1,234", 1.234),
+        ("0,5", "1.234,5", 1234.5),
+        ("0,5", "0.25", "decimal mark"),
+        ("0.5", "1.234", 1.234),
+    ],
+)
+def test_the_first_rows_do_not_settle_a_later_decimal_mark(write, usual, last, expected):
+    path = write("gene;S1;S2\n" + "".join(f"G{i};{usual};3\n" for i in range(150)) + f"Z;{last};3")
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            bg.read(path)
+    else:
+        assert bg.read(path).X.loc["S1", "Z"] == expected
+
+
+def test_a_quoted_line_break_between_two_blocks_of_a_large_file(write):
+    header, row = "gene,S1,S2\n", "G{:0200},1,2\n"
+    n = (2**21 - 300) // len(row.format(0))
+    above = header + "".join(map(row.format, range(n)))
+    first, second = "A" * (2**21 - len(above) - 20), "B" * 100
+    X = bg.read(write(f'{above}"{first}\n{second}",3,4\nC,5,6\n')).X
+    assert X.iloc[:, n:].to_dict("list") == {f"{first} {second}": [3, 4], "C": [5, 6]}
+
+
+def test_counts_in_the_first_column_are_not_ids(write):
+    X = bg.read(write("S1,S2,gene\n12,5,A\n0,7,B\n31,9,C\n")).X
+    assert X.to_dict("list") == {"A": [12, 5], "B": [0, 7], "C": [31, 9]}
+
+
+def test_quoted_ids_may_hold_anything(write):
+    text = 'gene,S1,S2\n"A",1,2\n"B,b",3,4\n"C""c",5,6\n"#D",7,8\n"E e",9,0\n'
+    assert list(bg.read(write(text)).X) == ["A", "B,b", 'C"c', "#D", "E e"]
