@@ -1,11 +1,12 @@
 """Cox's proportional hazards, for many small models at once, with Efron's treatment of ties."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 
 _MOST_STEPS, _TOLERANCE = 60, 1e-7
 
@@ -35,12 +36,16 @@ class RiskSets:
         self.seen = np.ones((len(time), 1), bool) if seen is None else seen
         self.events = self.order[event[self.order]]
         when, self.counted = time[self.events], self.seen[self.events]
-        first, last = when.searchsorted(when), when.searchsorted(when, "right")
-        # Of d events at one time, the l-th finds l/d of each of them already gone.
-        before = np.vstack([np.zeros(self.seen.shape[1]), self.counted.cumsum(axis=0)])
-        self.gone = (before[:-1] - before[first]) / np.maximum(before[last] - before[first], 1)
+        self.tied = first, last = when.searchsorted(when), when.searchsorted(when, "right")
         self.start = time[self.order].searchsorted(when)
         self.stop = self.start + last - first
+
+    @cached_property
+    def gone(self) -> Floats:
+        """Of d events at one time, the l-th finds l/d of each of them already gone."""
+        before = np.vstack([np.zeros(self.seen.shape[1]), self.counted.cumsum(axis=0)])
+        first, last = before[self.tied[0]], before[self.tied[1]]
+        return (before[:-1] - first) / np.maximum(last - first, 1)
 
     def sums(self, values: Floats) -> Floats:
         """Add up (samples, models, ...) values over the risk set of each event."""
@@ -86,38 +91,86 @@ class RiskSets:
         self, Z: Floats, prior_sd: float, start: Floats | float = 0.0, offset: Floats | float = 0.0
     ) -> tuple[Floats, Floats]:
         """Return the posterior modes of (samples, models, columns) and their covariances."""
-        _, n_models, p = Z.shape
+        n, n_models, p = Z.shape
         beta, step = start + np.zeros((n_models, p)), np.zeros((n_models, p))
         reached, precision = np.full(n_models, -np.inf), np.eye(p) / prior_sd**2
-        information, active, sets = np.empty((n_models, p, p)), np.arange(n_models), self
+        covariance, active = np.empty((n_models, p, p)), np.arange(n_models)
+        V, edges = np.empty((n, 1 + p, n_models)), np.unique([0, *self.start, *self.stop, n])
+        V[:, 0] = self.seen
+        np.multiply(Z.transpose(0, 2, 1), V[:, :1], out=V[:, 1:])
         for _ in range(_MOST_STEPS):
             trial = beta[active] + step[active]
-            risk, expected, steps, height = sets.hazards(offset + np.einsum("imp,mp->im", Z, trial))
-            height = height - (trial**2).sum(axis=1) / (2 * prior_sd**2)
-            means = sets.sums(risk[..., None] * Z) * steps[..., None]
-            own = _products(expected[..., None] * Z, Z) - _products(means, means) + precision
-            residuals = self.event[:, None] * sets.seen - expected
-            score = np.einsum("imp,im->mp", Z, residuals) - trial @ precision
+            risk = offset + np.einsum("ipm,pm->im", V[:, 1:], trial.T.copy())
+            np.exp(risk.clip(-200, 200, out=risk), out=risk)
+            chances, found = _derivatives(V, risk, self.order, edges, self.event[self.order])
+            height = np.log(chances).sum(axis=0) - (trial**2).sum(axis=1) / (2 * prior_sd**2)
+            score, information = found[1:, 0].T - trial @ precision, found[1:, 1:].T + precision
+            information += np.triu(information, 1).mT
             # Newton's step is taken from each point that is higher, and else the last is halved.
             rose = height >= reached[active] - 1e-9
-            up = active[rose]
-            beta[up], reached[up], information[up] = trial[rose], height[rose], own[rose]
+            up, inverse = active[rose], _inverse(information[rose])
+            beta[up], reached[up], covariance[up] = trial[rose], height[rose], inverse
             step[active] /= 2
-            step[up] = np.linalg.solve(own[rose], score[rose, :, None])[..., 0]
+            step[up] = np.einsum("mpq,mq->mp", inverse, score[rose])
             step[up] /= np.abs(step[up]).max(axis=1, keepdims=True, initial=1.0)
             moving = np.abs(step[active]).max(axis=1, initial=0.0) > _TOLERANCE
             if not moving.any():
                 break
             if not moving.all():
-                active, Z = active[moving], Z[:, moving]
-                sets = RiskSets(self.time, self.event, self.seen[:, active % self.seen.shape[1]])
-        return beta + step, np.linalg.inv(information)
+                active, V = active[moving], V.compress(moving, axis=2)
+        return beta + step, covariance
 
 
-def _products(A: Floats, B: Floats) -> Floats:
-    if A.shape[2] == 1:  # a matrix product for each model would cost more than its sum
-        return np.einsum("imp,imq->mpq", A, B)
-    return A.transpose(1, 2, 0) @ B.transpose(1, 0, 2)
+def _inverse(A: Floats) -> Floats:
+    return 1 / A if A.shape[1] == 1 else np.linalg.inv(A)  # which calls LAPACK for each matrix
+
+
+@compiled
+def _derivatives(
+    V: Floats, risk: Floats, order: Indices, edges: Indices, event: Mask
+) -> tuple[Floats, Floats]:
+    """Go back through the risk sets, keeping their moments of V: (samples, 1 + columns, models).
+
+    Its first column is 1, and a sample that a model lacks is 0 throughout. In ``order``, the
+    events of one time lie between two ``edges``. Return each event's chance of being the one, and
+    (1 + columns, 1 + columns, models) with the score below its corner and the information inside.
+    """
+    _, p, m = V.shape
+    later, tied, found = np.zeros((p, p, m)), np.zeros((p, p, m)), np.zeros((p, p, m))
+    chances, means, work, e = np.empty((event.sum(), m)), np.zeros((p, m)), np.zeros((4, m)), 0
+    count, taken, share, step = work[0], work[1], work[2], work[3]
+    for run in range(len(edges) - 1, 0, -1):
+        rows = order[edges[run - 1] : edges[run]]
+        for i in rows:
+            for g in range(m):
+                count[g] += V[i, 0, g]
+            for a in range(p):
+                for b in range(a + 1):
+                    for g in range(m):
+                        tied[a, b, g] += risk[i, g] * V[i, a, g] * V[i, b, g]
+        for i in rows[: len(rows) * event[edges[run - 1]]]:
+            for g in range(m):
+                taken[g] += V[i, 0, g]
+                share[g] = taken[g] / max(count[g], 1.0)
+            for g in range(m):
+                step[g] = V[i, 0, g] / max(later[0, 0, g] + share[g] * tied[0, 0, g], 1e-150)
+                chances[e, g] = step[g] * risk[i, g] + (1 - V[i, 0, g])
+            for a in range(1, p):
+                for g in range(m):
+                    means[a, g] = step[g] * (later[a, 0, g] + share[g] * tied[a, 0, g])
+                    found[a, 0, g] += V[i, a, g] - means[a, g]
+                for b in range(1, a + 1):
+                    for g in range(m):
+                        square = step[g] * (later[a, b, g] + share[g] * tied[a, b, g])
+                        found[a, b, g] += square - means[a, g] * means[b, g]
+            e += 1
+        sums, added = later.reshape(-1), tied.reshape(-1)
+        for cell in range(len(sums)):
+            sums[cell] += added[cell]
+            added[cell] = 0.0
+        for g in range(m):
+            count[g] = taken[g] = 0.0
+    return chances, found
 
 
 def kaplan_meier(time: Floats, event: Mask, at: Floats, reverse: bool = False) -> Floats:

@@ -20,7 +20,7 @@ _TRUE, _FALSE = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
 _HAPPENED = _TRUE | {"event", "dead", "deceased", "died", "death", "relapse", "relapsed"}
 _HAPPENED |= {"recurred", "recurrence", "progressed", "progression"}
 _CENSORED = _FALSE | {"no event", "censored", "alive", "living", "survived"}
-_CELLS_PER_FIT = 2**17
+_CELLS_PER_FIT = 2**19
 
 
 class Measured(Outcome):
@@ -289,13 +289,14 @@ class Survival(Measured):
         Z, groups = design.nuisance, design.pairs
         seen, start = ~np.isnan(X), np.append(self.without_genes(Z)[1], 0)
         n = np.maximum(seen.sum(axis=0), 1)
-        X = np.nan_to_num(X - np.nansum(X, axis=0) / n)
-        unit = np.sqrt((X**2).sum(axis=0) / n).clip(1e-150)
+        X = np.where(seen, X, 0.0)
+        X -= X.sum(axis=0) / n * seen
+        unit = np.sqrt(np.einsum("ig,ig->g", X, X) / n).clip(1e-150)
         found, width = np.empty((2, len(unit))), 1 + _CELLS_PER_FIT // Z.size
-        for genes in np.array_split(np.arange(len(unit)), 1 + len(unit) // width):
-            columns = np.roll(Z, -1, axis=1)[:, None].repeat(len(genes), axis=1)
-            columns[..., -1] = X[:, genes] / unit[genes]
-            sets = RiskSets(self.time, self.event, None if seen[:, genes].all() else seen[:, genes])
+        for genes in (slice(first, first + width) for first in range(0, len(unit), width)):
+            columns = np.empty((*Z.shape, len(unit[genes]))).mT  # the genes lie side by side
+            columns[..., :-1], columns[..., -1] = Z[:, None, 1:], X[:, genes] / unit[genes]
+            sets = RiskSets(self.time, self.event, seen[:, genes])
             beta, covariance = sets.fit(columns, VAGUE_SD, start)
             found[:, genes] = beta[:, -1], covariance[:, -1, -1]
             if groups is not None:

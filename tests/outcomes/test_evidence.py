@@ -108,6 +108,20 @@ def test_intervals_allow_for_groups_with_several_outcomes(outcome):
     assert 0.91 < np.mean(found["effect_low"] * found["effect_high"] < 0) < 0.99
 
 
+def test_models_with_gaps_and_ties_reach_the_peak_of_their_own_likelihood():
+    rng = np.random.default_rng(0)
+    time, event = rng.integers(8, size=40) + 0.0, rng.random(40) < 0.7
+    Z, seen = rng.normal(size=(40, 5, 3)), rng.random((40, 5)) < 0.8
+    seen[time == 7, 0] = False
+    beta, covariance = RiskSets(time, event, seen).fit(Z, 1e6)
+    for model, rows in enumerate(seen.T):
+        own, Z_own = RiskSets(time[rows], event[rows]), Z[rows, model, None].repeat(4, axis=1)
+        slopes = own.scores(Z_own, beta[model] + 1e-6 * np.eye(4, 3)).sum(axis=0)
+        np.testing.assert_allclose(slopes[3], 0, atol=1e-9)
+        curvature = (slopes[3] - slopes[:3]) / 1e-6
+        np.testing.assert_allclose(curvature @ covariance[model], np.eye(3), atol=1e-4)
+
+
 def test_score_residuals_are_those_of_coxph(stored):
     X, sheet, _ = stored
     Z = X[["g40"]].assign(age=sheet["age"] / 10).to_numpy()[:, None]
