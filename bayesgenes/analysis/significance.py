@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgenes._helpers.arrays import Indices
+from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.seeds import stream
 from bayesgenes.data.dataset import as_frame
 from bayesgenes.data.matrix import check_matrix, dense
@@ -14,6 +15,7 @@ from bayesgenes.design.study import Checked, check
 from bayesgenes.inference.settings import Settings
 from bayesgenes.models.gaussian import Conjugate, Gaussian
 from bayesgenes.models.plug_ins import MeanSD
+from bayesgenes.models.race import Race
 from bayesgenes.predictors.naive_bayes import NaiveBayes
 from bayesgenes.training.views import Views
 from bayesgenes.validation.confidence import GeneConfidence
@@ -24,6 +26,8 @@ LEVEL = 0.05
 GENE_PERMUTATIONS, COSTLY_PERMUTATIONS = 999, 199
 # The second test cross-validates naive Bayes on this many genes, for each of this many shuffles.
 SET_SIZE, SET_FOLDS, SET_PERMUTATIONS = 50, 5, 199
+# If a larger share of the values is missing, the gaps may be where the signal is.
+MOST_FILLED = 0.02
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,21 @@ def _centred(X: pd.DataFrame, groups: Indices) -> pd.DataFrame:
     return as_frame(values, X.index, X.columns)
 
 
+def _filled(settings: Settings, data: Checked, k: int) -> pd.DataFrame | None:
+    """Put outliers and gaps at the gene's mean, if all the shuffles can then be run at once.
+
+    Labels play no part, so shuffling stays exact.
+    """
+    training = settings.training(data)
+    if not Race.suits(settings.model, training, k) or np.isnan(data.X).mean() > MOST_FILLED:
+        return None
+    values, flagged = data.X.astype(np.float64), training.flagged
+    values[flagged.rows, flagged.genes] = np.nan
+    means = Moments.of(values, 0 * data.y, 1).mean
+    np.copyto(values, means, where=np.isnan(values))
+    return as_frame(values, data.samples, data.genes)
+
+
 def signal_of(
     X: pd.DataFrame,
     data: Checked,
@@ -89,15 +108,14 @@ def signal_of(
         if data.design.paired.any() and not settings.model.expects_counts:
             # Differences between patients would drown those within each of them.
             X = _centred(X, np.where(data.design.paired, np.asarray(data.groups), -1))
+        k, outliers = min(SET_SIZE, X.shape[1]), settings.outliers
+        labels = data.classes[data.y]  # so that a warning names the classes, and not their codes
+        if (filled := _filled(settings, check(X, labels, **design), k)) is not None:
+            X, outliers = filled, None
         classifier = NaiveBayes(
-            min(SET_SIZE, X.shape[1]),
-            model=settings.model,
-            outliers=settings.outliers,
-            calibrate=False,
-            priors="equal",
+            k, model=settings.model, outliers=outliers, calibrate=False, priors="equal"
         )
         work: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "cv": SET_FOLDS}
-        labels = data.classes[data.y]  # so that a warning names the classes, and not their codes
         test = permutation_test(
             classifier, X, labels, n_permutations=SET_PERMUTATIONS, **design, **work
         )
@@ -117,7 +135,10 @@ def _of_all_genes(settings: Settings, data: Checked, seed: int) -> float:
 
 def _attainable(data: Checked, seed: int) -> bool:
     """A shuffle that splits the samples as the real labels do must do as well as they do."""
-    rng, split = stream(seed), pd.factorize(data.design.outcome.codes)[0]
-    shuffles = (data.design.permuted(rng) for _ in range(GENE_PERMUTATIONS))
-    same = [np.array_equal(pd.factorize(labels)[0], split) for labels in shuffles]
-    return bool(2 * np.mean(same) < LEVEL)
+    rng, codes = stream(seed), data.design.outcome.codes
+    shuffles = np.array([data.design.permuted(rng) for _ in range(GENE_PERMUTATIONS)])
+    _, first, split = np.unique(codes, return_index=True, return_inverse=True)
+    # Each class is whole under one label, and no two share a label.
+    whole = (shuffles == shuffles[:, first[split]]).all(axis=1)
+    apart = np.diff(np.sort(shuffles[:, first])).all(axis=1)
+    return bool(2 * np.mean(whole & apart) < LEVEL)

@@ -59,6 +59,12 @@ def test_many_weak_genes_are_a_signal_too():
     assert found.signal.found
 
 
+def test_a_few_typos_and_gaps_do_not_hide_many_weak_genes():
+    exact, cells = NOISE - NOISE.groupby(y).transform("mean"), np.eye(*NOISE.shape, dtype=bool)
+    spoilt = (exact / exact.std() + 0.6 * IS_B).mask(cells, 500).mask(cells[::-1])
+    assert analyze(spoilt, y).signal.p_set == 1 / 50
+
+
 def test_six_samples_cannot_show_even_a_perfect_separation():
     six = y.groupby(y).head(3).index
     found = analyze((NOISE + 10 * IS_B).loc[six], y[six])
