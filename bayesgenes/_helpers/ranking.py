@@ -24,7 +24,8 @@ def best(values: Floats, k: int, tie_ranks: Callable[[], Indices]) -> Indices:
     top = np.flatnonzero(values >= bar)
     top = top[np.argsort(-values[top])]
     if (tied := ties(values[top])).any():
-        top = top[np.lexsort((tie_ranks()[top], np.append(0, np.cumsum(~tied))))]
+        ranks = tie_ranks()[top]
+        top = top[np.argsort(np.append(0, np.cumsum(~tied)) * (ranks.max() + 1) + ranks)]
     return top[:k]
 
 
