@@ -13,6 +13,8 @@ from bayesgenes.data.matrix import Matrix, dense
 CELLS_PER_BLOCK = 2**22
 # Fewer stay in the processor's cache, which pays if they are enough genes to fill its vectors.
 _CELLS_IN_CACHE, _ENOUGH_GENES = 2**18, 512
+# Rows are read whole if at least one gene in this many is wanted.
+_SPARSEST_READ = 10
 
 
 def gene_blocks(X: Matrix, width: int = 0) -> list[slice]:
@@ -43,7 +45,13 @@ class Rows:
             return dense(self.X[:, genes].tocsr()[rows])
         if isinstance(genes, slice):
             return self.X[rows, genes]
-        return self.X.take(rows[:, None] * self.X.shape[1] + genes)
+        if _SPARSEST_READ * len(genes) < self.X.shape[1] or self.X.size < _CELLS_IN_CACHE:
+            return self.X.take(rows[:, None] * self.X.shape[1] + genes)
+        # Whole rows stream into the cache much faster than scattered cells are fetched.
+        values, step = np.empty((len(rows), len(genes)), self.X.dtype), 1 + 2**16 // self.X.shape[1]
+        for at in range(0, len(rows), step):
+            values[at : at + step] = self.X[rows[at : at + step]].take(genes, axis=1)
+        return values
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
         return np.asarray(self[:, :], dtype)
