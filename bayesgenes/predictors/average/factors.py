@@ -104,9 +104,10 @@ def learn_factors(
     residuals[np.isnan(residuals)] = 0.0
     df = max(len(y) - len(np.unique(y)), 1)
     offsets = np.where(seen, moments.mean - centre, 0.0) / scale
-    factors = Factors(centre, scale, offsets, _loadings(residuals, df))
+    scores, loadings = _components(residuals, df)
+    factors = Factors(centre, scale, offsets, loadings)
 
-    residuals = factors.adjust(residuals)
+    residuals -= scores @ loadings
     left_df = np.maximum(gene_df * (1 - len(factors.loadings) / df), 1)
     variance = np.einsum("ij,ij->j", residuals, residuals) / left_df
     typical = np.median(variance[variance > 0]) if variance.any() else 1.0
@@ -116,15 +117,19 @@ def learn_factors(
     return factors, Adjusted(factors.adjust(offsets) / spread, residuals, spread, df)
 
 
-def _loadings(residuals: Floats, df: int) -> Floats:
-    """Return the principal components that stand above those of independent genes."""
+def _components(residuals: Floats, df: int) -> tuple[Floats, Floats]:
+    """Return E[f | z] and Λ of the components that stand above those of independent genes."""
     n_samples, n_genes = residuals.shape
     most = min(df // DF_PER_FACTOR, MOST_FACTORS, n_genes - 1)
     if most < 1:
-        return np.empty((0, n_genes))
+        return np.empty((n_samples, 0)), np.empty((0, n_genes))
     wide = n_samples < n_genes
     gram = (residuals @ residuals.T if wide else residuals.T @ residuals) / df
     edge = np.trace(gram) / n_genes * (1 + np.sqrt(n_genes / df)) ** 2  # Marchenko and Pastur's
     variances, vectors = eigh(gram, subset_by_index=(len(gram) - most, len(gram) - 1))
     variances, vectors = variances[variances > edge], vectors[:, variances > edge]
-    return vectors.T @ residuals / np.sqrt(df) if wide else (vectors * np.sqrt(variances)).T
+    if wide:
+        scores = vectors * (np.sqrt(df) * variances / (1 + variances))
+        return scores, (vectors / np.sqrt(df)).T @ residuals
+    loadings = vectors * np.sqrt(variances)
+    return residuals @ (loadings / (1 + variances)), loadings.T
