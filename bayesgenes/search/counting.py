@@ -28,7 +28,7 @@ class Counts:
         self._terms = np.empty(n * (n.bit_length() + 4))
         self._terms[0 : 2 * n : 2], self._terms[1 : 2 * n : 2] = expit(-log_odds), expit(log_odds)
         self._start, self._low = np.arange(0, 4 * n, 2), np.zeros(2 * n - 1, np.intp)
-        _multiply(self._terms, self._start, self._low)
+        _multiply(self._terms, self._start, self._low, np.zeros(n + 1))
         self.probability = self._terms[self._start[-2] : self._start[-1]]
         self.counts = self._low[-1] + np.arange(len(self.probability))
 
@@ -45,13 +45,13 @@ class Counts:
 
 
 @compiled
-def _multiply(terms: Floats, start: Indices, low: Indices) -> None:
-    n = (len(low) + 1) // 2
-    product = np.empty(n + 1)
+def _multiply(terms: Floats, start: Indices, low: Indices, product: Floats) -> None:
+    n = len(product) - 1
     for i in range(n - 1):
         a, b = terms[start[2 * i] : start[2 * i + 1]], terms[start[2 * i + 1] : start[2 * i + 2]]
         first, last = 0, len(a) + len(b) - 1
-        product[:last] = 0.0
+        for j in range(last):
+            product[j] = 0.0
         for j in range(len(a)):
             shifted, factor = product[j:], a[j]
             for m in range(len(b)):

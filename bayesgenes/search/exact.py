@@ -64,6 +64,10 @@ def _sum_over_sets(values: Floats, log_prior: Floats) -> tuple[Floats, Floats]:
     inclusion, left, bound = np.zeros(len(values)), log_prior > -np.inf, np.full(len(k), np.inf)
     if not len(values):
         return log_prior, inclusion
+    if not log_prior.any():  # the genes are then independent
+        counts = Counts(values)
+        log_size[counts.counts] = np.log(counts.probability) + np.logaddexp(0, values).sum()
+        return log_size, expit(values)
     # The best set of each size gives a lower bound, and so a good place to begin.
     target = int(np.argmax(log_prior + np.append(0, values.cumsum())))
     while left.any() and bound[target] > log_total - NEGLIGIBLE_NATS:
