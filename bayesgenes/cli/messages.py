@@ -1,5 +1,6 @@
 """Errors and warnings as single lines that speak of options, not of Python's keywords."""
 
+import atexit
 import gc
 import io
 import re
@@ -22,6 +23,7 @@ class Program(click.Group):
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
+        atexit.register(gc.freeze)  # or Python would search them all for some as it ends
         return super().__call__(*args, **keywords)
 
     def make_context(self, *args: Any, **keywords: Any) -> click.Context:
