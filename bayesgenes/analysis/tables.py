@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 # Spreadsheets run a cell that starts like this, unless it is a lone sign or a plain number.
@@ -18,7 +19,10 @@ def as_tsv(table: pd.DataFrame) -> str:
     """
     table = table.reset_index(allow_duplicates=True)
     for place, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
+        if isinstance(dtype, np.dtype) and dtype.kind == "f":  # thrice as fast as float_format
+            numbers = table.iloc[:, place].tolist()
+            table.isetitem(place, np.array([f"{x:.6g}" if x == x else "" for x in numbers], object))
+        elif not pd.api.types.is_numeric_dtype(dtype):
             table.isetitem(place, table.iloc[:, place].astype(object).map(_as_text))
     header = [_as_text(name) for name in table.columns]
     return table.to_csv(
