@@ -33,7 +33,7 @@ from bayesgenes.inference.best_set import select
 from bayesgenes.inference.factor_survey import hidden_factors
 from bayesgenes.inference.gene_scores import LEVELS_DIFFER, MANY_DIFFER, score_genes
 from bayesgenes.inference.outlier_origins import find_outliers
-from bayesgenes.inference.set_posterior import posterior
+from bayesgenes.inference.set_posterior import posterior, posterior_of_scores
 from bayesgenes.inference.settings import Settings, resolve
 from bayesgenes.inference.sizes import is_auto
 from bayesgenes.models.gaussian import Gaussian
@@ -214,6 +214,8 @@ def analyze(
         selection, over_sets = None, None
         if not settings.search.needs_additive:
             selection = select(X, y, size, search=search, **scoring_as, random_state=seed)
+        elif settings.scoring.log_probability and "score" not in scores:
+            over_sets = posterior_of_scores(scores, data.X.columns)
         elif settings.scoring.log_probability:  # only this sum is exact and quick
             over_sets = posterior(X, y, **ranking_as)
         fitted = behind(transform and logs, classifier.fit(X, y, **design))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from bayesgenes._helpers.arguments import check_count
 from bayesgenes._helpers.arrays import Indices
@@ -21,7 +22,7 @@ from bayesgenes.inference.sizes import sizes_of, with_knowledge
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.scores.with_prior import Weights, not_log_probability
-from bayesgenes.search.exact import OverSets, exact_posterior
+from bayesgenes.search.exact import NEGLIGIBLE_NATS, OverSets, exact_posterior, over_sets_of
 from bayesgenes.search.sampling import Draws, sample_sets
 from bayesgenes.search.stand_ins import stand_in_groups
 
@@ -236,6 +237,24 @@ def posterior(
         detail = f"R-hat is {found.r_hat:.2f} and the effective sample size {found.ess:.0f}."
         warnings.warn(f"{detail} {_NOT_CONVERGED}", stacklevel=2)
     return found
+
+
+def posterior_of_scores(scores: pd.DataFrame, genes: pd.Index, n_sets: int = 10) -> Posterior:
+    """Return the default posterior from the table of ``score_genes``, with no second fit."""
+    table = scores[["probability", "higher_in"]].reindex(genes).rename_axis("gene")
+    log_odds = np.minimum(logit(table["probability"].to_numpy()), NEGLIGIBLE_NATS)
+    ranked = genes.get_indexer(scores.index[scores["probability"] > 0])
+    over_sets = over_sets_of(ranked, log_odds, np.zeros(len(ranked) + 1), n_sets)
+    return Posterior(
+        table["probability"].rename("inclusion"),
+        table["higher_in"],
+        _sizes(over_sets, 0, len(ranked)),
+        _table(over_sets.top_sets, genes),
+        _table([], genes),
+        True,
+        pd.DataFrame({"r_hat": [], "ess": []}),
+        scores.attrs["settings"] | {"scoring": LearntPrior.name},
+    )
 
 
 def _sizes(over_sets: OverSets, n_forced: int, available: int) -> pd.Series:

@@ -43,12 +43,18 @@ def exact_posterior(objective: Problem, sizes: range, n_sets: int) -> OverSets:
     """Sum exp(score) over all sets of the given sizes."""
     assert objective.per_gene is not None
     genes = objective.candidates
-    genes = genes[best(objective.per_gene[genes], len(genes), lambda: np.arange(len(genes)))]
-    values, log_prior = objective.per_gene[genes], np.full(len(genes) + 1, -np.inf)
+    log_prior = np.full(len(genes) + 1, -np.inf)
     log_prior[sizes.start : sizes.stop] = objective.by_size(np.arange(sizes.start, sizes.stop))
+    return over_sets_of(genes, objective.per_gene, log_prior, n_sets)
+
+
+def over_sets_of(genes: Indices, per_gene: Floats, log_prior: Floats, n_sets: int) -> OverSets:
+    """Sum over the sets of some genes, given log f of each size from 0. Ties keep their order."""
+    genes = genes[best(per_gene[genes], len(genes), lambda: np.arange(len(genes)))]
+    values = per_gene[genes]
     log_size, included = _sum_over_sets(values, log_prior)
     log_total = logsumexp(log_size)
-    inclusion = np.zeros(objective.n_genes)
+    inclusion = np.zeros(len(per_gene))
     inclusion[genes] = np.minimum(included, 1.0)
     top_sets = [
         (genes[places], float(np.exp(score - log_total)))

@@ -43,6 +43,15 @@ def test_a_strong_signal_is_found_with_its_genes():
     assert "threshold (α = 0.01), repeated over all samples" in methods(found)
 
 
+def test_the_posterior_is_that_of_the_function():
+    values = X.assign(flat=1.0, marker=X.iloc[:, 0] + 30 * IS_B[:, 0])
+    found, own = analyze(values, y).posterior, bg.posterior(values, y, model="factors")
+    pd.testing.assert_frame_equal(found.to_frame(), own.to_frame())
+    pd.testing.assert_frame_equal(found.top_sets, own.top_sets)
+    pd.testing.assert_series_equal(found.size, own.size, atol=1e-12)
+    assert found.summary() == own.summary()
+
+
 def test_noise_is_called_noise():
     found = analyze(NOISE, y)
     assert "There is little or no signal." in found.summary()
