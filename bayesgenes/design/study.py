@@ -31,6 +31,7 @@ class Checked:
     borrowed : whether X may share memory with the caller's data
     given : the groups, batches and covariates that the caller named, as pandas objects
     irregular : cells that are the mean of only some of their repeats, each with a row of the sheet
+    stands_for : if X is a sample of the genes, how many each stands for
     """
 
     X: Matrix
@@ -40,6 +41,7 @@ class Checked:
     borrowed: bool = False
     given: dict[str, Any] = field(default_factory=dict)
     irregular: Cells | None = None
+    stands_for: Indices | None = None
 
     @property
     def y(self) -> Indices:

@@ -19,6 +19,7 @@ from bayesgenes.predictors.calibration import (
     log_posterior,
     out_of_fold,
 )
+from bayesgenes.predictors.narrowed import on_shortlists
 from bayesgenes.predictors.signature import Chooser, Signature
 from bayesgenes.predictors.stacked import in_inner_folds
 from bayesgenes.training.adjustment import Adjustment
@@ -235,7 +236,8 @@ class NaiveLearner(Learner):
 
     def _tune(self, chooser: Chooser) -> tuple[Floats, Floats]:
         training = chooser.training
-        if (found := in_inner_folds(chooser, self.sizes, self.seed)) is None:
+        found = in_inner_folds(chooser, self.sizes, self.seed)
+        if (found := found or on_shortlists(chooser, self.sizes, self.seed, self.n_jobs)) is None:
             predict = partial(self._in_fold, chooser.tuner(int(self.sizes[-1])))
             found = out_of_fold(predict, training, self.seed, self.n_jobs)
         values, log_odds, y = found

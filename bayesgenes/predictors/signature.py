@@ -20,6 +20,8 @@ from bayesgenes.training.view import New, Training
 
 # New samples are judged this many values at a time.
 _CELLS_AT_ONCE = 2**19
+# A share of a set's evidence that inner folds can do without.
+_MINOR = 0.1
 
 
 def n_reserves(k: Any) -> Any:
@@ -145,6 +147,18 @@ class Chooser:
         if settings.scoring == Evidence() and training.groups is None and not training.has_effects:
             return settings.model.tuner(self.fit, training, self.with_reserves(k))
         return None
+
+    def values_prevail(self, sizes: Indices) -> bool:
+        """Tell whether genes with states, or with spared outliers, add little to each best set."""
+        problem, odd = self.problem, np.zeros(self.training.n_genes, bool)
+        odd[problem.objective.telling] = odd[self.training.spared()] = True
+        if not odd.any():
+            return True
+        assert problem.per_gene is not None
+        top = problem.best(problem.per_gene, int(sizes[-1]))
+        evidence = np.maximum(problem.per_gene[top], 1.0)
+        shares = (evidence * odd[top]).cumsum() / evidence.cumsum()
+        return bool(len(top) and (shares.take(sizes - 1, mode="clip") <= _MINOR).all())
 
     def with_reserves(self, k: int) -> int:
         """Return the length of a signature: it has reserves if the rule can set a gene aside."""

@@ -16,11 +16,8 @@ from bayesgenes.predictors.signature import Chooser, by_size, set_aside
 from bayesgenes.scores.evidence import Evidence
 from bayesgenes.search.top_k import TopK
 from bayesgenes.training.stack import Stack, members_of
-from bayesgenes.training.states import states_of
 from bayesgenes.training.view import Training
 
-# Inner folds read ordinary values alone if those give all but this share of each set's evidence.
-_MINOR = 0.1
 _MOST_DENSITIES = 2**21
 
 
@@ -53,7 +50,7 @@ def in_inner_folds(chooser: Chooser, sizes: Indices, seed: int) -> HeldOut | Non
     k = min(chooser.with_reserves(int(sizes[-1])), training.n_genes)
     n, n_classes = len(training.y), training.n_classes
     small = n <= ENOUGH_PER_CLASS and n * n_classes * k <= _MOST_DENSITIES
-    if not (small and stacks(chooser.settings, training) and _values_prevail(chooser, sizes)):
+    if not (small and stacks(chooser.settings, training) and chooser.values_prevail(sizes)):
         return None
     (rows, real), fold = padded_rows(inner_tests(training, seed)), np.empty(n, np.intp)
     fold[rows[real]] = real.nonzero()[0]
@@ -74,17 +71,3 @@ def in_inner_folds(chooser: Chooser, sizes: Indices, seed: int) -> HeldOut | Non
     aside = set_aside(values, None if accepted is None else leaders.by_view(accepted))
     found = by_size(density[real], aside[real], sizes)
     return HeldOut(found, np.zeros(found.shape[1:]), training.y[rows[real]])
-
-
-def _values_prevail(chooser: Chooser, sizes: Indices) -> bool:
-    """Tell whether genes with states, or with flagged values that were spared, matter little."""
-    training, problem = chooser.training, chooser.problem
-    odd = np.append(states_of(training).genes, training.spared())
-    if not len(odd):
-        return True
-    assert problem.per_gene is not None
-    top = problem.best(problem.per_gene, int(sizes[-1]))
-    is_odd = np.bincount(odd, minlength=training.n_genes) > 0
-    evidence = np.maximum(problem.per_gene[top], 1.0)
-    shares = (evidence * is_odd[top]).cumsum() / evidence.cumsum()
-    return bool(len(top) and (shares.take(sizes - 1, mode="clip") <= _MINOR).all())

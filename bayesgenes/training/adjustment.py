@@ -126,7 +126,7 @@ def _adjusted(training: Training, counts: bool) -> tuple[Training, Adjustment]:
     design, clean = training.design, clean_view(training, counts)
     terms, average, unit = design.terms, design.sheet.mean(axis=0), design.scale[1]
     offsets, is_batch = design.sheet - average, terms.term < 0
-    effects = believed_effects(clean) / unit[:, None]
+    effects = believed_effects(clean, training.data.stands_for) / unit[:, None]
     X = logged(training.with_outliers(None).columns(slice(None)), counts)
     X -= offsets @ effects
     view = plain_view(training, unlogged(X, counts), training.dropped)

@@ -160,7 +160,9 @@ class LeastSquares:
 
     def whitened(self, X: Floats, genes: Indices, precision: float) -> list[Floats]:
         """Whiten genes, with each gap filled by what the nuisance expects there."""
-        return [self.whiten(np.nan_to_num(X - self.fit(X, genes, blind=True)), precision)]
+        X = X - self.fit(X, genes, blind=True)
+        np.putmask(X, np.isnan(X), 0.0)
+        return [X if self.design.pairs is None or self.free_groups else self.whiten(X, precision)]
 
     @cached_property
     def information(self) -> Floats:

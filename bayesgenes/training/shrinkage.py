@@ -5,10 +5,12 @@ batch's share of the class. A gene that is chosen on noise has an overstated eff
 every new sample towards the commonest class of its batch. So the class effect is shrunk first.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import fdtri, softmax
 
-from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.training.view import Training
 
 # The variances that a true class effect may have, over that of its estimate.
@@ -18,12 +20,13 @@ _NODES = np.append(0, np.geomspace(0.1, 1e5, 80))
 _SCEPTICISM = 10
 
 
-def believed_effects(training: Training) -> Floats:
+def believed_effects(training: Training, stands_for: Indices | None = None) -> Floats:
     """Return γ, of shape (columns, genes), for the scaled columns of the sheet."""
     given_class, blind, statistic, variance, df = training.by_gene(training.least_squares().effects)
     typical_df, n_contrasts = max(np.median(df), 1), int(np.sum(training.class_counts > 0)) - 1
     n_contrasts += not training.categorical
-    effects = blind + _believed_share(statistic, n_contrasts, typical_df) * (given_class - blind)
+    share = _believed_share(statistic, stands_for, n_contrasts, typical_df)
+    effects = blind + share * (given_class - blind)
 
     design = training.design
     is_batch: Mask = (design.terms.term < 0) & design.sheet.any(axis=0)
@@ -37,10 +40,11 @@ def believed_effects(training: Training) -> Floats:
     return effects
 
 
-def _believed_share(statistic: Floats, n_contrasts: int, df: float) -> Floats:
+def _believed_share(statistic: Floats, sizes: Any, n_contrasts: int, df: float) -> Floats:
     """Return E[β | data]/β̂ from Wald statistics, under a mixture of normal priors learnt by EM."""
     edges = (_NODES[1:] + _NODES[:-1]) / 2
-    counts = np.bincount(np.searchsorted(edges, statistic[statistic > 0]), minlength=len(_NODES))
+    sizes = (statistic > 0) * (1 if sizes is None else sizes)
+    counts = np.bincount(edges.searchsorted(statistic), sizes, len(_NODES))
     log_likelihood = -n_contrasts / 2 * np.log1p(_RATIOS)
     log_likelihood = log_likelihood - (n_contrasts + df) / 2 * np.log1p(_NODES / (1 + _RATIOS) / df)
     likelihood, weights = softmax(log_likelihood, axis=0), 0.1 ** np.sign(_RATIOS) / (1 + _RATIOS)

@@ -131,8 +131,8 @@ class Views:
         genes = np.flatnonzero((flags > 1) | (flags > 0) & (2 + missing >= smallest))
         odd = np.union1d(np.append(genes, 0), np.flatnonzero(missing >= FEWEST_CELLS))
         genes = odd if len(odd) <= 2 * len(genes) + 1 else np.union1d(genes, [0])
-        few = replace(self, training=_of_genes(training, genes))
-        gappy = few if genes is odd else replace(self, training=_of_genes(training, odd))
+        few = replace(self, training=of_genes(training, genes))
+        gappy = few if genes is odd else replace(self, training=of_genes(training, odd))
         for index in range(len(self)):
             found, view = [part[..., index, :] for part in parts], few[index]
             for part, own in zip(found, view.regression(kappa), strict=False):
@@ -141,13 +141,15 @@ class Views:
             yield Regression(*found), states._replace(genes=odd[states.genes])
 
 
-def _of_genes(training: Training, genes: Indices) -> Training:
+def of_genes(training: Training, genes: Indices, stands_for: Any = None) -> Training:
+    """Return the same samples with only some genes, which are in ascending order."""
     data, odd = training.data, training.data.irregular
     if odd is not None:
         odd = odd.where(np.isin(odd.genes, genes))
         odd = odd._replace(genes=np.searchsorted(genes, odd.genes))
     X = read_only(np.ascontiguousarray(dense(data.X[:, genes])))
     some = Checked(X, data.design, data.genes[genes], data.samples, irregular=odd)
+    some = replace(some, stands_for=stands_for)
     return Training.of(some, training.outliers).without(np.setdiff1d(range(len(X)), training.rows))
 
 

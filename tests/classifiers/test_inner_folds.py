@@ -1,4 +1,4 @@
-"""Inner folds that are done together, against the same folds done one at a time."""
+"""Quick inner folds, against the same folds done one at a time on all genes."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ from scipy import sparse, stats
 
 import bayesgenes as bg
 from bayesgenes.predictors.calibration import out_of_fold
+from bayesgenes.predictors.narrowed import on_shortlists
 from bayesgenes.predictors.signature import by_size, n_reserves
 from bayesgenes.predictors.stacked import in_inner_folds
 
@@ -90,3 +91,21 @@ def test_a_set_ends_at_its_last_gene_or_its_last_reserve():
             np.testing.assert_allclose(
                 sums[sample], density[sample][:, used].sum(axis=1), atol=1e-12
             )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("design", ["batches", "pairs", "some pairs"])
+def test_shortlists_under_a_design_predict_as_all_genes_do(design, monkeypatch):
+    monkeypatch.setattr("bayesgenes.predictors.narrowed._BACKGROUND", 150)
+    (X, y), place = study("errors", n=40, n_genes=1500), np.arange(40)
+    unit = {"batches": (y + (place % 5 == 0)) % 2, "pairs": place // 2}
+    unit = unit.get(design, np.where(place < 20, place // 2, place))
+    X += np.random.default_rng(1).normal(size=(40, 1500))[unit]
+    data = bg.Training(X, y, **{"batches" if design == "batches" else "groups": unit}).data
+    learner = bg.NaiveBayes([4, 20]).learner(data)
+    training = learner.settings.training(data)
+    listed = on_shortlists(learner.chooser(training), learner.sizes, 0, 1)
+    every = out_of_fold(partial(learner._in_fold, None), training, 0)
+    np.testing.assert_array_equal(listed.y, every.y)
+    odds = [np.diff(each.log_likelihoods).ravel() for each in (listed, every)]
+    assert np.linalg.norm(odds[0] - odds[1]) < 0.15 * np.linalg.norm(odds[1])
