@@ -27,10 +27,8 @@ def inner_leaders(
     """
     u = _explained(fit, training, fold, members)
     listed = highest(u, min(k + int(_SHARE_MORE * k) + _MORE, training.n_genes))[0]
-    wanted = np.zeros(training.n_genes, bool)
-    wanted[listed] = True
-    stack, prior = Stack(training, genes := wanted.nonzero()[0]), fit.prior
-    known, places = (prior.df, np.full(listed.shape, prior.ss(listed))), genes.searchsorted(listed)
+    (stack, places), prior = Stack.of_lists(training, listed), fit.prior
+    known = prior.df, np.full(listed.shape, prior.ss(listed))
     return Leaders.among(stack, members, places, k, fit.prior_count, lambda _: known), stack
 
 

@@ -14,6 +14,7 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.ranking import ties
 from bayesgenes.models.gaussian import log_bayes_factors_given_rho, student
+from bayesgenes.models.variance_prior import VariancePrior, raised_for_loud
 from bayesgenes.training.regression import Regression
 from bayesgenes.training.stack import Stack
 
@@ -61,6 +62,10 @@ class Leaders(NamedTuple):
         priors = np.broadcast_to(prior_df, top.shape), prior_ss.take(top)
         return cls(genes.take(top), log_bf[:, :k], moments.take(top.ravel()), kappa, *priors, sure)
 
+    def beyond(self, rival: Floats) -> "Leaders":
+        """Stay sure only where the last leader has more evidence than any other gene can have."""
+        return self._replace(sure=self.sure & (self.log_bf[:, -1] > rival + 1e-6))
+
     @property
     def usable(self) -> Mask:
         """False for the places that are left when too few genes can be compared."""
@@ -78,6 +83,29 @@ class Leaders(NamedTuple):
         """Turn (..., classes, genes end to end) into (..., views, 1, classes, k)."""
         split = values.reshape(*values.shape[:-1], *self.genes.shape)
         return split.swapaxes(-2, -3)[..., None, :, :]
+
+
+def own_priors(
+    model: Any, priors: list[VariancePrior], genes: Indices, n: Any, regression: Regression
+) -> tuple[Floats, Floats]:
+    """Return the df and ss of (views, genes), given a class-blind prior for each view or all."""
+    df, ss = np.array([[prior.df] for prior in priors]), np.empty(genes.shape)
+    by_prior = len(priors), -1
+    for prior, some, own in zip(priors, genes.reshape(by_prior), ss.reshape(by_prior), strict=True):
+        own[:] = prior.ss(some)
+    if model.variance_prior == "learnt":
+        ss = df * raised_for_loud(df, ss / df, regression, n)
+    return df, ss
+
+
+def most_log_bf(u: Floats, df: Floats, information: Floats, kappa: float) -> Floats:
+    """Return the evidence of (views, genes) without gaps, given bounds on their u."""
+    log_occam = -np.log1p(information / kappa).sum(axis=1, keepdims=True)
+    return (log_occam - df * np.log1p(-np.minimum(u, 1 - 1e-12))) / 2
+
+
+def n_to_weigh(k: int, n_genes: int) -> int:
+    return min(k + 8 + k // 8, n_genes)
 
 
 def highest(values: Floats, k: int) -> tuple[Indices, Floats]:

@@ -1,4 +1,4 @@
-"""Leaders that are proved to be those of an ordinary fit.
+"""Leaders under shuffled labels, proved to be those of an ordinary fit.
 
 One float32 product bounds u for all genes in many views. A view is ``sure`` if the bounds show that
 no gene but those that were weighed could lead.
@@ -16,9 +16,8 @@ from bayesgenes._helpers.moments import Cells, Moments
 from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.rows import gene_blocks
 from bayesgenes.models.gaussian import Gaussian
-from bayesgenes.models.leaders import Leaders, highest, padded
-from bayesgenes.models.variance_prior import learn_variance_prior, raised_for_loud
-from bayesgenes.training.regression import Regression
+from bayesgenes.models.leaders import Leaders, highest, most_log_bf, n_to_weigh, own_priors, padded
+from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
 from bayesgenes.training.stack import Stack, contrasts_of, members_of
 from bayesgenes.training.states import FEWEST_CELLS, split_evidence
 from bayesgenes.training.view import Training
@@ -29,55 +28,41 @@ _ETA = 2**-8
 _CELLS_AT_ONCE = 2**21
 # The folds for which what is blind to class is remembered, since shuffles come back to them.
 _MOST_KNOWN = 20
-# A gene is ruled out if it cannot reach this share of the k-th gene's u among all the samples.
-_SHARE_NEEDED = 0.8
 
 
 class _Blind(NamedTuple):
     """What is learnt without labels, with one row for each set of samples."""
 
     n: Floats
-    prior_df: Floats
-    prior_variance: list[Floats]
-    per_unit: Floats  # u, for each unit of what the stack says is explained
+    priors: list[VariancePrior]
+    per_unit: Floats  # u, for each unit that is explained of a gene of length 1
     most_per_unit: Floats
-    beyond: Floats  # the highest u that a gene outside the stack can have
 
 
 class Race:
     """Finds the k leaders in views of a training set.
 
-    If it has gaps, or an outlier rule, views must be shuffles that keep all the samples. If it has
-    neither, and views keep its labels and leave out at most ``n_left_out`` samples, most genes can
-    be ruled out for all of them at once.
+    If it has gaps, or an outlier rule, views must be shuffles that keep all the samples.
     """
 
-    def __init__(self, model: Any, training: Training, k: int, n_left_out: int = 0) -> None:
-        self.model, self.k, self.genes = model, k, np.arange(training.n_genes)
-        self._values, self._n_classes = training.data.X, training.n_classes
-        if n_left_out:
-            self._whole = Moments(*(part[None] for part in training.moments.blind()))
-            self.genes, self._most = _runners(model, training, k, n_left_out)
-            self.stack, own = Stack(training, self.genes), self._whole.take(self.genes)
-            self._most[self.genes] = own.ss[0]
-        else:
-            self.stack = Stack(training)
-            self._whole = own = self.stack.moments(np.ones((1, 1, len(training.y))))
-            self._values, self._most = self.stack.raw, own.ss[0]
-        (self.n_genes, n), self._known = self.stack.by_gene.shape, dict[bytes, _Blind]()
+    def __init__(self, model: Any, training: Training, k: int) -> None:
+        self.model, self.k, self.stack = model, k, Stack(training)
+        (self.n_genes, n), self._n_classes = self.stack.by_gene.shape, training.n_classes
+        self._whole = whole = self.stack.moments(np.ones((1, 1, n)), self.stack.genes[None])
         # Each gene is centred and scaled to length 1, with 0 for a gap.
         self._unit, self._odd = np.zeros((padded(self.n_genes), n), np.float32), None
-        factor = 1 / np.sqrt(np.where(own.ss > 0, own.ss, np.inf)).T
+        factor = 1 / np.sqrt(np.where(whole.ss > 0, whole.ss, np.inf)).T
 
         def fill(genes: slice) -> None:
-            unit = (self.stack.by_gene[genes] - own.mean.T[genes]) * factor[genes]
+            unit = (self.stack.by_gene[genes] - whole.mean.T[genes]) * factor[genes]
             self._unit[: self.n_genes][genes] = unit
 
         side_by_side(fill, gene_blocks(self.stack.raw))
-        if (own.count < n).any():
+        if (whole.count < n).any():
             np.copyto(self._unit, 0, where=np.isnan(self._unit))
-            self._odd = _Odd(self.stack, own, training.flagged)
-        self.n_weighed = min(k + 8 + k // 8 + 48 * bool(self._odd), self.n_genes)
+            self._odd = _Odd(self.stack, whole, training.flagged)
+        self.n_weighed = n_to_weigh(k + 42 * bool(self._odd), self.n_genes)
+        self._known: dict[bytes, _Blind] = {}
 
     @staticmethod
     def suits(model: Any, training: Training, k: int) -> bool:
@@ -86,28 +71,15 @@ class Race:
         small = isinstance(X, np.ndarray) and X.nbytes <= memory.SMALL
         return type(model) is Gaussian and k < training.n_genes and small and Stack.suits(training)
 
-    def batches(self, n_views: int, together: int = 1) -> list[slice]:
-        """Split the views into sets whose products stay in the processor's cache.
-
-        If runs of ``together`` views are long enough, no set spans two.
-        """
-        by_contrast, gathered = len(self._most) * (self._n_classes - 1), len(self._values)
-        most = min(1 + _CELLS_AT_ONCE // max(by_contrast, 4 * self.n_weighed * gathered), n_views)
-        run = together if 4 * together > most else n_views
-        size = -(-run // max(-(-run // most), 2 * (run == n_views)))  # equal, and one for each core
-        starts = [s for first in range(0, n_views, run) for s in range(first, first + run, size)]
-        return [slice(*ends) for ends in pairwise([*starts, n_views])]
-
     def __call__(self, labels: Indices) -> Leaders:
         members, kept = members_of(labels, self._n_classes), labels >= 0
         blind = self._shared(kept[:1]) if (kept == kept[0]).all() else self._blind(kept)
         genes, rival = self._screen(members, blind)
-        prior = partial(self._prior, genes, blind)
+        prior = partial(own_priors, self.model, blind.priors, genes, blind.n)
         found = Leaders.among(self.stack, members, genes, self.k, self.model.prior_count, prior)
-        sure = found.sure & (found.log_bf[:, -1] > rival + 1e-6)
         if self._odd:
-            sure &= ~self._odd.may_spare(members)
-        return found._replace(genes=self.genes[found.genes], sure=sure)
+            rival[self._odd.may_spare(members)] = np.inf
+        return found.beyond(rival)
 
     def _shared(self, kept: Mask) -> _Blind:
         blind = self._known.get(kept.tobytes()) or self._blind(kept)
@@ -116,27 +88,22 @@ class Race:
         return blind
 
     def _blind(self, kept: Mask) -> _Blind:
-        one_class, variances = np.zeros(kept.shape[1], np.intp), []
-        n, prior_df, beyond = np.empty((3, len(kept), 1))
+        one_class, n, priors = np.zeros(kept.shape[1], np.intp), np.empty((len(kept), 1)), []
         per_unit = np.zeros((len(kept), len(self._unit)), np.float32)
         for view, rows in enumerate(kept):
-            blind = self._whole.without_rows(self._values, one_class, rows)
+            blind = self._whole.without_rows(self.stack.raw, one_class, rows)
             df = np.maximum(blind.count[0, : None if self._odd else 1] - 1, 1)
-            total, size = blind.ss[0], int(df.max()) + 1
-            prior = learn_variance_prior(self.model.variance_prior, total * (1 / df), size)
-            total += prior.ss()
-            ratio = np.divide(self._most, total, out=total)
-            per_unit[view, : self.n_genes], ratio[self.genes] = ratio[self.genes].clip(max=1e30), 0
-            n[view], prior_df[view], beyond[view] = size, prior.df, ratio.max()
-            own = prior.ss(self.genes) / prior.df
-            variances.append(np.broadcast_to(own, self.n_genes))
-        return _Blind(n, prior_df, variances, per_unit, per_unit.max(1, keepdims=True), beyond)
+            total, n[view] = blind.ss[0], (size := int(df.max()) + 1)
+            priors.append(learn_variance_prior(self.model.variance_prior, total * (1 / df), size))
+            total += priors[-1].ss()
+            np.minimum(self._whole.ss[0] / total, 1e30, out=per_unit[view, : self.n_genes])
+        return _Blind(n, priors, per_unit, per_unit.max(1, keepdims=True))
 
     def _screen(self, members: Floats, blind: _Blind) -> tuple[Indices, Floats]:
         """Return the genes to weigh, and the most evidence that any other, or any state, has."""
         n, kappa = members.shape[2], self.model.prior_count
-        exponent = (blind.prior_df + blind.n - 1) / 2
-        weights, log_occam = contrasts_of(members, kappa)
+        df = np.array([[prior.df] for prior in blind.priors]) + blind.n - 1
+        weights, information = contrasts_of(members, kappa)
         squares = weights.reshape(-1, n).astype(np.float32) @ self._unit.T
         squares *= squares
         u = squares if len(weights) == 1 else squares.reshape(len(weights), len(members), -1).sum(0)
@@ -146,34 +113,37 @@ class Race:
         rounding = error**2 / _ETA * blind.most_per_unit
         if self._odd:
             # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself. That raises u
-            # and log(occam)/2. As −log(1 − u) is convex, adding a/exponent to u adds at least a.
+            # and log(occam)/2. As −log(1 − u) is convex, adding 2a/df to u adds at least a.
             kept = 1 - self._odd.n_gaps / max(members.sum(axis=2).min(), 1)
             kept = np.maximum(kept, kappa / (n + kappa), dtype=np.float32)
             u[:, : self.n_genes] /= kept
             rounding /= kept.min()
-            u[:, : self.n_genes] -= np.log(kept) * float((self._n_classes - 1) / 2 / exponent.min())
+            u[:, : self.n_genes] -= np.log(kept) * float((self._n_classes - 1) / df.min())
 
-        def most_log_bf(u: Floats) -> Floats:
-            share = np.minimum(u.astype(float) * (1 + 2 * _ETA) + rounding, 1 - 1e-12)
-            return -exponent * np.log1p(-share) + log_occam / 2
+        def most(u: Floats) -> Floats:
+            return most_log_bf(u.astype(float) * (1 + 2 * _ETA) + rounding, df, information, kappa)
 
         u[:, self.n_genes :] = -1
         genes, cut = highest(u, self.n_weighed)
-        rival = most_log_bf(np.maximum(cut * (self.n_weighed < self.n_genes), blind.beyond))[:, 0]
+        rival = most(cut * (self.n_weighed < self.n_genes))[:, 0]
         if self._odd:
             odd, evidence = self._odd.states(members)
-            total = np.where(evidence > 0, most_log_bf(u[:, odd]).clip(0) + evidence, -np.inf)
+            total = np.where(evidence > 0, most(u[:, odd]).clip(0) + evidence, -np.inf)
             rival = np.maximum(rival, total.max(axis=1, initial=-np.inf))
         return genes, rival
 
-    def _prior(
-        self, genes: Indices, blind: _Blind, regression: Regression
-    ) -> tuple[Floats, Floats]:
-        by_prior = zip(blind.prior_variance, np.split(genes, len(blind.n)), strict=True)
-        variance = np.vstack([variances[own] for variances, own in by_prior])
-        if self.model.variance_prior == "learnt":
-            variance = raised_for_loud(blind.prior_df, variance, regression, blind.n)
-        return blind.prior_df, blind.prior_df * variance
+
+def batches(training: Training, k: int, n_views: int, together: int = 1) -> list[slice]:
+    """Split views into sets whose products stay in the processor's cache, one for a core at least.
+
+    If runs of ``together`` views are long enough, no set spans two.
+    """
+    cells = max(training.n_genes * (training.n_classes - 1), 4 * (k + 8) * len(training.y))
+    most = min(1 + _CELLS_AT_ONCE // cells, n_views)
+    run = together if 4 * together > most else n_views
+    size = -(-run // max(-(-run // most), 2 * (run == n_views)))
+    starts = [s for first in range(0, n_views, run) for s in range(first, first + run, size)]
+    return [slice(*ends) for ends in pairwise([*starts, n_views])]
 
 
 class _Odd:
@@ -215,20 +185,3 @@ class _Odd:
             counts = (columns @ state).astype(np.intp).reshape(len(sizes), -1)
             evidence[:, some] += split_evidence(counts, sizes, 1, 0).reshape(len(members), -1)
         return self.genes, evidence
-
-
-def _runners(model: Any, training: Training, k: int, m: int) -> tuple[Indices, Floats]:
-    """Return the genes that may lead once m samples have left, and bounds on what all explain.
-
-    The root of a sum of squares between classes is the length of a projection. Leaving samples out
-    shortens that of the class means, and gives the residuals one of at most m times the largest of
-    them, over √(the smallest class − m).
-    """
-    X, moments, n = training.data.X, training.moments, len(training.y)
-    total, means = moments.blind()[2], moments.mean
-    between = np.maximum(total - moments.ss.sum(axis=0), 0)
-    far = np.maximum(X.max(axis=0) - means.min(axis=0), means.max(axis=0) - X.min(axis=0))
-    most = (np.sqrt(between) + m * far / np.sqrt(max(training.class_counts.min() - m, 1))) ** 2
-    prior_ss = learn_variance_prior(model.variance_prior, total / (n - 1), n).ss()
-    needed = _SHARE_NEEDED * np.partition(between / (total + prior_ss), -k - 1)[-k - 1]
-    return np.flatnonzero(most >= needed * (np.maximum(total - m * far**2, 0) + prior_ss)), most

@@ -83,9 +83,15 @@ class Witnesses(NamedTuple):
             return False
         return bool(_ordinary(self.values[rows], mean, sd).all())
 
-    def find_ordinary(self, moments: Moments, n_samples: Floats, rows: Indices) -> Mask:
-        """Do the same for (views, rows), without levelling, given the views' moments end to end."""
-        found = _testimony(moments, n_samples, (len(rows), len(self.genes)))
+    def find_ordinary(self, members: Floats, rows: Indices) -> Mask:
+        """Do the same for (views, rows), without levelling or gaps, given the views' members."""
+        origin, by_class = np.sort(self.values[:3], axis=0)[1], members.swapaxes(0, 1)
+        total, squares = (by_class @ (self.values - origin) ** power for power in (1, 2))
+        count = by_class.sum(axis=2, keepdims=True) + 0 * total
+        shift = total / np.maximum(count, 1)
+        parts = count, origin + shift, np.maximum(squares - shift * total, 0)
+        moments = Moments(*(part.reshape(len(count), -1) for part in parts))
+        found = _testimony(moments, members.sum(axis=(1, 2)), (len(rows), len(self.genes)))
         count, mean, ss = (part[:, None] for part in found)
         return np.asarray(_ordinary(self.values[rows], mean, _sd(count, ss)).all(axis=1))
 

@@ -16,6 +16,7 @@ class Stack:
 
     Attributes
     ----------
+    genes : their positions
     raw : (samples, genes)
     by_gene : (genes, samples), with NaN for what a class-blind rule has flagged
     """
@@ -27,8 +28,15 @@ class Stack:
             X, rows = training.raw(slice(None))[:, genes], rows[which]
         elif len(training.rows) < len(X):
             X = X[training.rows]
+        self.genes = np.arange(training.n_genes) if genes is None else genes
         self.raw, self.by_gene = X, np.array(X.T, np.float64, order="C")
         self.by_gene[columns, rows] = np.nan
+
+    @classmethod
+    def of_lists(cls, training: Training, listed: Indices) -> tuple["Stack", Indices]:
+        """Return the stack of the genes in any of (views, genes), and their places in it."""
+        genes = np.bincount(listed.ravel()).nonzero()[0]
+        return cls(training, genes), genes.searchsorted(listed)
 
     @staticmethod
     def suits(training: Training) -> bool:
@@ -38,10 +46,8 @@ class Stack:
             training.diagonal and not training.design.has_repeats and (rule is None or rule.blind)
         )
 
-    def moments(self, members: Floats, genes: Indices | None = None) -> Moments:
-        """Return those of (views, k) genes, or of all genes in each view, end to end."""
-        if genes is None:
-            genes = np.tile(np.arange(len(self.by_gene)), (len(members), 1))
+    def moments(self, members: Floats, genes: Indices) -> Moments:
+        """Return those of (views, k) genes, end to end."""
         found = np.empty((3, members.shape[1], *genes.shape))
         _moments(self.by_gene, members, genes, np.empty(members.shape[2], np.intp), found)
         return Moments(*found.reshape(3, members.shape[1], -1))
@@ -52,7 +58,7 @@ def members_of(labels: Indices, n_classes: int) -> Floats:
 
 
 def contrasts_of(members: Floats, kappa: float) -> tuple[Floats, Floats]:
-    """Return (classes − 1, views, samples) weights, and the log(occam) of a gene without gaps.
+    """Return (classes − 1, views, samples) weights, and the eigenvalues of a complete gene's I.
 
     The squares of such a gene's weighted sums add up to s'(I + κ)⁻¹s, as in ``Regression``.
     """
@@ -61,7 +67,7 @@ def contrasts_of(members: Floats, kappa: float) -> tuple[Floats, Floats]:
     centred = members - shares * members.sum(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(centred @ centred.mT)
     weights = (vectors.mT @ centred / np.sqrt(values[..., None] + kappa))[:, 1:]  # 0 is null
-    return weights.swapaxes(0, 1), -np.log1p(values / kappa).sum(axis=1, keepdims=True)
+    return weights.swapaxes(0, 1), values
 
 
 @compiled

@@ -19,7 +19,7 @@ from bayesgenes.inference.beliefs import overstatement
 from bayesgenes.inference.copies import copies_of
 from bayesgenes.inference.settings import Settings
 from bayesgenes.models.protocol import fitted, seen_by
-from bayesgenes.models.race import Race
+from bayesgenes.models.race import Race, batches
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
 from bayesgenes.predictors.regression.estimators import ESTIMATORS
 from bayesgenes.predictors.regression.learner import RegressionLearner
@@ -311,8 +311,8 @@ def _null_evidence(settings: Settings, shuffles: Views, n_jobs: int | None) -> F
     largest = np.full(len(labels), np.nan)
     if len(labels) and _by_bayes_factors(settings) and Race.suits(model, training, 1):
         race = Race(model, training, 1)
-        batches = [labels[views] for views in race.batches(len(labels))]
-        found = run_tasks(Race.__call__, race, batches, n_jobs, "permutations", heavy=True)
+        tasks = [labels[views] for views in batches(training, 1, len(labels))]
+        found = run_tasks(Race.__call__, race, tasks, n_jobs, "permutations", heavy=True)
         largest = np.hstack([np.where(each.sure, each.log_bf[:, 0], np.nan) for each in found])
     rest = replace(shuffles, labels=labels[unsure := np.isnan(largest)]).batches()
     largest[unsure] = np.hstack([[], *run_tasks(_largest, settings, rest, n_jobs, "permutations")])

@@ -1,6 +1,7 @@
 """Plain naive Bayes, with no outlier test and no calibration, in many folds at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes.design.splits import Fold
-from bayesgenes.models.race import Race
+from bayesgenes.models.leaders import Leaders
+from bayesgenes.models.left_out_leaders import left_out_leaders
+from bayesgenes.models.race import Race, batches
 from bayesgenes.predictors.calibration import log_posterior
 from bayesgenes.predictors.naive_bayes import NaiveLearner
 from bayesgenes.predictors.scale import Witnesses
 from bayesgenes.predictors.stacked import log_densities, padded_rows, stacks, values_of
-from bayesgenes.training.stack import Stack, members_of
+from bayesgenes.training.stack import members_of
 from bayesgenes.training.view import Training
 
 # Fewer folds than this are quicker one by one, unless they are to be run under many shuffles.
@@ -25,15 +28,15 @@ class PlainFolds(NamedTuple):
 
     Attributes
     ----------
-    witnesses : that must find a fold's test samples ordinary, with their stack; or None
-    race : one that serves any labels; without it, one is made for the folds of the real labels
+    witnesses : that must find a fold's test samples ordinary; or None
+    leaders : finds those of any views; without it, a way is chosen for the real labels' folds
     """
 
     learner: NaiveLearner
     training: Training
     by_size: bool
-    witnesses: tuple[Witnesses, Stack] | None
-    race: Any = None
+    witnesses: Witnesses | None
+    leaders: Callable[[Indices], Leaders] | None = None
 
     @classmethod
     def of(cls, learner: Any, training: Training, by_size: bool = False) -> "PlainFolds | None":
@@ -49,22 +52,23 @@ class PlainFolds(NamedTuple):
         )
         if not suits:
             return None
-        witnesses = Witnesses.of(training)
-        return cls(learner, training, by_size, (witnesses, Stack(training, witnesses.genes)))
+        return cls(learner, training, by_size, Witnesses.of(training))
 
-    def with_race(self, n_left_out: int = 0) -> "PlainFolds":
-        model, k = self.learner.settings.model, int(self.learner.sizes[-1])
-        return self._replace(race=Race(model, self.training, k, n_left_out))
+    def with_race(self, alone: bool = False) -> "PlainFolds":
+        """``alone`` says that each view is the real labels, less one sample."""
+        given = self.learner.settings.model, self.training, int(self.learner.sizes[-1])
+        return self._replace(leaders=partial(left_out_leaders, *given) if alone else Race(*given))
 
     def predictions(
         self, labelled: Sequence[tuple[Training, Sequence[Fold]]], n_jobs: int | None
     ) -> list[tuple[Floats, Mask]] | None:
         """Return each view's (..., tested, classes) log probabilities, and its sure folds."""
         folds = [fold for _, own in labelled for fold in own]
-        if self.race is None:
+        if self.leaders is None:
             if len(folds) < _FEWEST_FOLDS:
                 return None
-            return self.with_race(max(len(f.left_out) for f in folds)).predictions(labelled, n_jobs)
+            alone = all(len(fold.left_out) == 1 for fold in folds)
+            return self.with_race(alone).predictions(labelled, n_jobs)
         counts = [len(own) for _, own in labelled]
         labels = np.repeat([view.y for view, _ in labelled], counts, axis=0)
         left_out, real = padded_rows([fold.left_out for fold in folds])
@@ -72,8 +76,8 @@ class PlainFolds(NamedTuple):
         tests, real = padded_rows([fold.test for fold in folds])
         # The same fold of all views shares what is blind to class, so those go together.
         order = np.concatenate([np.arange(count) for count in counts]).argsort(kind="stable")
-        batches = [order[some] for some in self.race.batches(len(order), len(labelled))]
-        tasks = [(labels[views], tests[views]) for views in batches]
+        parts = batches(self.training, self.learner.sizes[-1], len(order), len(labelled))
+        tasks = [(labels[order[some]], tests[order[some]]) for some in parts]
         found = run_tasks(PlainFolds._log_proba, self, tasks, n_jobs, "folds", heavy=True)
         log_proba, sure = (np.concatenate(p)[order.argsort()] for p in zip(*found, strict=True))
         log_proba, ends = log_proba[real].swapaxes(0, 1), np.cumsum(counts)[:-1]
@@ -83,14 +87,14 @@ class PlainFolds(NamedTuple):
 
     def _log_proba(self, task: tuple[Indices, Indices]) -> tuple[Floats, Mask]:
         """Given labels and test rows, return (views, samples, sizes, classes), and what is sure."""
+        assert self.leaders is not None
         (labels, tests), priors = task, self.learner.priors
-        leaders, members = self.race(labels), members_of(labels, self.training.n_classes)
+        leaders, members = self.leaders(labels), members_of(labels, self.training.n_classes)
         density = log_densities(leaders, values_of(leaders, self.training.data.X, tests))
-        chosen = 1.0 * (np.arange(self.race.k)[:, None] < self.learner.sizes)
+        chosen = 1.0 * (np.arange(density.shape[-1])[:, None] < self.learner.sizes)
         log_likelihood, sure = np.tensordot(density, chosen, 1).swapaxes(2, 3), leaders.sure
         if priors is None:
             priors = (sizes := members.sum(axis=2)[:, None, None]) / sizes.sum(3, keepdims=True)
         if self.witnesses:
-            witnesses, stack = self.witnesses
-            sure &= witnesses.find_ordinary(stack.moments(members), members.sum(axis=(1, 2)), tests)
+            sure &= self.witnesses.find_ordinary(members, tests)
         return log_posterior(log_likelihood, priors), sure

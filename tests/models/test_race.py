@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import bayesgenes as bg
+from bayesgenes.models.left_out_leaders import left_out_leaders
 from bayesgenes.models.race import Race
 from bayesgenes.training.views import Views
 
@@ -42,19 +43,17 @@ def test_sure_leaders_of_shuffles_are_those_of_a_fit(kind, outliers, n_classes):
             np.testing.assert_allclose(found.log_bf[view], np.sort(log_bf)[:-4:-1], atol=1e-8)
 
 
-@pytest.mark.parametrize("n_left_out", [1, 2])
-@pytest.mark.parametrize("kind", ["clean", "scales", "typos", "tails"])
-def test_genes_that_are_ruled_out_never_lead(kind, n_left_out):
-    X, y = study(kind, 2, n=60)
-    training, left_out = bg.Training(X, y), np.arange(60).reshape(-1, n_left_out)
-    labels = np.where((np.arange(60) == left_out[..., None]).any(axis=1), -1, y)
-    race = Race(bg.Gaussian(), training, 8, n_left_out)
-    found = race(labels)
-    assert len(race.genes) < 700
-    assert found.sure.any()
-    for rows, genes in zip(left_out[found.sure], found.genes[found.sure], strict=True):
-        log_bf = bg.Gaussian().fit(training.without(rows)).log_bf
-        np.testing.assert_array_equal(genes, np.argsort(-log_bf)[:8])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("kind", ["clean", "scales", "typos", "tails", "small class"])
+def test_sure_leaders_without_one_sample_are_those_of_a_fit(kind, n_classes):
+    X, y = study(kind, n_classes)
+    training = bg.Training(X, y)
+    found = left_out_leaders(bg.Gaussian(), training, 8, np.where(np.eye(len(y)), -1, y))
+    assert found.sure.mean() > (0.9 if kind == "clean" else 0)
+    for row in np.flatnonzero(found.sure):
+        log_bf = bg.Gaussian().fit(training.without([row])).log_bf
+        np.testing.assert_array_equal(found.genes[row], np.argsort(-log_bf)[:8])
+        np.testing.assert_allclose(found.log_bf[row], np.sort(log_bf)[:-9:-1], atol=1e-7)
 
 
 def test_ties_are_left_to_an_ordinary_fit():
