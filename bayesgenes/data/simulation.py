@@ -181,7 +181,7 @@ def simulate(
     bad = np.sort(rng.permutation(n_samples)[:bad_arrays])
     X[bad], spoilt = add_gross_errors(X[bad], bad_share, scale=scale, random_state=rng)
     errors[bad] |= spoilt
-    gaps = stream(seed, MISSING).random(shape) < missing
+    gaps = _hits(stream(seed, MISSING), shape, missing)
     X[gaps], errors[gaps] = np.nan, False
 
     classes = pd.Index([_class_name(code) for code in range(len(sizes))], name="class")
@@ -234,7 +234,7 @@ def add_gross_errors(
         raise ValueError(f"The scale of gross errors must not be negative; got {np.min(scale)}.")
     values = np.array(X, dtype=float)
     rng = stream(as_seed(random_state), ERRORS)
-    errors: Mask = (rng.random(values.shape) < share) & ~np.isnan(values)
+    errors = _hits(rng, values.shape, share) & ~np.isnan(values)
     if errors.any():
         values[errors] += (rng.standard_normal(values.shape) * np.asarray(scale))[errors]
     if isinstance(X, pd.DataFrame):
@@ -252,6 +252,10 @@ def _signal(
     means = np.zeros((n_classes, n_genes))
     means[marked, chosen] = effect * rng.choice([-1.0, 1.0], n_informative)
     return np.sort(chosen), means
+
+
+def _hits(rng: np.random.Generator, shape: tuple[int, ...], share: float) -> Mask:
+    return rng.random(shape) < share if share else np.zeros(shape, bool)
 
 
 def _noise(

@@ -200,3 +200,18 @@ def test_values_like_those_of_training_never_seem_logged():
     X = bg.simulate(20, 2000).X.to_numpy() + 6 * (np.arange(2000) < 3)
     assert not bg.LogIntensity().fit(X).seems_logged(X)
     assert not bg.LibrarySize().fit(abs(X)).seems_logged(abs(X))
+
+
+@pytest.mark.parametrize("kind", [bg.LibrarySize, bg.QuantileNormalizer])
+def test_a_sample_is_the_same_alone_as_in_a_large_matrix(kind):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(rng.uniform(5, 20, (70, 1)), (70, 5000)) + 0.0
+    fitted = kind().fit(X)
+    alone = [fitted.transform(X[[row]])[0] for row in (0, 52, 53, 69)]
+    np.testing.assert_array_equal(fitted.transform(X)[[0, 52, 53, 69]], alone)
+
+
+@pytest.mark.parametrize("n_genes", [1, 2, 101, 333])
+def test_the_noise_level_is_the_first_percentile(n_genes):
+    X = np.random.default_rng(0).lognormal(6, 1, (1, n_genes))
+    assert bg.LogIntensity().fit(X).noise_ == pytest.approx(np.quantile(X, 0.01), rel=1e-14)

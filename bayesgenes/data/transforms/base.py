@@ -25,6 +25,7 @@ from bayesgenes.data.scale import LARGEST_LOG
 _FLATTER = 2.5
 # So many steady genes size a sample to within a quarter of one gene's SD, and still fit a panel.
 STABLE_GENES, _STABLE_CANDIDATES = 16, 500
+_CELLS_PER_TASK, _LONG_ROW = 2**18, 4000
 
 
 class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
@@ -165,6 +166,13 @@ class Transform(Step, OneToOneFeatureMixin, ByGene, ABC):
                 f"{name_some(self.genes_[~has])}. Pass the whole matrix, with the same ids"
                 f"{stable * bool(len(self.stable_))}."
             )
+
+
+def row_blocks(X: Matrix) -> list[slice]:
+    """Split the samples among threads, unless they are so short that the GIL would be the limit."""
+    n, width = X.shape[0], X.size // X.shape[0]
+    height = 1 + _CELLS_PER_TASK // width if width >= _LONG_ROW else n
+    return [slice(start, start + height) for start in range(0, n, height)]
 
 
 def _has_values(X: Matrix) -> np.ndarray:

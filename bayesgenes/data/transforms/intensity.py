@@ -79,7 +79,7 @@ class LogIntensity(Transform):
     def _brightness(self, X: Matrix, genes: Indices) -> Floats:
         reference, brightness = self.reference_[genes], np.full(X.shape[0], np.nan)
         if (bright := reference > 0).any():
-            ratios = X[:, bright] / reference[bright]
+            ratios = X.compress(bright, axis=1) / reference[bright]
             brightness = _row_medians(ratios)
             if len(self.stable_):  # models saved in version 1 make do with any number
                 fewest = min(FEWEST_GENES, bright.sum() / 2)
@@ -101,9 +101,17 @@ class LogIntensity(Transform):
 def _noise_level(X: Floats) -> float:
     negative = X[X < 0]
     if negative.size > _NEGATIVE_SHARE * np.count_nonzero(X == X):
-        return float(-np.median(negative) / ndtri(0.75))
+        return float(-_quantile(negative, 0.5) / ndtri(0.75))
     positive = X[X > 0]
-    return float(np.quantile(positive, 0.01)) if positive.size else 1.0
+    return _quantile(positive, 0.01) if positive.size else 1.0
+
+
+def _quantile(values: Floats, share: float) -> float:
+    """Like ``np.quantile``, several times as fast. It reorders the values."""
+    rank, beyond = divmod(share * (len(values) - 1), 1)
+    values.partition(rank := int(rank))
+    low = values[rank]
+    return float(low + beyond * (values[rank + 1 :].min() - low) if beyond else low)
 
 
 def _row_medians(X: Floats) -> Floats:

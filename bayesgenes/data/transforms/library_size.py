@@ -11,6 +11,7 @@ from scipy import sparse, stats
 from sklearn.utils import Tags
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes._helpers.ranking import best
 from bayesgenes._helpers.results import name_some
 from bayesgenes.data import ids
@@ -18,7 +19,7 @@ from bayesgenes.data.dataset import Described
 from bayesgenes.data.library_sizes import POOL, library_sizes, reference_of
 from bayesgenes.data.matrix import Matrix, check_matrix, dense, has_named_columns, per_sample
 from bayesgenes.data.scale import Kind, is_whole, kind_of
-from bayesgenes.data.transforms.base import Transform
+from bayesgenes.data.transforms.base import Transform, row_blocks
 
 # Depth follows the class if the Kruskal-Wallis test of the library sizes has a p-value below this.
 FOLLOWS = 0.1
@@ -208,16 +209,20 @@ def _common_depth(sizes: Floats, classes: Indices | None) -> float:
 def _thinned(reads: Matrix, chances: Floats, gene_ranks: Indices) -> Matrix:
     """Keep each read with its row's chance. Genes draw in order of id, whatever the table's."""
     order = np.argsort(gene_ranks)
-    # Unlike a Generator, this promises the same draws in every release, as a saved model must.
-    rng = np.random.RandomState()
     if is_sparse := sparse.issparse(reads):
         reads = reads[:, order].tocsr()
-    for row in np.flatnonzero(chances < 1):
-        cells = reads.data[slice(*reads.indptr[row : row + 2])] if is_sparse else reads[row]
-        read = np.flatnonzero(cells > 0) if is_sparse else order[cells[order] > 0]
-        counts = cells[read].astype("<i8")
-        rng.seed(zlib.crc32(counts.tobytes()))
-        cells[read] = rng.binomial(counts, chances[row])
+
+    def thin(rows: slice) -> None:
+        # Unlike a Generator, this promises the same draws in every release, as a saved model must.
+        rng = np.random.RandomState()
+        for row in rows.start + np.flatnonzero(chances[rows] < 1):
+            cells = reads.data[slice(*reads.indptr[row : row + 2])] if is_sparse else reads[row]
+            read = np.flatnonzero(cells > 0) if is_sparse else order[cells[order] > 0]
+            counts = cells[read].astype("<i8")
+            rng.seed(zlib.crc32(counts.tobytes()))
+            cells[read] = rng.binomial(counts, chances[row])
+
+    side_by_side(thin, row_blocks(reads))
     if is_sparse:
         reads = reads.tocsc()[:, gene_ranks]
         reads.eliminate_zeros()

@@ -3,8 +3,9 @@
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.matrix import Matrix, dense
-from bayesgenes.data.transforms.base import Transform
+from bayesgenes.data.transforms.base import Transform, row_blocks
 
 
 class QuantileNormalizer(Transform):
@@ -33,20 +34,25 @@ class QuantileNormalizer(Transform):
     learnt = ("target_",)
 
     def _learn(self, X: Matrix) -> None:
-        grid = np.linspace(0, 1, X.shape[1])
-        rows = [row[row == row] for row in np.sort(dense(X), axis=1)]
-        curves = [np.interp(grid, np.linspace(0, 1, len(row)), row) for row in rows if len(row)]
-        if not curves:
+        grid, total, n = np.linspace(0, 1, X.shape[1]), np.zeros(X.shape[1]), 0
+        for row in filter(len, (np.sort(row[row == row]) for row in dense(X))):
+            if len(row) < len(grid):
+                row = np.interp(grid, np.linspace(0, 1, len(row)), row)
+            total, n = total + row, n + 1
+        if not n:
             raise ValueError("QuantileNormalizer cannot be fitted: every value of X is missing.")
-        self.target_ = np.mean(curves, axis=0)
+        self.target_ = total / n
 
     def _apply(self, X: Matrix, genes: Indices) -> Floats:
-        normalized = np.array(dense(X))
-        grid = np.linspace(0, 1, len(self.target_))
-        for row in normalized:
-            observed = row == row
-            _, level, ties = np.unique(row[observed], return_inverse=True, return_counts=True)
-            ranks = np.cumsum(ties) - (ties + 1) / 2
-            places = ranks / (len(level) - 1) if len(level) > 1 else ranks + 0.5
-            row[observed] = np.interp(places, grid, self.target_)[level]
+        normalized, grid = np.array(dense(X)), np.linspace(0, 1, len(self.target_))
+
+        def normalise(rows: slice) -> None:
+            for row in normalized[rows]:
+                observed = row == row
+                _, level, ties = np.unique(row[observed], return_inverse=True, return_counts=True)
+                ranks = np.cumsum(ties) - (ties + 1) / 2
+                places = ranks / (len(level) - 1) if len(level) > 1 else ranks + 0.5
+                row[observed] = np.interp(places, grid, self.target_)[level]
+
+        side_by_side(normalise, row_blocks(normalized))
         return normalized
