@@ -154,9 +154,16 @@ def _on_covariates(design: Design, rows: Indices, scores: Floats) -> tuple[Float
 
 def _projected(genes: Genes, design: Design, rows: Indices, scores: Floats, k: int) -> Floats:
     """Return coefficients that imitate some scores with k genes, which are added one by one."""
-    Q, Z = basis_of(design.nuisance[rows]), genes.Z[:, rows]
-    Z -= (Z @ Q) @ Q.T
-    cross, left = Z @ scores[rows], np.einsum("gi,gi->g", Z, Z) + _RIDGE
+    Z, Q = genes.Z, basis_of(design.nuisance[rows])
+    inside, basis = np.zeros(len(scores)), np.zeros((len(scores), Q.shape[1]))
+    inside[rows], basis[rows] = 1.0, Q
+
+    def residual(values: Floats) -> Floats:
+        """Clearing the other rows and the nuisance from one side of a product spares Z a copy."""
+        return inside * values - values @ basis @ basis.T
+
+    cross = Z @ residual(scores)
+    left = np.einsum("gi,gi,i->g", Z, Z, inside) - ((Z @ basis) ** 2).sum(axis=1) + _RIDGE
     chosen, coefficients = list[int](), np.zeros(len(Z))
     steps = np.empty((min(k, len(Z)), len(Z)))  # rows of the Cholesky factor of ZZ′ + ridge
     for j in range(len(steps)):
@@ -164,10 +171,10 @@ def _projected(genes: Genes, design: Design, rows: Indices, scores: Floats, k: i
         gains[chosen] = -np.inf
         chosen.append(gene := int(best(gains, 1, lambda: genes.ranks)[0]))
         root = np.sqrt(max(left[gene], _RIDGE))
-        steps[j] = (Z @ Z[gene] - steps[:j, gene] @ steps[:j]) / root
+        steps[j] = (Z @ residual(Z[gene]) - steps[:j, gene] @ steps[:j]) / root
         cross, left = cross - steps[j] * cross[gene] / root, left - steps[j] ** 2
-    gram = Z[chosen] @ Z[chosen].T + _RIDGE * np.eye(len(chosen))
-    coefficients[chosen] = np.linalg.solve(gram, Z[chosen] @ scores[rows])
+    R = residual(Z[chosen])
+    coefficients[chosen] = np.linalg.solve(R @ R.T + _RIDGE * np.eye(len(chosen)), R @ scores)
     return coefficients
 
 
