@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,9 +42,13 @@ def ranks(ids: pd.Index) -> Indices:
     """Return each id's place in sorted order, which does not depend on the order of the table."""
     ids = ids.to_flat_index()
     unordered = ids.inferred_type.startswith("mixed") or ids.hasnans
-    comparable = np.array([str(id_) for id_ in ids], object) if unordered else ids.to_numpy()
-    places = np.empty(len(ids), dtype=np.intp)
-    places[np.argsort(comparable, kind="stable")] = np.arange(len(ids))
+    keys = np.array([str(id_) for id_ in ids], object) if unordered else ids.to_numpy()
+    places = np.arange(len(ids))
+    if keys.dtype == object:  # Python sorts its own strings twice as fast as NumPy does
+        order: Any = sorted(range(len(ids)), key=keys.tolist().__getitem__)
+    else:
+        order = keys.argsort(kind="stable")
+    places[order] = places.copy()
     return places
 
 

@@ -213,7 +213,7 @@ def per_sample(X: Any, values: Any, samples: pd.Index, argument: str) -> np.ndar
     array = np.asarray(aligned(X, values, samples, argument))
     if array.shape[1:] not in ((), (1,)):
         raise _not_a_column(argument, f"shape {array.shape}")
-    array = column_or_1d(array, warn=True)
+    array = array if array.ndim == 1 and array.dtype.kind != "c" else column_or_1d(array, warn=True)
     missing = pd.isna(array)
     if array.dtype == object:
         missing |= [isinstance(value, str) and not value.strip() for value in array]

@@ -11,7 +11,6 @@ from bayesgenes.data.matrix import row_major
 
 # A thread takes this many cells, and sorts as many at a time as stay in the processor's cache.
 _CELLS_PER_THREAD, _CELLS_PER_SORT = 2**19, 2**15
-_GENES_PER_READ = 16
 _MISSING = 1e300  # sorts last, as NaN would, but the vectorised sort takes no NaN
 
 
@@ -31,16 +30,16 @@ class SortedGenes:
         observed, repeats = np.empty((2, n_genes), np.intp)
         # A sort is thrice as fast as an argsort, so each value carries its row in its last bits.
         row_bits = 2 ** (n_samples - 1).bit_length() - 1
-        X, width = read_only(X), max(_GENES_PER_READ, _CELLS_PER_SORT // n_samples)
+        X, width = read_only(X), max(16, _CELLS_PER_SORT // n_samples)
 
         def sort(starts: range) -> None:
-            work = np.empty((2, min(width, n_genes), n_samples))
+            work = np.empty((min(width, n_genes), n_samples))
             for start in starts:
-                block, (part, keys) = slice(start, start + width), work[:, : n_genes - start]
-                _tag(X, start, row_bits, part, part.view(np.int64), keys.view(np.int64))
+                block, keys = slice(start, start + width), work[: n_genes - start]
+                given = X, start, keys, keys.view(np.int64), row_bits
+                _tag(*given)
                 keys.sort()
-                found = rows[block], observed[block], repeats[block]
-                _record_order(part, keys, keys.view(np.int64), row_bits, *found)
+                _record_order(*given, rows[block], observed[block], repeats[block])
 
         starts, each = range(0, n_genes, width), _CELLS_PER_THREAD // _CELLS_PER_SORT
         side_by_side(sort, [starts[i : i + each] for i in range(0, len(starts), each)])
@@ -53,25 +52,22 @@ class SortedGenes:
 
 
 @compiled
-def _tag(X: Floats, start: int, row_bits: int, part: Floats, bits: Indices, keys: Indices) -> None:
-    """Copy some genes into the rows of ``part``, and make keys of its ``bits``."""
-    for first in range(0, len(part), _GENES_PER_READ):
-        some = part[first : first + _GENES_PER_READ]
+def _tag(X: Floats, start: int, keys: Floats, bits: Indices, row_bits: int) -> None:
+    """Copy some genes into the rows of ``keys``, and mark their ``bits``."""
+    for g in range(len(keys)):
+        key, own, column = keys[g], bits[g], np.uintp(start + g)
         for row in range(len(X)):
-            x = X[row, start + first :]
-            for g in range(len(some)):
-                some[g, row] = x[g]
-        for g in range(len(some)):
-            values, own, key = some[g], bits[first + g], keys[first + g]
-            for row in range(len(X)):
-                values[row] = values[row] + 0.0 if values[row] < _MISSING else _MISSING  # no −0
-            for row in range(len(X)):
-                key[row] = own[row] & ~row_bits | row
+            key[row] = X[row, column]
+        for row in range(len(X)):
+            key[row] = key[row] + 0.0 if key[row] < _MISSING else _MISSING  # −0 becomes 0
+        for row in range(len(X)):
+            own[row] = own[row] & ~row_bits | row
 
 
 @compiled
 def _record_order(
-    part: Floats,
+    X: Floats,
+    start: int,
     keys: Floats,
     bits: Indices,
     row_bits: int,
@@ -79,8 +75,8 @@ def _record_order(
     observed: Indices,
     repeats: Indices,
 ) -> None:
-    for g in range(len(part)):
-        values, key, own, order, seen, close = part[g], keys[g], bits[g], rows[g], 0, 0
+    for g in range(len(keys)):
+        values, key, own, order, seen, close = X[:, start + g], keys[g], bits[g], rows[g], 0, 0
         for place in range(len(own)):
             order[place] = own[place] & row_bits
             seen += key[place] < _MISSING / 2
