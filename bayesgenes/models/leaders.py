@@ -6,13 +6,14 @@ in float32, and only those with the highest are weighed exactly.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Moments
-from bayesgenes._helpers.ranking import ties
+from bayesgenes._helpers.ranking import best, ties
 from bayesgenes.models.gaussian import log_bayes_factors_given_rho, student
 from bayesgenes.models.variance_prior import VariancePrior, raised_for_loud
 from bayesgenes.training.regression import Regression
@@ -55,12 +56,17 @@ class Leaders(NamedTuple):
         log_bf = log_bayes_factors_given_rho(regression, prior_df, prior_ss)[0]
         log_bf[regression.occam[0] >= 1] = _NO_EVIDENCE
 
-        places = np.argsort(-log_bf)[:, : k + 1] + genes.shape[1] * np.arange(len(genes))[:, None]
-        log_bf, top = log_bf.take(places), places[:, :k]
-        sure = members.sum(axis=2).min(axis=1) > 0
-        sure &= ~(ties(log_bf) & (log_bf[:, 1:] > _NO_EVIDENCE)).any(axis=1)
+        top = np.argsort(-log_bf) + genes.shape[1] * np.arange(len(genes))[:, None]
+        ordered = log_bf.take(top)
+        tied = ties(ordered) & (ordered[:, 1:] > _NO_EVIDENCE)
+        for view in np.flatnonzero(tied[:, :k].any(axis=1)):
+            by_id = partial(stack.gene_ranks, genes[view])
+            top[view, :k] = best(log_bf[view], k, by_id) + genes.shape[1] * view
+        # A tie that runs to the last gene that was weighed may go on among the others.
+        sure = ~tied[:, k - 1 :].all(axis=1) | (genes.shape[1] == k)
+        sure, top = sure & (members.sum(axis=2).min(axis=1) > 0), top[:, :k]
         priors = np.broadcast_to(prior_df, top.shape), prior_ss.take(top)
-        return cls(genes.take(top), log_bf[:, :k], moments.take(top.ravel()), kappa, *priors, sure)
+        return cls(genes.take(top), ordered[:, :k], moments.take(top.ravel()), kappa, *priors, sure)
 
     def beyond(self, rival: Floats) -> "Leaders":
         """Stay sure only where the last leader has more evidence than any other gene can have."""
@@ -115,13 +121,13 @@ def highest(values: Floats, k: int) -> tuple[Indices, Floats]:
     """
     rows, width = np.arange(len(values))[:, None], values.shape[1] // GROUP
     if width <= 2 * k:
-        best = np.argpartition(values, -k)[:, -k:]
-        return best, values[rows, best[:, :1]]
+        top = np.argpartition(values, -k)[:, -k:]
+        return top, values[rows, top[:, :1]]
     maxima = values.reshape(len(values), GROUP, width).max(axis=1)
     groups = np.argpartition(maxima, -k)[:, None, -k:] + rows[..., None] * values.shape[1]
     places = (groups + width * np.arange(GROUP)[:, None]).reshape(len(values), -1)
-    best = places[rows, np.argpartition(values.take(places), -k)[:, -k:]]
-    return best - rows * values.shape[1], values.take(best[:, :1])
+    top = places[rows, np.argpartition(values.take(places), -k)[:, -k:]]
+    return top - rows * values.shape[1], values.take(top[:, :1])
 
 
 def padded(n_genes: int) -> int:

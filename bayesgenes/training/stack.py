@@ -28,6 +28,7 @@ class Stack:
             X, rows = training.raw(slice(None))[:, genes], rows[which]
         elif len(training.rows) < len(X):
             X = X[training.rows]
+        self._training = training
         self.genes = np.arange(training.n_genes) if genes is None else genes
         self.raw, self.by_gene = X, np.array(X.T, np.float64, order="C")
         self.by_gene[columns, rows] = np.nan
@@ -45,6 +46,9 @@ class Stack:
         return (
             training.diagonal and not training.design.has_repeats and (rule is None or rule.blind)
         )
+
+    def gene_ranks(self, genes: Indices) -> Indices:
+        return self._training.gene_ranks[self.genes[genes]]
 
     def moments(self, members: Floats, genes: Indices) -> Moments:
         """Return those of (views, k) genes, end to end."""

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesgenes as bg
@@ -56,9 +57,14 @@ def test_sure_leaders_without_one_sample_are_those_of_a_fit(kind, n_classes):
         np.testing.assert_allclose(found.log_bf[row], np.sort(log_bf)[:-9:-1], atol=1e-7)
 
 
-def test_ties_are_left_to_an_ordinary_fit():
+def test_ties_go_by_id_unless_they_outrun_the_genes_weighed():
     X, y = study("clean", 2)
     X[:, 1] = X[:, 0] = X[:, 0] + 15 * y
+    backwards = pd.DataFrame(X, columns=np.arange(700)[::-1])
+    found = Race(bg.Gaussian(), bg.Training(backwards, y), 1)(y[None])
+    assert found.sure[0]
+    assert found.genes[0, 0] == 1
+    X[:, :40] = X[:, :1]
     assert not Race(bg.Gaussian(), bg.Training(X, y), 1)(y[None]).sure[0]
 
 
