@@ -103,7 +103,7 @@ def rsn(
     settings, seed = learner.settings, splits.seed
     training = settings.training(data).detached()
     runs = repeats if settings.search.random else 1
-    sets, run = _choose_in_folds(learner, splits, runs, training, n_jobs)
+    sets, run = _choose_in_folds(learner, splits.folds(data), runs, training, n_jobs)
     table, problem = _frequencies(sets, runs, training), settings.problem(training)
     table["evidence"] = evidence = _evidence(settings, training, problem)
     table["higher_in"] = settings.higher_in(problem).array
@@ -230,12 +230,16 @@ class GeneConfidence(Result):
 
 
 def _choose_in_folds(
-    learner: NaiveLearner, splits: Splits, runs: int, training: Training, n_jobs: int | None
+    learner: NaiveLearner,
+    folds: list[Fold],
+    runs: int,
+    training: Training,
+    n_jobs: int | None,
+    like: list[Training] | None = None,
 ) -> tuple[list[Indices], OutOfFold]:
-    """Return the set of each fold and run, and their held-out predictions."""
-    folds = splits.folds(training.data)
+    """Return the set of each fold and run, and their predictions. ``like`` is as in ``Views``."""
     choose = partial(_choose, learner, runs, folds)
-    by_fold = Views.of_folds(training, folds).map(choose, n_jobs, "folds")
+    by_fold = replace(Views.of_folds(training, folds), like=like).map(choose, n_jobs, "folds")
     sets, predictions = zip(*(run for each in by_fold for run in each), strict=True)
     tests = [fold.test for fold in folds for _ in range(runs)]
     return list(sets), OutOfFold.join(tests, predictions, training.data)
@@ -263,13 +267,18 @@ def _band(
     learner: NaiveLearner, splits: Splits, runs: int, training: Training, n_jobs: int | None
 ) -> Floats:
     """Return the highest confidences under each of a few shuffles, in descending order."""
-    shuffles = Views.of_shuffles(training, BAND_PERMUTATIONS, splits.seed)
-    return np.array(shuffles.map(partial(_highest, learner, splits, runs), n_jobs, "permutations"))
+    folds, blocks = splits.for_shuffles(training.data)
+    like = list(Views.of_folds(training, folds)) if folds and training.outliers else None
+    shuffles = Views.of_shuffles(training, BAND_PERMUTATIONS, splits.seed, blocks)
+    highest = partial(_highest, learner, splits, folds, like, runs)
+    return np.array(shuffles.map(highest, n_jobs, "permutations"))
 
 
-def _highest(learner: NaiveLearner, splits: Splits, runs: int, view: Training, _: int) -> Floats:
-    table = _frequencies(_choose_in_folds(learner, splits, runs, view, 1)[0], runs, view)
-    return np.sort(table["confidence"])[::-1][:BAND_RANKS]
+def _highest(
+    learner: NaiveLearner, splits: Splits, folds: Any, like: Any, runs: int, view: Training, _: int
+) -> Floats:
+    sets = _choose_in_folds(learner, folds or splits.folds(view.data), runs, view, 1, like)[0]
+    return np.sort(_frequencies(sets, runs, view)["confidence"])[::-1][:BAND_RANKS]
 
 
 def _frequencies(sets: list[Indices], runs: int, training: Training) -> pd.DataFrame:
