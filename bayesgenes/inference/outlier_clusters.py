@@ -55,9 +55,9 @@ def sample_p_values(counts: Indices, observed: Indices) -> Floats:
     weight = softmax(log_weight + np.tile(np.log(np.gradient(np.log(_MULTIPLES))), len(_SHAPES)))
 
     pairs, inverse = np.unique(np.stack([counts, observed]), axis=1, return_inverse=True)
-    p_values = np.zeros(pairs.shape[1])
-    for point in np.flatnonzero(weight > 1e-12):
-        p_values += weight[point] * _tail(pairs[0], rate[point] * pairs[1], shape[point])
+    p_values, points = np.zeros(pairs.shape[1]), np.flatnonzero(weight > 1e-12)
+    for some in np.array_split(points, len(_SHAPES)):
+        p_values += weight[some] @ _tail(pairs[0], rate[some] * pairs[1], shape[some])
     return np.minimum(p_values, 1)[inverse.ravel()]
 
 
