@@ -108,3 +108,11 @@ def test_a_rule_must_return_a_mask():
     X, y = awkward(0)
     with pytest.raises(ValueError, match=r"boolean mask of shape \(36, 1100\)"):
         bg.NaiveBayes(1, calibrate=False, outliers=lambda X, y: [1, 2]).fit(X, y)
+
+
+@pytest.mark.parametrize("n_genes", [3, 5000])
+def test_the_columns_of_a_wide_fold_are_those_of_the_matrix(n_genes):
+    rng = np.random.default_rng(0)
+    X, genes = rng.normal(size=(40, 9000)).astype(np.float32), rng.permutation(9000)[:n_genes]
+    fold = bg.Training(X, np.arange(40) % 2).without([0, 7, 8])
+    np.testing.assert_array_equal(fold.columns(genes), np.delete(X, [0, 7, 8], 0)[:, genes])

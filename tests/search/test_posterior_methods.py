@@ -78,3 +78,14 @@ def test_the_move_leaves_the_posterior_unchanged(sizes, block):
         visits[step // 600, sets.index(tuple(sorted(walk.genes)))] += 1 / 600
     error = visits.std(axis=0, ddof=1) / np.sqrt(20)
     assert np.all(np.abs(visits.mean(axis=0) - softmax([problem(s) for s in sets])) < 4.5 * error)
+
+
+def test_the_default_prior_gives_the_sizes_of_independent_genes():
+    data = bg.simulate(n_genes=300, n_informative=40, effect=0.6)
+    found, size = bg.posterior(data.X, data.y), np.ones(1)
+    for p in found.inclusion:
+        size = np.convolve(size, [1 - p, p])
+    assert_allclose(found.size, size[: len(found.size)], atol=1e-12)
+    assert found.top_sets["probability"][0] == pytest.approx(
+        np.maximum(found.inclusion, 1 - found.inclusion).prod(), rel=1e-9, abs=0
+    )

@@ -3,6 +3,7 @@ import pytest
 from sklearn.model_selection import StratifiedKFold
 
 import bayesgenes as bg
+from bayesgenes.training.views import Views
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +81,15 @@ def test_the_plot_names_genes_as_text(data):
     ax = bg.rsn(X, data.y, cv=3, n_permutations=19).plot(n_genes=4)
     ax.figure.canvas.draw()
     assert len(ax.get_yticklabels()) == 4
+
+
+def test_the_band_is_the_confidence_under_shuffled_labels():
+    data = bg.simulate(n_samples=40, n_genes=200)
+    X = data.X.mask(np.random.default_rng(0).random(data.X.shape) < 0.02, 50)
+    options = {"k": 5, "cv": list(StratifiedKFold(4).split(X, data.y)), "n_permutations": 0}
+    band = bg.rsn(X, data.y, **options)._null_confidence.get()
+    for row, labels in zip(
+        band, Views.of_shuffles(bg.Training(X, data.y), 3, 0).labels, strict=False
+    ):
+        own = bg.rsn(X, labels, **options).genes["confidence"]
+        np.testing.assert_allclose(row, own[: len(row)])
