@@ -147,16 +147,22 @@ class LeastSquares:
 
     def whiten(self, X: Floats, precision: float) -> Floats:
         """Return what the nuisance leaves of complete columns, so that X'X is their ``total``."""
-        both = np.hstack([self.design.nuisance, X])
-        if (pairs := self.design.pairs) is not None:
-            sizes = pairs.sum(axis=1)[:, None]
-            both -= pairs.T @ (
-                pairs @ both * (1 - np.sqrt(precision / (precision + sizes))) / sizes
-            )
-            both *= 1.0 if self.free_groups else np.sqrt(1 + 1 / precision)
-        basis, lengths, _ = np.linalg.svd(both[:, : self.q], full_matrices=False)
-        basis, X = basis[:, lengths > 1e-5], both[:, self.q :]
+        basis, X = self.basis(precision), self.grouped(X, precision)
         return X - basis @ (basis.T @ X)
+
+    def basis(self, precision: float) -> Floats:
+        """Return orthonormal columns that span the ``grouped`` nuisance."""
+        nuisance = self.grouped(self.design.nuisance, precision)
+        basis, lengths, _ = np.linalg.svd(nuisance, full_matrices=False)
+        return basis[:, lengths > 1e-5]
+
+    def grouped(self, X: Floats, precision: float) -> Floats:
+        """Multiply by the symmetric matrix that whitens the groups' effects."""
+        if (pairs := self.design.pairs) is None:
+            return X
+        sizes = pairs.sum(axis=1)[:, None]
+        X = X - pairs.T @ (pairs @ X * (1 - np.sqrt(precision / (precision + sizes))) / sizes)
+        return X if self.free_groups else X * np.sqrt(1 + 1 / precision)
 
     def whitened(self, X: Floats, genes: Indices, precision: float) -> list[Floats]:
         """Whiten genes, with each gap filled by what the nuisance expects there."""
