@@ -1,7 +1,8 @@
 """The Gaussian model, allowing for array quality, unknown batches and tissue composition."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,12 +10,14 @@ from scipy.special import expit, logit
 from scipy.stats import iqr
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes.models.blind_whitening import BlindWhitening
 from bayesgenes.models.gaussian import Gaussian, GaussianFit
 from bayesgenes.models.levels import SURE_BY_CHANCE, log_weights
 from bayesgenes.models.mixtures import mixture_weights
+from bayesgenes.models.normal_evidence import NormalEvidence
 from bayesgenes.models.protocol import Fit, Model
 from bayesgenes.models.spread import overstated
-from bayesgenes.models.whitening import Whitened, whitened
+from bayesgenes.models.whitening import Whitened, tied, whitened
 from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
@@ -40,7 +43,7 @@ class Factors(Gaussian):
     whitened one, with weights that are learnt across genes. Its prior probability depends on its
     mean level, if the share of genes that are beyond doubt clearly does.
 
-    It needs many more genes than samples; with too few, or with independent genes, its Bayes
+    It needs twice as many genes as samples; with too few, or with independent genes, its Bayes
     factors are the plain ones. New samples are predicted by the plain densities of the genes that
     it chose. ``hidden_factors`` shows what it found. The parameters are those of ``Gaussian``.
 
@@ -62,11 +65,10 @@ class Factors(Gaussian):
         if (family := plain.normal_evidence(training)) is None:
             return plain
         kind = "scale-free" if self.variance_prior == "scale-free" else "learnt"
-        if (found := whitened(training, kind)) is None:
+        if (found := whitened(training, plain.regression.total[0], kind)) is None:
             return plain
-        wide, genes = replace(family, g=max(family.g, _LEAST_G)), found.genes
-        odds = np.expm1(np.minimum(found.deviance / (family.df - family.contrasts / 2 - 1), 25.0))
-        direct, white = wide.log_bf(np.stack([family.odds(plain.log_bf[genes]), odds]))
+        wide, genes = _wide(family), found.genes
+        direct, white = _both(family, plain.log_bf[genes], found.deviance)
 
         kinds = np.stack([np.zeros(len(genes)), direct, white])
         weights = mixture_weights(kinds, np.ones(len(genes)), _IMAGINED)[1:]
@@ -78,6 +80,24 @@ class Factors(Gaussian):
         adjusted = expit(logit(weight) + white - direct) > (1 - _SURE if weight > 0.5 else _SURE)
         parts = plain.regression, plain.moments, plain.prior, plain.prior_count
         return FactorsFit(*parts, log_bf, weight, found, np.flatnonzero(adjusted & (found.df > 0)))
+
+    def tuner(self, fit: Fit, training: Training, k: int) -> Callable[[Training], Fit] | None:
+        """Folds share a covariance that is blind to class, and weigh both evidences alike."""
+        if training.outliers is not None and not training.outliers.blind:
+            return None
+        return partial(self._roughly, BlindWhitening.of(training), k)
+
+    def _roughly(self, blind: BlindWhitening | None, k: int, fold: Training) -> GaussianFit:
+        plain = super().fit(fold)
+        if blind is None or (family := plain.normal_evidence(fold)) is None:
+            return plain
+        deviance = blind.deviance(fold) * (fold.comparable() & ~tied(fold.moments))
+        both, k = np.stack([plain.log_bf, deviance]), min(2 * k, fold.n_genes)
+        genes = np.flatnonzero((both >= np.partition(both, -k)[:, [-k]]).any(axis=0))
+        average = np.logaddexp(*_both(family, *both[:, genes]))  # no less than those not listed
+        log_bf = plain.log_bf.copy()
+        log_bf[genes] = family.log_bf(_wide(family).odds(average))
+        return replace(plain, log_bf=log_bf)
 
     def estimates(self, training: Training, fit: Any) -> Estimates:
         plain = super().estimates(training, fit)
@@ -103,6 +123,16 @@ class Factors(Gaussian):
 
     def log_bfs(self, views: Views) -> Iterator[Floats]:
         return Model.log_bfs(self, views)
+
+
+def _wide(family: NormalEvidence) -> NormalEvidence:
+    return replace(family, g=max(family.g, _LEAST_G))
+
+
+def _both(family: NormalEvidence, log_bf: Floats, deviance: Floats) -> Floats:
+    """Return the plain and the whitened log Bayes factors, under the wide prior."""
+    odds = np.expm1(np.minimum(deviance / (family.df - family.contrasts / 2 - 1), 25.0))
+    return _wide(family).log_bf(np.stack([family.odds(log_bf), odds]))
 
 
 def _choice(weight: float) -> float:

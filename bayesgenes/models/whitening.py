@@ -1,31 +1,31 @@
-"""The covariance between samples that all genes share, and a gene's evidence once it is removed.
+"""A gene's evidence once the covariance between samples, which all genes share, is removed.
 
-What the design leaves of a gene is split into u, its class contrasts, and r, its residuals. No
-class effect enters r, so every gene shows the covariance of r. The genes that look null show how u
-follows r: a hidden factor that differs between the classes, if only by chance, moves both.
+What the design leaves of a gene is split into u, its class contrasts, and r, its residuals. Every
+gene shows the covariance of r, and the genes that look null show how u follows r.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, fdtri
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.moments import Moments
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.models.levels import strata
-from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
+from bayesgenes.models.precision import Precision
+from bayesgenes.models.sample_covariance import Space, learn
+from bayesgenes.models.slopes import regress
+from bayesgenes.models.variance_prior import learn_variance_prior
 from bayesgenes.training.view import Training
 
-# The covariance is learnt from this many genes, or this many for each sample if that is more.
+# The covariance is learnt from at most this many genes, and the slopes from up to twice as many.
 _GENES, _GENES_PER_SAMPLE = 3000, 30
-# A covariance fits its own genes too well unless it is shrunk by this many times samples / genes.
-_LEAST_SHRINKAGE = 2.0
-# The variance of u given r, in a null gene and in two kinds of gene with an effect.
-_INFLATIONS = np.array([1.0, 6.0, 36.0])[:, None]
-# Their shares are fixed. If they were learnt, a few very quiet genes could pass for the null.
-_SHARES = np.array([0.9, 0.07, 0.03])[:, None]
-_ROUNDS = 15
-# With more than this share of gaps, they are filled in and the covariance is learnt again.
-_MANY_GAPS = 0.01
+# This many genes are whitened at a time.
+_AT_ONCE = 2048
+# With more than this share of gaps, they are first filled in by what this many genes show.
+_MANY_GAPS, FEW_GENES = 0.01, 1000
 # Genes of a like level have a covariance of their own, if there are this many for each sample.
 _STRATUM_PER_SAMPLE, _MOST_STRATA = 60, 8
 # The null is matched to this quantile of the genes, and its tail to that of some sham labellings.
@@ -50,104 +50,119 @@ class Whitened(NamedTuple):
 
 
 class Whitening(NamedTuple):
-    """Linear maps from a gene's values, each with a column for each sample.
+    """The precision of a gene's residuals, and linear maps from its values.
 
     Attributes
     ----------
-    contrasts, residuals : to u given r, and to r; together white in a null gene
+    contrasts : to u given r, which is white in a null gene
     offsets : to the class offsets, given r
+    df : the degrees of freedom of r
     unit : the mean variance of u given r, where r has variance 1
     optimism : that variance in a gene which did not shape the slopes, over one which did
     """
 
+    precision: Precision
     contrasts: Floats
-    residuals: Floats
     offsets: Floats
+    df: int
     unit: float
     optimism: float
 
-    @property
-    def both(self) -> Floats:
-        return np.vstack([self.contrasts, self.residuals])
+    def fit(
+        self, training: Training, genes: Indices, few: Indices, labels: Floats, variance_prior: str
+    ) -> Whitened:
+        """Fit some genes. Those in the places ``few`` are tried on sham classes, the ``labels``."""
+        lengths = (labels * (shams := self.precision.times(labels))).sum(axis=0)
+        shams = (shams / np.sqrt(lengths.clip(1e-9))).T[lengths > 1e-9]  # one may be a real class
+        others = np.vstack([self.offsets, shams])
 
-    def fit(self, X: Floats, gaps: Mask, labels: Floats, variance_prior: str) -> tuple[Floats, ...]:
-        """Return the fields of ``Whitened`` but the first. ``labels`` mark sham classes."""
-        r, explained, offsets = self.residuals @ X, _squares(self.contrasts @ X), self.offsets @ X
-        # A gap takes the value that suits each model best, which is the same as leaving it out.
-        gappy, both = np.flatnonzero(gaps.any(axis=0)), self.both
-        null, linked = (_filled(X[:, gappy], gaps[:, gappy], M) for M in (both, self.residuals))
-        r[:, gappy], offsets[:, gappy] = self.residuals @ linked, self.offsets @ linked
-        residual, df = _squares(r), np.maximum(len(r) - gaps.sum(axis=0), 0)
-        explained[gappy] = np.maximum(_squares(both @ null) - residual[gappy], 0)
-        # If the values that are left fit exactly, the residual is rounding error and no variance.
-        residual[gappy] *= residual[gappy] > 1e-12 * _squares(both @ X[:, gappy])
+        def sums(some: Indices) -> list[Floats]:
+            X, gaps = centred(training, some, training.data.irregular is not None)
+            return self.precision.sums(X, gaps, self.contrasts, others)
 
-        prior, d = _prior(residual, df, variance_prior), len(self.contrasts)
-        ss, degrees, shams = prior.ss() + residual, prior.df + df, self.residuals @ labels
-        shams = shams[:, _squares(shams) > 1e-9]  # one may be the real class, or a batch
-        shams = ((shams / np.sqrt(_squares(shams))).T @ r) ** 2
-        # Copies, such as the genes that lie at a floor throughout, must not make the bulk.
-        order = np.argsort(explained)
-        distinct = order[np.unique(residual[order].astype(np.float32), return_index=True)[1]]
+        parts = side_by_side(sums, np.array_split(genes, 1 + len(genes) // _AT_ONCE))
+        residual, explained, mapped = (np.concatenate(p, -1) for p in zip(*parts, strict=True))
+        lacking = len(labels) - training.moments.count.sum(axis=0)[genes].astype(np.intp)
+        df, d = np.maximum(self.df - lacking, 0), len(self.contrasts)
+        own, (offsets, shams) = np.maximum(df, 1), np.split(mapped, [len(self.offsets)])
+        prior = learn_variance_prior(variance_prior, residual * (df > 0) / own, own.max() + 1, own)
+        ss, degrees = prior.ss() + residual, prior.df + df
         # The bulk of the genes shaped the slopes, and those in the tail were given little weight.
-        deviance = _deviance(explained / ss, degrees, d, distinct, self.optimism)
-        shams = _deviance(
-            shams / (ss - shams).clip(1e-300), np.maximum(degrees - 1, 1), 1, distinct
+        deviance = matched(
+            explained / ss, degrees, d, _distinct(residual, explained), self.optimism
         )
         # Genes do not all share one covariance, so the tail is longer than that of χ².
         low, high = chdtri(1, [1 - _BULK, _TAIL])
-        tail = np.quantile(shams[:, distinct], 1 - _TAIL) if len(shams) else high
+        few = few[_distinct(residual[few], explained[few])]
+        shams, degrees = shams[:, few] ** 2, np.maximum(degrees[few] - 1, 1)
+        shams = matched(shams / (ss[few] - shams).clip(1e-300), degrees, 1, slice(None))
+        tail = _quantile(shams.ravel(), 1 - _TAIL) if len(shams) else high
         slope = (high - low) / (max(tail, high) - low)
         deviance -= (1 - slope) * np.maximum(deviance - chdtri(d, 1 - _BULK), 0)
-        return deviance, self.unit * residual / np.maximum(df, 1), df, offsets
+        # A scale-free prior has no variance to lend to a gene whose gaps leave it none.
+        kept = (lacking == 0) | (residual * df > 0) | (variance_prior != "scale-free")
+        kept &= ~tied(training.moments)[genes]
+        fields = genes, deviance, self.unit * residual / own, df, offsets
+        return Whitened(*(field[..., kept] for field in fields))
 
 
-def whitened(training: Training, variance_prior: str) -> Whitened | None:
-    """Fit the genes that show more structure than noise would, if there are any."""
+def whitened(training: Training, total: Floats, variance_prior: str) -> Whitened | None:
+    """Fit the genes that show more structure than noise would, if there are any.
+
+    ``total`` is the sum of squares that the nuisance leaves of each gene.
+    """
     n, classes = len(training.y), training.design.tested
-    left = training.least_squares().whiten(np.eye(n), training.group_precision())
-    lengths, vectors = np.linalg.eigh(left.T @ left)
-    basis = (vectors[:, lengths > 1e-9] * np.sqrt(lengths[lengths > 1e-9])).T
-    rotation, lengths, _ = np.linalg.svd(basis @ classes)
-    to_u, to_r = np.split(rotation.T @ basis, [np.count_nonzero(lengths > 1e-6)])
-    if not len(to_u) or len(to_r) < 2:
+    space = Space.of(training).without(classes)
+    if not space.n_last or space.df < 2:
         return None
     # A sham class is as small as the smallest real one, whose mean is the furthest from normal.
     places = np.random.default_rng(0).random((n, _SHAMS)).argsort(axis=0)
     smallest, parts = training.class_counts[training.class_counts > 0].min(), []
     shams = 1.0 * (places < smallest) if training.categorical else np.sort(classes[:, 0])[places]
     labels = shams[training.sample_ranks.argsort().argsort()]
-    # A class that is tied throughout, as at a count of 0, is no sign of how little a gene varies.
-    moments = training.moments
-    tied = (moments.count > 1) & (moments.ss <= 1e-12 * moments.blind()[2])
+    most = min(max(_GENES, _GENES_PER_SAMPLE * n), 2 * _GENES)
     for genes in _strata(training):
-        X, gaps = centred(training, genes)
-        # Genes of every variance, whatever the order of the table.
-        some = np.argsort(_squares(X).astype(np.float32), kind="stable")
-        some = some[:: -(-len(genes) // max(_GENES, _GENES_PER_SAMPLE * n))]
-        found = _learn(to_u, to_r, classes, X[:, some])
-        if found is not None and gaps.mean() > _MANY_GAPS:
-            found = _learn(to_u, to_r, classes, _filled(X[:, some], gaps[:, some], found.both))
-        if found is not None:
-            part = Whitened(genes, *found.fit(X, gaps, labels, variance_prior))
-            # A scale-free prior has no variance to lend to a gene whose gaps leave it none.
-            lacks = gaps.any(axis=0) & (part.variance * part.df == 0)
-            kept = (~lacks | (variance_prior != "scale-free")) & ~tied[:, genes].any(axis=0)
-            if kept.any():
-                parts.append([field[..., kept] for field in part])
-    return Whitened(*(np.concatenate(p, -1) for p in zip(*parts, strict=True))) if parts else None
+        if len(genes) <= 2 * space.df:
+            continue
+        X, gaps = centred(training, some := examples(training, genes, total, most))
+        learnt = partial(_learn, space, classes, len(genes))
+        if gaps.mean() > _MANY_GAPS and (first := learnt(_spaced(X, FEW_GENES))):
+            first.precision.plus(first.contrasts).fill(X, gaps)
+        if found := learnt(X):
+            few = genes.searchsorted(_spaced(some))
+            parts.append(found.fit(training, genes, few, labels, variance_prior))
+    if not sum(len(part.genes) for part in parts):
+        return None
+    return Whitened(*(np.concatenate(p, -1) for p in zip(*parts, strict=True)))
 
 
-def centred(training: Training, genes: Indices) -> tuple[Floats, Mask]:
-    """Return what the nuisance leaves of some genes, with 0 in their gaps; and those gaps."""
-    X = training.columns(genes)
-    if training.has_effects:
+def examples(training: Training, genes: Indices, total: Floats, most: int) -> Indices:
+    """Return some of these genes to learn from: of every variance, in any order of the table."""
+    order = np.lexsort((training.gene_ranks[genes], total[genes].astype(np.float32)))
+    return _spaced(genes[order], most)
+
+
+def _spaced(values: np.ndarray, most: int = _GENES) -> np.ndarray:
+    """Thin the last axis evenly."""
+    return np.ascontiguousarray(values[..., :: -(-values.shape[-1] // most)])
+
+
+def centred(training: Training, genes: Indices, fully: bool = True) -> tuple[Floats, Mask]:
+    """Return some genes less their nuisance, or else their mean, with 0 in the gaps; and those."""
+    is_run = len(genes) and (np.diff(genes) == 1).all()  # which is much quicker to copy
+    X = training.columns(slice(genes[0], genes[-1] + 1) if is_run else genes)
+    if fully and training.has_effects:
         X -= training.least_squares().fit(X, genes, blind=True)
     else:
-        X -= training.moments.blind()[1][genes]
+        X -= training.moments.take(genes).blind()[1]
     gaps = np.isnan(X)
-    X[gaps] = 0.0
+    np.copyto(X, 0.0, where=gaps)
     return X, gaps
+
+
+def tied(moments: Moments) -> Mask:
+    """A class tied throughout, as at a count of 0, is no sign of how little a gene varies."""
+    return np.sum((moments.count > 1) & (moments.ss <= 1e-12 * moments.blind()[2]), axis=0) > 0
 
 
 def _strata(training: Training) -> list[Indices]:
@@ -157,91 +172,39 @@ def _strata(training: Training) -> list[Indices]:
     return [genes[part] for part in strata(training.moments.blind()[1][genes], count)]
 
 
-def _deviance(odds: Floats, df: Floats, d: int, distinct: Indices, wider: float = 1.0) -> Floats:
+def _distinct(residual: Floats, explained: Floats) -> Indices:
+    """Copies, such as the genes that lie at a floor throughout, must not make the bulk."""
+    order = np.argsort(explained)
+    return order[np.unique(residual[order].astype(np.float32), return_index=True)[1]]
+
+
+def matched(
+    odds: Floats, df: Floats, d: int, bulk: Indices | Mask | slice, wider: float = 1.0
+) -> Floats:
     """Put explained over residual sums of squares on the χ² scale, matched at the bulk of genes."""
-    bulk = np.quantile((odds * df)[..., distinct], _BULK, axis=-1, keepdims=True).clip(1e-100)
+    usual = _quantile((odds * df)[..., bulk], _BULK)[..., None].clip(1e-100)
     return (df + d / 2 - 1).clip(0) * np.log1p(
-        odds * (d * fdtri(d, np.median(df), _BULK) / bulk / wider)
+        odds * (d * fdtri(d, _quantile(df, 0.5), _BULK) / usual / wider)
     )
 
 
-def _prior(residual: Floats, df: Indices | int, prior: str = "learnt") -> VariancePrior:
-    own = np.maximum(df, 1)
-    return learn_variance_prior(prior, residual * (df > 0) / own, int(own.max()) + 1, own_df=own)
+def _quantile(values: Floats, share: float) -> Floats:
+    """As ``np.quantile`` along the last axis, which is several times as slow."""
+    values, (place, part) = np.sort(values), divmod(share * (values.shape[-1] - 1), 1)
+    return (1 - part) * values[..., int(place)] + part * values[..., int(place) + (part > 0)]
 
 
-def _learn(to_u: Floats, to_r: Floats, classes: Floats, X: Floats) -> Whitening | None:
-    r, m = to_r @ X, len(to_r)
-    varies = _squares(r) > 1e-12 * _squares(X)
-    r, u, white = r[:, varies], to_u @ X[:, varies], r[:, varies]
-    if r.shape[1] <= _LEAST_SHRINKAGE * m:
+def _learn(space: Space, classes: Floats, n_genes: int, X: Floats) -> Whitening | None:
+    """Learn from X, which is some of ``n_genes`` genes."""
+    if (found := learn(space, _spaced(X))) is None:
         return None
-    for _ in range(3):  # a gene's own scale and the covariance each need the other
-        scaled = r / _scale(white)[0]
-        variances, vectors = np.linalg.eigh(scaled @ scaled.T)
-        variances /= variances.mean()
-        # Independent genes would give eigenvalues of variance m / genes (Ledoit and Wolf's rule).
-        shrinkage = m / r.shape[1] * max(1 / max(variances.var(), 1e-12), _LEAST_SHRINKAGE)
-        if shrinkage >= 1:
-            return None
-        variances = shrinkage + (1 - shrinkage) * variances
-        whiten = (vectors / np.sqrt(variances)).T
-        white = whiten @ r
-    scale, df = _scale(white)
-    ridge = shrinkage / (1 - shrinkage) / variances
-    slopes, covariance, optimism = _regress(u / scale, white / scale, df, ridge)
-    given = to_u - slopes @ whiten @ to_r
+    given, covariance, leading, lesser = regress(space, found, X)
     return Whitening(
+        found.precision,
         np.linalg.solve(np.linalg.cholesky(covariance), given),
-        whiten @ to_r,
-        np.linalg.pinv(to_u @ classes) @ given,
-        optimism * float(np.trace(covariance)) / len(to_u),
-        optimism,
+        np.linalg.pinv(found.to_design[-len(given) :] @ classes) @ given,
+        space.df,
+        (1 + 2 * (leading + lesser)) * float(np.trace(covariance)) / len(given),
+        # The lesser slopes can be very many, but most of the bulk may then have had no say in them.
+        1 + 2 * (leading + lesser * X.shape[1] / n_genes),
     )
-
-
-def _scale(white: Floats) -> tuple[Floats, float]:
-    """Return each gene's moderated SD, and its degrees of freedom."""
-    prior = _prior(residual := _squares(white), len(white))
-    return np.sqrt((prior.ss() + residual) / (prior.df + len(white))), prior.df + len(white)
-
-
-def _regress(u: Floats, r: Floats, df: float, ridge: Floats) -> tuple[Floats, Floats, float]:
-    """Regress u on r across genes, by EM. Errors are Student-t, and wider in genes with effects.
-
-    Return the slopes, the covariance of the errors in null genes, and its optimism.
-    """
-    (d, n), gram = u.shape, r @ r.T / r.shape[1]
-    inverse = np.linalg.inv(gram + np.diag(ridge))
-    slopes = u @ r.T / n @ inverse
-    errors = u - slopes @ r
-    covariance = errors @ errors.T / n + 1e-9 * np.eye(d)
-    covariance *= np.median(_squares(errors)) / np.trace(covariance) * 2 ** (1 / d)
-    for _ in range(_ROUNDS):
-        covariance += 1e-9 * np.eye(d)
-        spread = df + (errors * np.linalg.solve(covariance, errors)).sum(axis=0) / _INFLATIONS
-        kinds = _SHARES * _INFLATIONS ** (-d / 2) * (spread / spread[-1]) ** (-(df + d) / 2)
-        kinds /= kinds.sum(axis=0)
-        weights = (kinds * (df + d) / spread / _INFLATIONS).sum(axis=0)
-        slopes += ((weights * errors) @ r.T / weights.sum() - slopes * ridge) @ inverse
-        errors = u - slopes @ r
-        covariance = (weights * errors) @ errors.T / n
-    return slopes, covariance + 1e-9 * np.eye(d), 1 + 2 * float(np.sum(inverse * gram)) / n
-
-
-def _filled(X: Floats, gaps: Mask, whiten: Floats) -> Floats:
-    """Return X with the values in its gaps that make each whitened gene shortest."""
-    precision, counts = whiten.T @ whiten, gaps.sum(axis=0)
-    slope, X = precision @ X, X.copy()
-    precision += 1e-10 * np.trace(precision) / len(X) * np.eye(len(X))  # a class may be all gaps
-    for k in np.unique(counts[counts > 0]):
-        alike = np.flatnonzero(counts == k)
-        for genes in np.array_split(alike[:, None], 1 + len(alike) * k * k // 2**22):
-            rows = gaps[:, genes[:, 0]].T.nonzero()[1].reshape(-1, k)
-            equations = precision[rows[..., None], rows[:, None]], slope[rows, genes][..., None]
-            X[rows, genes] -= np.linalg.solve(*equations)[..., 0]
-    return X
-
-
-def _squares(Z: Floats) -> Floats:
-    return np.einsum("ig,ig->g", Z, Z)

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import bayesgenes as bg
+from bayesgenes.models.precision import Precision
 
 Y = np.arange(24) % 2
 DAY = np.arange(24) // 8
@@ -187,3 +188,69 @@ def test_learnt_weights_add_no_large_bayes_factors_under_shuffled_labels():
         large += np.sum(fit.log_bf > 3)
         expected += fit.normal_evidence(training).p_value(np.array(3.0)) * X.shape[1]
     assert 0 < large < expected
+
+
+def large(n=200, sds=(1, 1, 1), noise=1.0, missing=0.0):
+    """More samples than leading directions. The first 100 genes differ by 7 standard errors."""
+    rng, y = np.random.default_rng(0), np.arange(n) % 2
+    X = rng.normal(size=(n, 2000)) * np.reshape(noise, (-1, 1))
+    X += rng.normal(0, sds, (n, len(sds))) @ rng.normal(size=(len(sds), 2000))
+    X[:, :100] += 14 / np.sqrt(n) * y[:, None]
+    X[rng.random(X.shape) < missing] = np.nan
+    return pd.DataFrame(X).rename("s{:03}".format), y
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"noise": np.geomspace(0.8, 6, 200)},
+        {"sds": np.geomspace(0.5, 0.15, 90)},
+        {"missing": 0.3},
+    ],
+    ids=["every array has its own noise", "many weak factors", "many gaps"],
+)
+def test_a_large_study_is_whitened_too(given):
+    X, y = large(**given)
+    genes = found(X, y, model="factors", outliers=None)
+    assert (genes < 100).sum() >= max(1.5 * (found(X, y, outliers=None) < 100).sum(), 50)
+    assert (genes >= 100).mean() < 0.15
+
+
+@pytest.mark.parametrize("design", ["batches", "groups"])
+def test_a_large_fold_equals_a_refit_in_any_order(design):
+    (X, y), rng = large(130, np.geomspace(1, 0.1, 70), missing=0.02), np.random.default_rng(0)
+    codes = np.arange(130) // {"batches": 50, "groups": 2}[design]
+    y[2:] += 2 * (np.arange(128) >= 64)  # four classes
+    fold = bg.Factors().fit(bg.Training(X, y, outliers="auto", **{design: codes}).without([0, 1]))
+    rows, genes = rng.permutation(np.arange(2, 130)), rng.permutation(2000)
+    refit = bg.Training(X.iloc[rows, genes], y[rows], outliers="auto", **{design: codes[rows]})
+    assert fold.weight > 0.5
+    np.testing.assert_allclose(fold.log_bf[genes], bg.Factors().fit(refit).log_bf, 0, 1e-9)
+
+
+def test_a_gap_is_left_out_of_the_whitened_sums():
+    rng = np.random.default_rng(0)
+    precision = Precision(None, rng.uniform(1, 2, 30), rng.normal(0, 0.1, (4, 30)), rng.random(4))
+    contrasts, gaps = rng.normal(size=(2, 30)), rng.random((30, 40)) < np.linspace(0, 0.6, 40)
+    X = rng.normal(size=(30, 40)) * ~gaps
+    residual, explained, _ = precision.sums(X, gaps, contrasts, contrasts)
+    for sums, each in ((residual, precision), (residual + explained, precision.plus(contrasts))):
+        covariance = np.linalg.inv(each.times(np.eye(30)))
+        for value, x, seen in zip(sums, X.T, ~gaps.T, strict=True):
+            expected = x[seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], x[seen])
+            assert value == pytest.approx(expected)
+
+
+def test_inner_folds_are_whitened_without_the_labels_that_they_predict():
+    (X, y), model, held_out = large(60, (2, 2, 2), missing=0.01), bg.Factors(), np.arange(12)
+    X.iloc[[1, 3, 5, 7, 9, 11, 13], 100] = 40  # outliers that follow only the true classes
+    fits = []
+    for labels in (y, np.where(np.arange(60) < 12, 1 - y, y)):
+        training = bg.Training(X, labels, outliers="auto")
+        fold = training.without(held_out, retest=False)
+        fits.append(model.tuner(model.fit(training), training, 80)(fold).log_bf)
+    np.testing.assert_allclose(*fits, rtol=0, atol=1e-9)
+    quick, plain = (
+        np.argsort(-log_bf)[:80] for log_bf in (fits[0], bg.Gaussian().fit(fold).log_bf)
+    )
+    assert (quick < 100).sum() >= 75 > (plain < 100).sum()
