@@ -45,5 +45,8 @@ class KnownGenes:
     def __contains__(self, id_: Any) -> bool:
         return unversioned(id_) in self._ids
 
+    def among(self, ids: Iterable[str]) -> set[str]:
+        return set(filter(self.__contains__, ids if self.labels else ()))
+
     def __len__(self) -> int:
         return len(self.labels)

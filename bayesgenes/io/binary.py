@@ -123,8 +123,6 @@ def _choose(path: Path, names: list[str], top: Callable, dialect: Dialect) -> st
     )
 
 
-READERS = (
-    dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook)
-    | dict.fromkeys([".parquet", ".pq"], read_parquet)
-    | dict.fromkeys([".rds", ".rdata", ".rda"], read_r)
-)
+READERS = dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook)
+READERS |= dict.fromkeys([".parquet", ".pq"], read_parquet)
+READERS |= dict.fromkeys([".rds", ".rdata", ".rda"], read_r)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from statistics import mode, multimode
 from typing import Any
 
@@ -16,6 +16,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow
 
 from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes._helpers.results import name_some
 from bayesgenes.io.contents import Dialect
 from bayesgenes.io.numbers import is_number, shows
@@ -28,6 +29,8 @@ Rows = Iterator[Row]
 
 _BLANK = "\t \xa0"
 _PADDING = re.compile(rf"((#|```)[^\t]*+)?[{_BLANK}]*")
+# Cells that Arrow and the csv module would cut differently, and ids of rows that are padding.
+_TORN, _NO_ID = r'(?s) +".*|.*[\r\n].*|.*" *', r"|\x{feff}?[\s\xa0]*(#.*)?"
 # Arrow's reader pays only for columns that are longer than this.
 _BYTES_PER_COLUMN = 5000
 
@@ -191,28 +194,33 @@ def tabulate(name: str, names: list[str], rows: Rows, dialect: Dialect) -> Table
 class _Parsed(Table):
     """Text in which each line is a whole row, turned straight into numbers on all cores.
 
-    Its ``top`` rows show which columns hold numbers, and other text is a ValueError. ``whole`` is
-    called only if the text of a number is wanted.
+    Other text is a ValueError. ``top`` shows which columns are numbers; ``whole`` has their text.
     """
 
     def __init__(self, text: Text, top: Table, whole: Callable[[], Table]) -> None:
-        data, dialect, above = text.data, top.dialect, top.lines[0] - text.first
+        data, dialect, above = memoryview(text.data), top.dialect, top.lines[0] - text.first
         end = len(data) - len(data[-100:]) + len(bytes(data[-100:]).rstrip(b"\r\n"))
-        worded = [0, *top.text_columns, *top.called(GENE_ANNOTATION)]
-        is_numeric = ~np.isin(top.columns, worded)
-        types = {str(c): "float64" if yes else "string" for c, yes in enumerate(is_numeric)}
-        reading = arrow.ReadOptions(block_size=2**21, skip_rows=above, column_names=list(types))
-        reading.encoding = text.encoding
+        worded = sorted({0, *top.text_columns, *top.called(GENE_ANNOTATION)})
+        types = {str(c): "string" if c in worded else "float64" for c in top.columns}
         parsing = arrow.ParseOptions(delimiter=dialect.separator, ignore_empty_lines=False)
         typing = arrow.ConvertOptions(column_types=types, null_values=list(NO_VALUE))
-        shown = (m for m in ",." if shows(top.cells(top.rows, np.flatnonzero(is_numeric)), m))
+        shown = (m for m in ",." if shows(top.cells(top.rows, np.delete(top.columns, worded)), m))
         typing.decimal_point = "." if dialect.is_plain else dialect.decimal or next(shown, "\n")
-        parsed = arrow.read_csv(pa.BufferReader(memoryview(data)[:end]), reading, parsing, typing)
+        # Arrow's own threads pass each block from core to core, which can double the work.
+        find, n = re.compile("\n".encode(text.encoding)).search, 2 + end // 2**23 * 2
+        cuts = {found.end() for i in range(1, n) if (found := find(data, end * i // n, end))}
+
+        def parse(part: tuple[int, int]) -> pa.Table:
+            reading = arrow.ReadOptions(use_threads=not cuts, block_size=2**22, column_names=types)
+            reading.encoding, reading.skip_rows = text.encoding, 0 if part[0] else above
+            parsed = arrow.read_csv(pa.BufferReader(data[slice(*part)]), reading, parsing, typing)
+            if any(are(parsed[c], _TORN + _NO_ID * (c == 0)).any() for c in worded):
+                raise ValueError("A row may be blank, a comment, or torn at a quotation mark.")
+            return parsed
+
+        parsed = pa.concat_tables(side_by_side(parse, [*pairwise(sorted({0, *cuts, end}))]))
         super().__init__(text.name, top.header, [], top.lines[0] + np.arange(len(parsed)), dialect)
-        self.is_numeric, self._parsed, self._whole = is_numeric, parsed, whole
-        misquoted, no_id = r'(?s) +".*|.*[\r\n].*|.*" *', r"|\x{feff}?[\s\xa0]*(#.*)?"
-        if any(are(parsed[c], misquoted + no_id * (c == 0)).any() for c in set(worded)):
-            raise ValueError("A row may be blank or a comment, or a quotation hold a line break.")
+        self.is_numeric, self._parsed, self._whole = ~np.isin(top.columns, worded), parsed, whole
 
     def cells(self, rows: Any, columns: Any) -> pa.ChunkedArray:
         if self.is_numeric[columns].any():

@@ -51,7 +51,7 @@ def read_matrix(table: Table, layout: Layout, sheet: Sheet | None) -> Contents:
         proteins = table.called(vocabulary.PROTEIN_GROUPS)[0] + 1
         layout = replace(layout, id_column=layout.id_column or proteins, samples_in="columns")
     samples_in, id_column = orient(table, layout, None if runs else sheet)
-    ids, titles = table.text(id_column), table.titles
+    ids, titles, turn = table.text(id_column), table.titles, samples_in == "rows"
     if unknown := [name for name in layout.metadata if find_name(titles + ids, name) is None]:
         raise ValueError(f"metadata= names {name_some(unknown)}, which is not in {table.name}.")
 
@@ -65,27 +65,25 @@ def read_matrix(table: Table, layout: Layout, sheet: Sheet | None) -> Contents:
 
     # Each axis may have entries that describe the other. Words do, unless their name is certain.
     about, described = _positions(ids, layout.metadata), _positions(titles, layout.metadata)
+    annotation = set(table.called(vocabulary.GENE_ANNOTATION))
     nameless = [column for column, name in enumerate(table.header) if not name]
     described.update(c for c in nameless if layout.header_labels or not any(table.text(c)))
     described.update(table.text_columns, [0] * table.has_row_numbers)
-    if samples_in == "rows":
-        described |= of_samples(titles, table.keys, table.text)
-    else:
-        described.update(table.called(vocabulary.GENE_ANNOTATION))
-    certain = layout.known_genes if samples_in == "rows" else sheet.find(titles) if sheet else {}
+    described |= of_samples(titles, table.keys, table.text) if turn else annotation
+    certain = layout.known_genes if turn else sheet.find(titles) if sheet else {}
     described = {column for column in described if titles[column] not in certain}
     columns = sorted((runs or set(table.columns)) - described - {id_column})
-    if samples_in == "columns":
+    if not turn:
         about |= of_samples(ids, map(str.lower, ids), partial(table.row, columns=columns))
     rows, n = np.setdiff1d(table.above_totals(ids), list(about), assume_unique=True), len(columns)
     names = [f"s{i + 1:0{len(str(n))}}" for i in range(n) if layout.header_labels]
-    contents = cut(table, id_column, rows, columns, names, turn=samples_in == "rows")
-    sample_part, gene_part = ("row", "column") if samples_in == "columns" else ("column", "row")
+    contents = cut(table, id_column, rows, columns, names, turn)
+    sample_part, gene_part = ("column", "row") if turn else ("row", "column")
     contents.note("Kept {} as sample annotation, not genes.", contents.samples.columns, sample_part)
     contents.note("Kept {} as gene annotation.", contents.genes.columns, gene_part)
     if id_column is None:
         contents.notes.append(f"{table.name} has no column of ids, so its rows were numbered.")
-    elif samples_in == "rows" and table.header[id_column] and id_column not in table.text_columns:
+    elif turn and table.header[id_column] and id_column not in table.text_columns:
         contents.notes.append(f"The numbers in {titles[id_column]!r} are the sample ids.")
     if layout.header_labels:
         contents.samples["class"], contents.label = [table.header[c] for c in columns], "class"
@@ -107,10 +105,7 @@ def orient(table: Table, layout: Layout, sheet: Sheet | None) -> tuple[str, int 
         counts = {column: len(find(table.text(column))) for column in candidates}
         return max(counts.items(), key=lambda item: item[1], default=(None, 0))
 
-    def known(names: list[str]) -> set[str]:
-        return set(filter(layout.known_genes.__contains__, names if layout.known_genes else ()))
-
-    sample_column, by_sheet = usual, None
+    sample_column, by_sheet, known = usual, None, layout.known_genes.among
     if sheet:
         found, in_rows = sheet.find(header), 0
         # Words that match a whole sheet are no coincidence, so long gene columns need no search.

@@ -31,10 +31,7 @@ def sample_of_file(path: str) -> str:
     return found[found.lastindex or 0] if found else path
 
 
-def _keys(names: str) -> tuple[str, ...]:
-    return tuple(names.split())
-
-
+_keys = str.split
 MISSING = frozenset(["", *_keys("NA na N/A n/a #N/A <NA> NaN nan NAN null NULL None")])
 # qPCR's word for no amplification. In a sample sheet it may well be a class.
 NO_VALUE = MISSING | {"Undetermined", "undetermined", "UNDETERMINED"}
@@ -59,7 +56,7 @@ ID_COLUMNS = (*GENE_ID_COLUMNS, *SAMPLE_ID_COLUMNS, "id", "name", "index")
 
 PATIENT_COLUMNS = _keys("patient patientid subject subjectid donor donorid bcrpatientbarcode")
 # The genes and the values of a long table, each in order of preference.
-LONG_GENES = ("olinkid", "proteingroup", *GENE_ID_COLUMNS)
+LONG_GENES = ["olinkid", "proteingroup", *GENE_ID_COLUMNS]
 LONG_GENES += _keys("assay target targetname detector analyte")
 LONG_VALUES = _keys("npx pgmaxlfq value count counts expression intensity abundance ct cq tpm")
 

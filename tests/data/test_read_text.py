@@ -203,13 +203,21 @@ def test_the_first_rows_do_not_settle_a_later_decimal_mark(write, usual, last, e
         assert bg.read(path).X.loc["S1", "Z"] == expected
 
 
-def test_a_quoted_line_break_between_two_blocks_of_a_large_file(write):
-    header, row = "gene,S1,S2\n", "G{:0200},1,2\n"
-    n = (2**21 - 300) // len(row.format(0))
-    above = header + "".join(map(row.format, range(n)))
-    first, second = "A" * (2**21 - len(above) - 20), "B" * 100
-    X = bg.read(write(f'{above}"{first}\n{second}",3,4\nC,5,6\n')).X
-    assert X.iloc[:, n:].to_dict("list") == {f"{first} {second}": [3, 4], "C": [5, 6]}
+@pytest.mark.parametrize("row", range(8))
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)], ids=["first", "last"])
+def test_a_quoted_line_break_wherever_the_file_is_divided(write, row, order):
+    ids = [f"G{i}" if i != row else '"long name\nwith a break"' for i in range(8)]
+    rows = [["gene", "S1", "S2"], *([id_, f"{i}.5", "2.5"] for i, id_ in enumerate(ids))]
+    X = bg.read(write("".join(",".join(cells[order]) + "\n" for cells in rows))).X
+    assert list(X) == [id_.strip('"').replace("\n", " ") for id_ in ids]
+    assert X.loc["S1"].tolist() == [i + 0.5 for i in range(8)]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_other_encodings_are_divided_only_at_line_ends(tmp_path, encoding):
+    (path := tmp_path / "values.csv").write_bytes(CLEAN.replace("B", "É").encode(encoding))
+    X = bg.read(path, encoding=encoding).X
+    assert (list(X), X.T.to_dict("list")) == (["A", "É", "C"], VALUES)
 
 
 def test_counts_in_the_first_column_are_not_ids(write):
