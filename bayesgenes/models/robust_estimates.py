@@ -6,8 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
-from bayesgenes._helpers.moments import merged
+from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_sums
 from bayesgenes.data.matrix import row_major
 from bayesgenes.models.plug_ins import PlugIn
 
@@ -106,8 +105,9 @@ class Huber(PlugIn):
             raise ValueError(f"k must be positive; got {self.k!r}.")
 
     def estimate(self, X: Floats) -> tuple[Floats, Floats]:
-        k = float(self.k)
-        location, scale = _huber(*_sorted(X), k, float(_clipped_variance(np.array(k))))
+        k, expected = float(self.k), float(_clipped_variance(np.array(self.k)))
+        # Normal values seldom have half as many again clipped at one end as is their due.
+        location, scale = _huber(*_sorted(X), k, expected, 1.5 * float(ndtr(-k)))
         return location, scale
 
 
@@ -161,30 +161,40 @@ def _trim(values: Floats, counts: Indices, cuts: Indices) -> Floats:
     return out
 
 
-@compiled
-def _huber(values: Floats, counts: Indices, k: float, expected: float) -> Floats:
-    """Widen the unclipped stretch from the median, a value at a time, until it holds the solution.
+@compiled_sums
+def _huber(values: Floats, counts: Indices, k: float, expected: float, share: float) -> Floats:
+    """Widen the unclipped stretch, a value at a time, until it holds the solution.
 
-    Given which values are clipped, both equations have a closed form. Wild values are never added
-    to a sum, so they cost no precision.
+    Given which values are clipped, both equations have a closed form. The stretch starts without a
+    ``share`` at each end, or again with less if that proves too wide. So wild values are in no sum
+    that is kept, and cost no precision.
     """
     out = np.full((2, len(values)), np.nan)
     for g in range(len(values)):
         x, n = values[g], counts[g]
-        low, high = (n - 1) // 2, n // 2
-        size, mean, ss = high - low + 1.0, (x[low] + x[high]) / 2, (x[high] - x[low]) ** 2 / 2
+        cut, middle = int(share * n), (n - 1) // 2
         while n:
-            excess = n - 1 - high - low  # clipped above, less clipped below
-            room = (n - 1) * expected - k * k * (n - size + excess * excess / size)
-            # k·s/size at which the next value on each side stops being clipped
-            below = (mean - x[low - 1]) / (size - excess) if low > 0 else np.inf
-            above = (x[high + 1] - mean) / (size + excess) if high < n - 1 else np.inf
-            if size == n or ss * k * k < room * (min(below, above) * size) ** 2:
-                scale = np.sqrt(ss / room) if ss > 0 else 0.0
-                out[0, g], out[1, g] = mean + k * scale * excess / size, scale
+            low = min(cut, middle)
+            high, total, squares, start = n - 1 - low, 0.0, 0.0, x[low : n - low]
+            for i in range(len(start)):
+                total += start[i] - x[middle]
+                squares += (start[i] - x[middle]) ** 2
+            while True:
+                size, excess = high - low + 1.0, n - 1 - high - low  # clipped above, less below
+                mean, ss = x[middle] + total / size, squares - total * total / size
+                room = (n - 1) * expected - k * k * (n - size + excess * excess / size)
+                # k·s/size at which the next value on each side stops being clipped
+                below = (mean - x[low - 1]) / (size - excess) if low > 0 else np.inf
+                above = (x[high + 1] - mean) / (size + excess) if high < n - 1 else np.inf
+                if size == n or ss * k * k < room * (min(below, above) * size) ** 2:
+                    break
+                down = below <= above
+                low, high = low - down, high + 1 - down
+                distance = x[low if down else high] - x[middle]
+                total, squares = total + distance, squares + distance * distance
+            scale = np.sqrt(ss / room) if ss > 0 else 0.0
+            out[0, g], out[1, g] = mean + k * scale * excess / size, scale
+            if cut >= middle or max(out[0, g] - x[low], x[high] - out[0, g]) < k * scale < np.inf:
                 break
-            down = below <= above
-            low, high = low - down, high + 1 - down
-            size, mean, added = merged(size, mean, 1.0, x[low] if down else x[high])
-            ss += added
+            cut += 1 + cut // 2
     return out
