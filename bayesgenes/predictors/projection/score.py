@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import rel_entr, softmax
 
 from bayesgenes._helpers.arrays import Floats, Indices
@@ -121,19 +120,18 @@ class Imitation(Objective):
         F -= self.centre
         self.cross, self.total = self.Z @ F, float(np.sum(F * F))
         self.squares = np.einsum("gi,gi->g", self.Z, self.Z) + RIDGE
-        self.cost = np.full(training.n_genes, COST)
+        self.cost, self._rows = np.full(training.n_genes, COST), dict[int, Floats]()
         self.worth = rel_entr(chances, priors[present]).sum() / (self.total or 1.0)
 
     def __call__(self, genes: Indices) -> float:
         return float(self.worth * np.sum(self._whitened(genes)[1] ** 2) - self.cost[genes].sum())
 
     def gains(self, genes: Indices, candidates: Indices) -> Floats:
-        basis, explained = self._whitened(genes)
-        many = 4 * len(candidates) > len(self.Z)  # then copying them costs more than the others do
-        shared = (self.Z @ basis.T)[candidates] if many else self.Z[candidates] @ basis.T
-        left = self.cross[candidates] - shared @ explained
-        new = self.squares[candidates] - np.einsum("gk,gk->g", shared, shared)
-        explains = np.einsum("gc,gc->g", left, left) / np.maximum(new, RIDGE)
+        inverse, explained = self._whitened(genes)
+        shared = inverse @ self._products(genes, candidates)
+        left = self.cross.take(candidates, axis=0).T - explained.T @ shared
+        new = self.squares[candidates] - np.einsum("kg,kg->g", shared, shared)
+        explains = np.einsum("cg,cg->g", left, left) / np.maximum(new, RIDGE)
         return self.worth * explains - self.cost[candidates]
 
     def predictive(self, genes: Indices) -> Projected:
@@ -141,9 +139,17 @@ class Imitation(Objective):
         by_gene = self.mean[genes], self.sd[genes], self.offset[genes], Z @ Z.T, self.cross[genes]
         return Projected(genes, *by_gene, self.total, self.centre, self.log_priors, Z.shape[1])
 
+    def _products(self, genes: Indices, candidates: Indices) -> Floats:
+        """Return their part of Z′Z. Rows are kept, as a search's next set has most of them."""
+        Z, known = self.Z, self._rows
+        if 4 * len(candidates) <= len(Z):  # then copying them costs less than the others do
+            return Z[genes] @ Z[candidates].T
+        rows = [known[gene] if gene in known else Z @ Z[gene] for gene in genes]
+        self._rows = dict(zip(genes, rows, strict=True))
+        return np.reshape(rows, (-1, len(Z))).take(candidates, axis=1)
+
     def _whitened(self, genes: Indices) -> tuple[Floats, Floats]:
-        """Return L⁻¹Z′ and L⁻¹Z′F, where LL′ = Z′Z + λI."""
+        """Return L⁻¹ and L⁻¹Z′F, where LL′ = Z′Z + λI."""
         Z = self.Z[genes]
-        root = np.linalg.cholesky(Z @ Z.T + RIDGE * np.eye(len(Z)))
-        both = solve_triangular(root, np.hstack([Z, self.cross[genes]]), lower=True)
-        return both[:, : Z.shape[1]], both[:, Z.shape[1] :]
+        inverse = np.linalg.inv(np.linalg.cholesky(Z @ Z.T + RIDGE * np.eye(len(Z))))
+        return inverse, inverse @ self.cross[genes]
