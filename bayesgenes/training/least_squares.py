@@ -241,7 +241,8 @@ class LeastSquares:
             return self.linear
         rows, odd, sheet = self.irregular.where(np.isin(self.irregular.genes, genes))
         Z = self.linear.Z.repeat(len(genes), axis=3)
-        Z[rows, : self.q, :, np.searchsorted(genes, odd)] = self.design.columns(sheet)[..., None]
+        places = (order := genes.argsort())[genes.searchsorted(odd, sorter=order)]
+        Z[rows, : self.q, :, places] = self.design.columns(sheet)[..., None]
         return self.linear._replace(Z=Z)
 
 
