@@ -110,8 +110,10 @@ def hidden_factors(
     genes = np.flatnonzero(training.comparable() & (found.variance > 0))
     values, gaps = centred(training, genes)
     values /= np.sqrt(found.variance[genes])
-    fitted = training.least_squares().fit(np.where(gaps, np.nan, values), genes)
-    residuals = np.where(gaps, 0.0, values - fitted)
+    values[gaps] = np.nan
+    residuals = training.least_squares().fit(values, genes)
+    np.subtract(values, residuals, out=residuals)
+    values[gaps] = residuals[gaps] = 0.0
 
     variances, vectors = np.linalg.eigh(residuals @ residuals.T)
     df = max(found.df.max(), 1)
@@ -121,8 +123,8 @@ def hidden_factors(
     # Each sample's own noise is in the loadings, and would pass for part of its score.
     scores = values @ loadings.T - vectors[:, chosen] * np.median(variances[::-1][: int(df)])
     scores *= np.sign((scores**3).sum(axis=0)) / scores.std(axis=0)
-    noise = np.sqrt(((residuals - vectors[:, chosen] @ loadings) ** 2).sum(axis=1))
-    noise /= np.sqrt(np.maximum((~gaps).sum(axis=1), 1))
+    noise = np.sqrt(np.delete(vectors**2 * variances.clip(0), chosen, axis=1).sum(axis=1))
+    noise /= np.sqrt(np.maximum(len(genes) - np.count_nonzero(gaps, axis=1), 1))
 
     factors = pd.RangeIndex(1, len(chosen) + 1, name="factor")
     fits = {name: explained(scores, column) for name, column in columns.items()}

@@ -7,10 +7,8 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes.models.precision import Precision, squares
 from bayesgenes.models.sample_covariance import Space, learn, moderated
-from bayesgenes.models.whitening import FEW_GENES, examples, matched
+from bayesgenes.models.whitening import FEW_DIRECTIONS, FEW_GENES, examples, matched
 from bayesgenes.training.view import Training
-
-_MOST_DIRECTIONS = 16
 
 
 class BlindWhitening(NamedTuple):
@@ -37,7 +35,7 @@ class BlindWhitening(NamedTuple):
         X -= X.sum(axis=0) / (len(X) - np.bincount(gaps[1], minlength=X.shape[1])).clip(1)
         X[gaps] = 0.0
         some = examples(training, np.arange(X.shape[1]), squares(X), FEW_GENES)
-        if (found := learn(space := Space.of(training), X[:, some], _MOST_DIRECTIONS)) is None:
+        if (found := learn(space := Space.of(training), X[:, some], FEW_DIRECTIONS)) is None:
             return None
         variance, df = moderated(found.precision.lengths(X), space.df)
         return cls(training, X, found.precision, variance * df, df)

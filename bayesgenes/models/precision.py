@@ -1,7 +1,7 @@
 """An inverse covariance between samples, held so that its cost is linear in their number."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -26,11 +26,6 @@ class Precision:
     maps: Floats
     shares: Floats
 
-    def plus(self, maps: Floats) -> "Precision":
-        """Return Q + ``maps``′``maps``."""
-        shares = np.append(self.shares, -np.ones(len(maps)))
-        return replace(self, maps=np.vstack([self.maps, maps]), shares=shares)
-
     def times(self, X: Floats) -> Floats:
         return self._weighted(X) - self.maps.T * self.shares @ (self.maps @ X)
 
@@ -46,7 +41,7 @@ class Precision:
             X[cells] -= self._solve(rows, slopes[cells][..., None])[..., 0]
 
     def sums(self, X: Floats, gaps: Mask, contrasts: Floats, others: Floats) -> list[Floats]:
-        """Return each x′Qx, what ``plus(contrasts)`` would add to it, and ``others @ X``.
+        """Return each x′Qx, what the squares of ``contrasts @ X`` add to it, and ``others @ X``.
 
         X has 0 in its gaps. They take the values that suit each sum best, and so are left out.
         """

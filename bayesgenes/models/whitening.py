@@ -4,7 +4,6 @@ What the design leaves of a gene is split into u, its class contrasts, and r, it
 gene shows the covariance of r, and the genes that look null show how u follows r.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +21,10 @@ from bayesgenes.training.view import Training
 
 # The covariance is learnt from at most this many genes, and the slopes from up to twice as many.
 _GENES, _GENES_PER_SAMPLE = 3000, 30
-# This many genes are whitened at a time.
-_AT_ONCE = 2048
-# With more than this share of gaps, they are first filled in by what this many genes show.
-_MANY_GAPS, FEW_GENES = 0.01, 1000
+# This many genes are whitened at a time, or this many values if that is more.
+_AT_ONCE, _CELLS = 2048, 2**19
+# A rough covariance is blind to class. With more than this share of gaps, one first fills them in.
+FEW_GENES, FEW_DIRECTIONS, _MANY_GAPS = 1000, 16, 0.01
 # Genes of a like level have a covariance of their own, if there are this many for each sample.
 _STRATUM_PER_SAMPLE, _MOST_STRATA = 60, 8
 # The null is matched to this quantile of the genes, and its tail to that of some sham labellings.
@@ -80,7 +79,8 @@ class Whitening(NamedTuple):
             X, gaps = centred(training, some, training.data.irregular is not None)
             return self.precision.sums(X, gaps, self.contrasts, others)
 
-        parts = side_by_side(sums, np.array_split(genes, 1 + len(genes) // _AT_ONCE))
+        width = max(_AT_ONCE, _CELLS // len(labels))
+        parts = side_by_side(sums, np.array_split(genes, 1 + len(genes) // width))
         residual, explained, mapped = (np.concatenate(p, -1) for p in zip(*parts, strict=True))
         lacking = len(labels) - training.moments.count.sum(axis=0)[genes].astype(np.intp)
         df, d = np.maximum(self.df - lacking, 0), len(self.contrasts)
@@ -112,26 +112,27 @@ def whitened(training: Training, total: Floats, variance_prior: str) -> Whitened
     ``total`` is the sum of squares that the nuisance leaves of each gene.
     """
     n, classes = len(training.y), training.design.tested
-    space = Space.of(training).without(classes)
+    space = (blind := Space.of(training)).without(classes)
     if not space.n_last or space.df < 2:
         return None
     # A sham class is as small as the smallest real one, whose mean is the furthest from normal.
     places = np.random.default_rng(0).random((n, _SHAMS)).argsort(axis=0)
-    smallest, parts = training.class_counts[training.class_counts > 0].min(), []
+    smallest = training.class_counts[training.class_counts > 0].min()
     shams = 1.0 * (places < smallest) if training.categorical else np.sort(classes[:, 0])[places]
     labels = shams[training.sample_ranks.argsort().argsort()]
     most = min(max(_GENES, _GENES_PER_SAMPLE * n), 2 * _GENES)
-    for genes in _strata(training):
-        if len(genes) <= 2 * space.df:
-            continue
+
+    def fit(genes: Indices) -> Whitened | None:
         X, gaps = centred(training, some := examples(training, genes, total, most))
-        learnt = partial(_learn, space, classes, len(genes))
-        if gaps.mean() > _MANY_GAPS and (first := learnt(_spaced(X, FEW_GENES))):
-            first.precision.plus(first.contrasts).fill(X, gaps)
-        if found := learnt(X):
-            few = genes.searchsorted(_spaced(some))
-            parts.append(found.fit(training, genes, few, labels, variance_prior))
-    if not sum(len(part.genes) for part in parts):
+        if gaps.mean() > _MANY_GAPS and (
+            rough := learn(blind, _spaced(X, FEW_GENES), FEW_DIRECTIONS)
+        ):
+            rough.precision.fill(X, gaps)
+        found, few = _learn(space, classes, len(genes), X), genes.searchsorted(_spaced(some))
+        return found and found.fit(training, genes, few, labels, variance_prior)
+
+    enough = [genes for genes in _strata(training) if len(genes) > 2 * space.df]
+    if not (parts := [part for part in side_by_side(fit, enough) if part and len(part.genes)]):
         return None
     return Whitened(*(np.concatenate(p, -1) for p in zip(*parts, strict=True)))
 

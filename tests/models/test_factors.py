@@ -228,14 +228,24 @@ def test_a_large_fold_equals_a_refit_in_any_order(design):
     np.testing.assert_allclose(fold.log_bf[genes], bg.Factors().fit(refit).log_bf, 0, 1e-9)
 
 
+def test_repeats_in_different_batches_may_have_gaps():
+    X, y = large(60, missing=0.05)
+    rows = np.arange(60).reshape(-1, 2, 2).swapaxes(1, 2).ravel()  # neighbours share a class
+    design = {"groups": np.arange(60) // 2, "batches": np.arange(60) % 3}
+    genes = found(X.iloc[rows], y[rows], model="factors", **design)
+    assert (genes < 100).sum() > 80
+    assert (genes >= 100).mean() < 0.15
+
+
 def test_a_gap_is_left_out_of_the_whitened_sums():
     rng = np.random.default_rng(0)
     precision = Precision(None, rng.uniform(1, 2, 30), rng.normal(0, 0.1, (4, 30)), rng.random(4))
     contrasts, gaps = rng.normal(size=(2, 30)), rng.random((30, 40)) < np.linspace(0, 0.6, 40)
     X = rng.normal(size=(30, 40)) * ~gaps
     residual, explained, _ = precision.sums(X, gaps, contrasts, contrasts)
-    for sums, each in ((residual, precision), (residual + explained, precision.plus(contrasts))):
-        covariance = np.linalg.inv(each.times(np.eye(30)))
+    matrix = precision.times(np.eye(30))
+    for sums, added in ((residual, 0), (residual + explained, contrasts.T @ contrasts)):
+        covariance = np.linalg.inv(matrix + added)
         for value, x, seen in zip(sums, X.T, ~gaps.T, strict=True):
             expected = x[seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], x[seen])
             assert value == pytest.approx(expected)
