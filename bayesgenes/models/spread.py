@@ -162,7 +162,7 @@ def overstated(training: Training, log_bf: Floats, family: NormalEvidence) -> Fl
         return np.zeros(len(log_bf))
     if spread := spread_of(training):
         fair = spread.log_bf(log_bf, family, training)
-    suspects = log_bf > 0
+    suspects = (log_bf > 0) & training.comparable()
     # The outlier test has sorted the genes, and so knows which have too few ties for a floor.
     if training.outliers and not training.has_effects and (ordered := training.sorted_genes()):
         suspects &= ordered.repeats >= np.maximum(training.moments.count.sum(axis=0) // ONE_IN, 1)
