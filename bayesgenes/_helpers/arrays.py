@@ -31,8 +31,13 @@ def compiled_sums(function: Function) -> Function:
     return _compile(function, {"contract", "reassoc"})
 
 
-def _compile(function: Any, liberties: set[str]) -> Any:
-    options: Any = {"nogil": True, "error_model": "numpy", "fastmath": liberties}
+def compiled_step(function: Function) -> Function:
+    """As ``compiled``, for a function that only compiled ones call. It is quicker to compile."""
+    return _compile(function, {"contract"}, no_cpython_wrapper=True)
+
+
+def _compile(function: Any, liberties: set[str], **options: Any) -> Any:
+    options |= {"nogil": True, "error_model": "numpy", "fastmath": liberties}
     options |= {"no_cfunc_wrapper": True, "no_rewrites": True}
     loop = numba.njit(**options)(function)
     loop._cache = numba_cache(function)  # cache=True does this, with a cache that can raise

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, compiled_step, read_only
 
 # A sum that falls below this share of itself has lost three digits, and is recomputed.
 RELIABLE_SHARE = 0.001
@@ -181,7 +181,7 @@ class Moments:
             self.count[:, some], self.mean[:, some], self.ss[:, some] = new.count, new.mean, new.ss
 
 
-@compiled
+@compiled_step
 def merged(weight: float, mean: float, extra: float, at: float) -> tuple[float, float, float]:
     """Add a weight at a point to a weighted mean: new weight, new mean, added sum of squares."""
     total = weight + extra

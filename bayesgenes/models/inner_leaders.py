@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled, read_only
+from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_step, read_only
 from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.matrix import dense
 from bayesgenes.data.rows import gene_blocks
@@ -60,7 +60,7 @@ def _explained(fit: GaussianFit, training: Training, fold: Indices, members: Flo
     return u
 
 
-@compiled
+@compiled_step
 def _score(value: float, centre: float, factor: float) -> np.float32:
     """Only a gap or a flagged value can be beyond 1."""
     score = (value - centre) * factor

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy import uintp
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, compiled_step
 from bayesgenes._helpers.moments import Cells
 from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.outliers.order import SortedGenes
@@ -88,7 +88,7 @@ def _limits(n_samples: int, alpha: float) -> Floats:
     return thompson_threshold(n, alpha) ** 2 / (n - 1)
 
 
-@compiled
+@compiled_step
 def _choose(w: Any) -> bool:
     """Choose each gene's furthest point, and return whether any gene can still reject."""
     walking = 0
@@ -107,7 +107,7 @@ def _choose(w: Any) -> bool:
     return walking > 0
 
 
-@compiled
+@compiled_step
 def _remove(w: Any) -> bool:
     """Test and remove the chosen points, and return whether any sum of squares is unreliable."""
     unreliable = 0
@@ -201,12 +201,12 @@ def _test(
     return n_found
 
 
-@compiled
+@compiled_step
 def _most_outliers(n: int) -> int:
     return max(n // ONE_IN, 1)
 
 
-@compiled
+@compiled_step
 def _inside_ties(
     X: Floats, rows: Indices, tested: Floats, g: uintp, last: int, most: int
 ) -> tuple[int, int]:
@@ -223,7 +223,7 @@ def _inside_ties(
     return (low, high) if low <= high else (0, 0)
 
 
-@compiled
+@compiled_step
 def _add_up(
     X: Floats, rows: Indices, tested: Floats, g: uintp, low: int, high: int
 ) -> tuple[int, float, float]:
@@ -239,7 +239,7 @@ def _add_up(
     return int(n), origin + shift, squares - shift * total
 
 
-@compiled
+@compiled_step
 def _fetch(X: Floats, start: int, stop: int) -> int:
     """Read some genes in storage order, which brings them into cache faster than the walk would."""
     n = 0

@@ -1,12 +1,13 @@
 """Class priors, inner folds, and the temperature that cures overconfidence."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, compiled, compiled_step
 from bayesgenes._helpers.results import name_some
 from bayesgenes._helpers.seeds import stream
 from bayesgenes.design.splits import Fold
@@ -114,8 +115,8 @@ def fit_temperature(
     values = np.ascontiguousarray(log_likelihood[..., present], dtype=np.float64)
     log_odds = np.broadcast_to(log_odds, (len(y), len(priors)))[:, present]
     log_priors = np.ascontiguousarray(np.log(priors[present]) + log_odds)
-    beta, loss = _fit_temperature(values, codes, log_priors, most)
-    return beta, loss
+    _fit_temperature(values, codes, log_priors, most, found := np.empty((2, len(values))))
+    return found[0], found[1]
 
 
 def _predict_fold(
@@ -127,25 +128,25 @@ def _predict_fold(
 
 
 @compiled
-def _fit_temperature(values: Floats, y: Indices, log_priors: Floats, most: float) -> Floats:
-    out = np.empty((2, len(values)))
+def _fit_temperature(
+    values: Floats, y: Indices, log_priors: Floats, most: float, out: Floats
+) -> None:
     for member in range(len(values)):
         # The objective is convex in β, so Newton's method inside a shrinking bracket converges.
         low, high = 0.0, np.inf
         beta = out[0, member - 1] if member else most / 4
         for _ in range(100):
             loss, slope, curvature = _loss(values[member], y, log_priors, beta)
-            slope, curvature = slope - 1 / beta, curvature + 1 / beta**2
+            slope, curvature = slope - 1 / beta, curvature + 1 / (beta * beta)
             low, high = (low, beta) if slope > 0 else (beta, high)
             proposal = min(beta - slope / curvature, most)
             if abs(proposal - beta) <= 1e-12 * beta:
                 break
-            beta = proposal if low < proposal < high else max(np.sqrt(low * high), high / 16)
+            beta = proposal if low < proposal < high else max(math.sqrt(low * high), high / 16)
         out[0, member], out[1, member] = beta, loss
-    return out
 
 
-@compiled
+@compiled_step
 def _loss(
     values: Floats, y: Indices, log_priors: Floats, beta: float
 ) -> tuple[float, float, float]:
@@ -163,11 +164,15 @@ def _loss(
             if c != best:
                 value = values[i, c] - values[i, best]
                 logit = beta * value + log_priors[i, c] - log_priors[i, best]
-                odds = np.exp(logit)
-                total, first, second = total + odds, first + odds * value, second + odds * value**2
+                odds = math.exp(logit)
+                total, first, second = (
+                    total + odds,
+                    first + odds * value,
+                    second + odds * value * value,
+                )
                 target = 1 - doubt * (n_classes - 1) if c == y[i] else doubt
                 loss, slope = loss - target * logit, slope - target * value
-        loss += np.log(total)
+        loss += math.log(total)
         slope += first / total
-        curvature += second / total - (first / total) ** 2
+        curvature += second / total - first * first / (total * total)
     return loss, slope, curvature

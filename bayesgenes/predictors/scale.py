@@ -241,7 +241,9 @@ class _Gauge(NamedTuple):
 
     def measure(self, values: Floats, rows: Indices, shifts: Floats | None = None) -> Floats:
         """Return the rows' levels, their shares of far values, and how many values they have."""
-        return _measure(values, rows, np.zeros(len(rows)) if shifts is None else shifts, *self)
+        found = np.zeros((3, len(rows)))
+        _measure(values, rows, np.zeros(len(rows)) if shifts is None else shifts, *self, found)
+        return found
 
     def shifts(self, values: Floats, rows: Indices, centre: float) -> Floats:
         """Return what brings the rows' levels to the centre, by bisection."""
@@ -292,9 +294,14 @@ def _second_largest(values: Floats) -> float:
 
 @compiled_sums
 def _measure(
-    values: Floats, rows: Indices, shifts: Floats, mean: Floats, sd: Floats, weights: Floats
-) -> Floats:
-    out = np.empty((3, len(rows)))
+    values: Floats,
+    rows: Indices,
+    shifts: Floats,
+    mean: Floats,
+    sd: Floats,
+    weights: Floats,
+    out: Floats,
+) -> None:
     for i in range(len(rows)):
         x, shift = values[rows[i]], shifts[i]
         total = weight = far = seen = 0.0
@@ -308,4 +315,3 @@ def _measure(
             seen += 1.0 if known else 0.0
         out[0, i], out[1, i] = total / weight if weight else 0.0, far / max(seen, 1.0)
         out[2, i] = seen
-    return out
