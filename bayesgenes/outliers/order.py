@@ -54,14 +54,17 @@ class SortedGenes:
 @compiled
 def _tag(X: Floats, start: int, keys: Floats, bits: Indices, row_bits: int) -> None:
     """Copy some genes into the rows of ``keys``, and mark their ``bits``."""
-    for g in range(len(keys)):
-        key, own, column = keys[g], bits[g], np.uintp(start + g)
+    for first in range(0, len(keys), 8):  # a whole line of the cache at a time
         for row in range(len(X)):
-            key[row] = X[row, column]
+            for j in range(8):
+                own = np.uintp(min(first + j, len(keys) - 1))
+                keys[own, row] = X[row, np.uintp(start) + own]
+    for g in range(len(keys)):
+        key, marked = keys[g], bits[g]
         for row in range(len(X)):
             key[row] = key[row] + 0.0 if key[row] < _MISSING else _MISSING  # −0 becomes 0
         for row in range(len(X)):
-            own[row] = own[row] & ~row_bits | row
+            marked[row] = marked[row] & ~row_bits | row
 
 
 @compiled

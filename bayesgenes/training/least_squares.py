@@ -276,9 +276,12 @@ def levels(X: Floats, group: Indices) -> Floats:
     """Return each group's largest value of each gene, or NaN."""
     if not group.any():
         return np.fmax.reduce(X, keepdims=True, dtype=np.float64)
-    largest = np.full((group.max() + 1, X.shape[1]), np.nan)
-    for row, own in zip(X, group.tolist(), strict=True):
-        np.fmax(largest[own], row, out=largest[own])
+    order, sizes = group.argsort(kind="stable"), np.bincount(group)
+    starts = sizes.cumsum() - sizes
+    largest = X[order[starts]].astype(np.float64, copy=False)
+    for place in range(1, sizes.max()):
+        some = slice(None) if place < sizes.min() else np.flatnonzero(sizes > place)
+        largest[some] = np.fmax(largest[some], X[order[starts[some] + place]])
     return largest
 
 
