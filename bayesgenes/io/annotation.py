@@ -17,16 +17,18 @@ _NO_SYMBOL = frozenset(["", "---", "-", "NA", "nan"])
 def tidy_genes(contents: Contents, known: KnownGenes) -> None:
     """Drop what is not a gene, and report ids that are empty, repeated or turned into dates."""
     contents.drop_genes(contents.genes.index.isin(SUMMARIES), "of reads that are in no gene")
-    genes, ids = contents.genes, contents.genes.index.tolist()
-    flags = genes[[name for name in genes if key(str(name)) in FLAG_COLUMNS]]
-    is_flagged = are(ids, "(REV|CON)__.*") | flags.isin(["+"]).to_numpy().any(axis=1)
+    genes, ids = contents.genes, contents.genes.index.to_numpy()
+    is_flagged = are(ids, f"(REV|CON)__.*|{DATE}")  # one pass over all the ids finds both kinds
+    dates = (odd := ids[is_flagged])[is_date := are(odd, DATE)]
+    is_flagged[is_flagged] = ~is_date
+    for name in (name for name in genes if key(str(name)) in FLAG_COLUMNS):
+        is_flagged |= genes[name].isin(["+"]).to_numpy()
     # A model gets every row that it was trained on.
     is_flagged[is_flagged] = [id_ not in known for id_ in genes.index[is_flagged]]
     contents.drop_genes(is_flagged, "flagged as decoy, contaminant or only identified by site")
-    dates = genes.index[are(ids, DATE)]
     note = "A spreadsheet seems to have turned {} into dates, as it does MARCH1 and SEPT2."
     contents.note(f"{note} They are kept as they are.", dates, "gene name", aloud=True)
-    if unnamed := ids.count(""):
+    if unnamed := (ids == "").sum():
         contents.notes.append(f"Genes without an id ({unnamed:,}) are called 'unnamed'.")
         contents.genes = contents.genes.rename(index={"": "unnamed"})
     repeated = contents.genes.index[contents.genes.index.duplicated()].unique()

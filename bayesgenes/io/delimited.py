@@ -207,11 +207,11 @@ class _Parsed(Table):
         shown = (m for m in ",." if shows(top.cells(top.rows, np.delete(top.columns, worded)), m))
         typing.decimal_point = "." if dialect.is_plain else dialect.decimal or next(shown, "\n")
         # Arrow's own threads pass each block from core to core, which can double the work.
-        find, n = re.compile("\n".encode(text.encoding)).search, 2 + end // 2**23 * 2
+        find, n = re.compile("\n".encode(text.encoding)).search, min(max(pa.cpu_count(), 2), 8)
         cuts = {found.end() for i in range(1, n) if (found := find(data, end * i // n, end))}
 
         def parse(part: tuple[int, int]) -> pa.Table:
-            reading = arrow.ReadOptions(use_threads=not cuts, block_size=2**22, column_names=types)
+            reading = arrow.ReadOptions(use_threads=not cuts, block_size=2**21, column_names=types)
             reading.encoding, reading.skip_rows = text.encoding, 0 if part[0] else above
             parsed = arrow.read_csv(pa.BufferReader(data[slice(*part)]), reading, parsing, typing)
             if any(are(parsed[c], _TORN + _NO_ID * (c == 0)).any() for c in worded):
