@@ -4,8 +4,8 @@ One float32 product bounds u for all genes in many views. A view is ``sure`` if 
 no gene but those that were weighed could lead.
 """
 
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ class _Blind(NamedTuple):
     priors: list[VariancePrior]
     per_unit: Floats  # u, for each unit that is explained of a gene of length 1
     most_per_unit: Floats
+    left_out: Floats  # (samples, genes) of those that all the sets lack
 
 
 class Race:
@@ -71,10 +72,19 @@ class Race:
         small = isinstance(X, np.ndarray) and X.nbytes <= memory.SMALL
         return type(model) is Gaussian and k < training.n_genes and small and Stack.suits(training)
 
-    def __call__(self, labels: Indices) -> Leaders:
+    def in_folds(self, whole: Indices) -> Callable[[Indices], Leaders]:
+        """Return the same for views that are each of some labellings, less the samples of one fold.
+
+        With two classes, a fold's contrast is then the whole's less a few terms.
+        """
+        if self._n_classes > 2:
+            return self
+        return partial(self, sums=(whole, whole.astype(np.float32) @ self._unit.T))
+
+    def __call__(self, labels: Indices, sums: Any = None) -> Leaders:
         members, kept = members_of(labels, self._n_classes), labels >= 0
         blind = self._shared(kept[:1]) if (kept == kept[0]).all() else self._blind(kept)
-        genes, rival = self._screen(members, blind)
+        genes, rival = self._screen(members, blind, sums)
         prior = partial(own_priors, self.model, blind.priors, genes, blind.n)
         found = Leaders.among(self.stack, members, genes, self.k, self.model.prior_count, prior)
         if self._odd:
@@ -97,19 +107,28 @@ class Race:
             priors.append(learn_variance_prior(self.model.variance_prior, total * (1 / df), size))
             total += priors[-1].ss()
             np.minimum(self._whole.ss[0] / total, 1e30, out=per_unit[view, : self.n_genes])
-        return _Blind(n, priors, per_unit, per_unit.max(1, keepdims=True))
+        left_out = self._unit.T[~kept.any(axis=0)]
+        return _Blind(n, priors, per_unit, per_unit.max(1, keepdims=True), left_out)
 
-    def _screen(self, members: Floats, blind: _Blind) -> tuple[Indices, Floats]:
+    def _screen(self, members: Floats, blind: _Blind, sums: Any) -> tuple[Indices, Floats]:
         """Return the genes to weigh, and the most evidence that any other, or any state, has."""
         n, kappa = members.shape[2], self.model.prior_count
         df = np.array([[prior.df] for prior in blind.priors]) + blind.n - 1
         weights, information = contrasts_of(members, kappa)
-        squares = weights.reshape(-1, n).astype(np.float32) @ self._unit.T
+        # The root of what is explained is right to within the error, in float32.
+        error, scale = (n + 4) * 2.0**-24 * self._n_classes**0.5, np.ones((len(members), 1))
+        if sums is None:
+            squares = weights.reshape(-1, n).astype(np.float32) @ self._unit.T
+        else:
+            # Genes are centred, so what counts is the step from one class's weight to the other's.
+            sizes, out = members.sum(axis=2).clip(1), ~members[0].any(axis=0)
+            first, second = (np.vecdot(members, weights[0][:, None]) / sizes).T[..., None]
+            scale, error = np.where(second == first, 1.0, second - first), error * 4 * n**0.5
+            squares = (-first / scale - sums[0][:, out]).astype(np.float32) @ blind.left_out
+            squares += sums[1]
         squares *= squares
         u = squares if len(weights) == 1 else squares.reshape(len(weights), len(members), -1).sum(0)
         u *= blind.per_unit
-        # The root of what is explained is right to within this, in float32.
-        error = (n + 4) * 2.0**-24 * self._n_classes**0.5
         rounding = error**2 / _ETA * blind.most_per_unit
         if self._odd:
             # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself. That raises u
@@ -121,7 +140,8 @@ class Race:
             u[:, : self.n_genes] -= np.log(kept) * float((self._n_classes - 1) / df.min())
 
         def most(u: Floats) -> Floats:
-            return most_log_bf(u.astype(float) * (1 + 2 * _ETA) + rounding, df, information, kappa)
+            share = (u.astype(float) * (1 + 2 * _ETA) + rounding) * scale**2
+            return most_log_bf(share, df, information, kappa)
 
         u[:, self.n_genes :] = -1
         genes, cut = highest(u, self.n_weighed)
@@ -133,17 +153,16 @@ class Race:
         return genes, rival
 
 
-def batches(training: Training, k: int, n_views: int, together: int = 1) -> list[slice]:
-    """Split views into sets whose products stay in the processor's cache, one for a core at least.
-
-    If runs of ``together`` views are long enough, no set spans two.
-    """
+def at_once(training: Training, k: int) -> int:
+    """Return how many views have products that stay in the processor's cache."""
     cells = max(training.n_genes * (training.n_classes - 1), 4 * (k + 8) * len(training.y))
-    most = min(1 + _CELLS_AT_ONCE // cells, n_views)
-    run = together if 4 * together > most else n_views
-    size = -(-run // max(-(-run // most), 2 * (run == n_views)))
-    starts = [s for first in range(0, n_views, run) for s in range(first, first + run, size)]
-    return [slice(*ends) for ends in pairwise([*starts, n_views])]
+    return 1 + _CELLS_AT_ONCE // cells
+
+
+def batches(training: Training, k: int, n_views: int) -> list[Indices]:
+    """Split views into equal sets of at most that many; and into two at least, for two cores."""
+    count = max(-(-n_views // at_once(training, k)), 2)
+    return np.array_split(np.arange(n_views), min(count, n_views))
 
 
 class _Odd:

@@ -78,6 +78,11 @@ def contrasts_of(members: Floats, kappa: float) -> tuple[Floats, Floats]:
 def _moments(values: Floats, members: Floats, genes: Indices, rows: Indices, found: Floats) -> None:
     """Distances are taken from a value of the class, so that a large offset costs no precision."""
     for view in range(len(genes)):
+        touched = 0.0  # reading ahead brings these genes into the cache much faster than summing
+        for gene in genes[view]:
+            for row in range(0, len(rows), 8):
+                touched += values[gene, row]
+        found[0, 0, view, 0] = touched
         for c in range(members.shape[1]):
             size = 0
             for row in range(len(rows)):

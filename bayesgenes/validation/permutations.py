@@ -14,6 +14,7 @@ from bayesgenes._helpers.seeds import RandomState, as_seed
 from bayesgenes.data.matrix import has_named_columns
 from bayesgenes.design.splits import Fold, Splits
 from bayesgenes.design.study import check
+from bayesgenes.models.race import at_once
 from bayesgenes.predictors.regression.estimators import outcome_for
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
@@ -24,9 +25,6 @@ from bayesgenes.validation.procedures import Procedure, procedure_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-# Plain naive Bayes takes this many shuffles in one task.
-_PLAIN_AT_ONCE = 250
 
 
 def permutation_test(
@@ -155,18 +153,18 @@ def _losses(
     labels = Views.of_shuffles(training, n, splits.seed, blocks).labels
     assert labels is not None
     like = list(Views.of_folds(training, folds)) if folds and training.outliers else None
-    at_once = 1
+    each = 1
     if procedure.plain:
         procedure = replace(procedure, plain=procedure.plain.with_race())
-        at_once = min(_PLAIN_AT_ONCE, (n + 1) // 2)
+        each = min(at_once(training, procedure.plain.learner.sizes[-1]), (n + 1) // 2)
     shuffled = _Shuffled(procedure, splits, metric, folds, like)
     observed = shuffled.losses(real := training.design.outcome.codes[None], n_jobs)
     if procedure.plain:  # where no sample is off the scale, the shuffles need not look for one
         unguarded = shuffled._replace(procedure=procedure.unguarded())
         same = np.allclose(unguarded.losses(real, n_jobs), observed, rtol=1e-9)
         shuffled = unguarded if same else shuffled
-    batches = np.split(labels, range(at_once, n, at_once))
-    null = run_tasks(_Shuffled.losses, shuffled, batches, n_jobs, "permutations", at_once > 1)
+    batches = np.split(labels, range(each, n, each))
+    null = run_tasks(_Shuffled.losses, shuffled, batches, n_jobs, "permutations", each > 1)
     return observed + [loss for batch in null for loss in batch]
 
 

@@ -1,6 +1,6 @@
 """Plain naive Bayes, with no outlier test and no calibration, in many folds at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes.design.splits import Fold
-from bayesgenes.models.leaders import Leaders
 from bayesgenes.models.left_out_leaders import left_out_leaders
 from bayesgenes.models.race import Race, batches
 from bayesgenes.predictors.calibration import log_posterior
@@ -36,7 +35,7 @@ class PlainFolds(NamedTuple):
     training: Training
     by_size: bool
     witnesses: Witnesses | None
-    leaders: Callable[[Indices], Leaders] | None = None
+    leaders: Any = None
 
     @classmethod
     def of(cls, learner: Any, training: Training, by_size: bool = False) -> "PlainFolds | None":
@@ -70,16 +69,19 @@ class PlainFolds(NamedTuple):
             alone = all(len(fold.left_out) == 1 for fold in folds)
             return self.with_race(alone).predictions(labelled, n_jobs)
         counts = [len(own) for _, own in labelled]
-        labels = np.repeat([view.y for view, _ in labelled], counts, axis=0)
+        labels = (whole := np.array([view.y for view, _ in labelled])).repeat(counts, axis=0)
         left_out, real = padded_rows([fold.left_out for fold in folds])
         labels[real.nonzero()[0], left_out[real]] = -1
         tests, real = padded_rows([fold.test for fold in folds])
-        # The same fold of all views shares what is blind to class, so those go together.
-        order = np.concatenate([np.arange(count) for count in counts]).argsort(kind="stable")
-        parts = batches(self.training, self.learner.sizes[-1], len(order), len(labelled))
-        tasks = [(labels[order[some]], tests[order[some]]) for some in parts]
-        found = run_tasks(PlainFolds._log_proba, self, tasks, n_jobs, "folds", heavy=True)
-        log_proba, sure = (np.concatenate(p)[order.argsort()] for p in zip(*found, strict=True))
+        plain, parts = self, batches(self.training, self.learner.sizes[-1], len(folds))
+        if len(labelled) > 1 and all(own is labelled[0][1] for _, own in labelled):
+            # The same fold of all views shares what is blind to class, so those go together.
+            parts = list(np.arange(len(folds)).reshape(len(labelled), -1).T)
+            plain = self._replace(leaders=self.leaders.in_folds(whole))
+        tasks = [(labels[views], tests[views]) for views in parts]
+        found = run_tasks(PlainFolds._log_proba, plain, tasks, n_jobs, "folds", heavy=True)
+        order = np.concatenate(parts).argsort()
+        log_proba, sure = (np.concatenate(part)[order] for part in zip(*found, strict=True))
         log_proba, ends = log_proba[real].swapaxes(0, 1), np.cumsum(counts)[:-1]
         last_tests = real.sum(axis=1).cumsum()[ends - 1]
         by_view = np.split(log_proba if self.by_size else log_proba[0], last_tests, axis=-2)
@@ -87,7 +89,6 @@ class PlainFolds(NamedTuple):
 
     def _log_proba(self, task: tuple[Indices, Indices]) -> tuple[Floats, Mask]:
         """Given labels and test rows, return (views, samples, sizes, classes), and what is sure."""
-        assert self.leaders is not None
         (labels, tests), priors = task, self.learner.priors
         leaders, members = self.leaders(labels), members_of(labels, self.training.n_classes)
         density = log_densities(leaders, values_of(leaders, self.training.data.X, tests))

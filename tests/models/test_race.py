@@ -57,6 +57,18 @@ def test_sure_leaders_without_one_sample_are_those_of_a_fit(kind, n_classes):
         np.testing.assert_allclose(found.log_bf[row], np.sort(log_bf)[:-9:-1], atol=1e-7)
 
 
+@pytest.mark.parametrize("kind", ["clean", "scales", "typos", "tails", "small class"])
+def test_sure_leaders_of_shuffles_in_one_fold_are_those_of_a_fit(kind):
+    training = bg.Training(*study(kind, 2))
+    whole, test = Views.of_shuffles(training, 20, 0).labels, np.arange(5, 36, 7)
+    labels = np.where(np.isin(np.arange(36), test), -1, whole)
+    found = Race(bg.Gaussian(), training, 6).in_folds(whole)(labels)
+    assert found.sure.mean() > (0.9 if kind == "clean" else 0)
+    for y, genes in zip(whole[found.sure], found.genes[found.sure], strict=True):
+        log_bf = bg.Gaussian().fit(training.relabelled(y).without(test)).log_bf
+        np.testing.assert_array_equal(genes, np.argsort(-log_bf)[:6])
+
+
 def test_ties_go_by_id_unless_they_outrun_the_genes_weighed():
     X, y = study("clean", 2)
     X[:, 1] = X[:, 0] = X[:, 0] + 15 * y
