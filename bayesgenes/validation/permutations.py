@@ -155,8 +155,8 @@ def _losses(
     like = list(Views.of_folds(training, folds)) if folds and training.outliers else None
     each = 1
     if procedure.plain:
-        procedure = replace(procedure, plain=procedure.plain.with_race())
         each = min(at_once(training, procedure.plain.learner.sizes[-1]), (n + 1) // 2)
+        procedure = replace(procedure, plain=procedure.plain.with_race())
     shuffled = _Shuffled(procedure, splits, metric, folds, like)
     observed = shuffled.losses(real := training.design.outcome.codes[None], n_jobs)
     if procedure.plain:  # where no sample is off the scale, the shuffles need not look for one
