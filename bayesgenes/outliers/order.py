@@ -10,7 +10,7 @@ from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.matrix import row_major
 
 # A thread takes this many cells, and sorts as many at a time as stay in the processor's cache.
-_CELLS_PER_THREAD, _CELLS_PER_SORT = 2**19, 2**15
+_CELLS_PER_THREAD, _CELLS_PER_SORT = 2**18, 2**16
 _MISSING = 1e300  # sorts last, as NaN would, but the vectorised sort takes no NaN
 
 
@@ -30,7 +30,7 @@ class SortedGenes:
         observed, repeats = np.empty((2, n_genes), np.intp)
         # A sort is thrice as fast as an argsort, so each value carries its row in its last bits.
         row_bits = 2 ** (n_samples - 1).bit_length() - 1
-        X, width = read_only(X), max(16, _CELLS_PER_SORT // n_samples)
+        X, width = read_only(X), max(16, _CELLS_PER_SORT // n_samples // 8 * 8)
 
         def sort(starts: range) -> None:
             work = np.empty((min(width, n_genes), n_samples))
@@ -54,13 +54,16 @@ class SortedGenes:
 @compiled
 def _tag(X: Floats, start: int, keys: Floats, bits: Indices, row_bits: int) -> None:
     """Copy some genes into the rows of ``keys``, and mark their ``bits``."""
-    for first in range(0, len(keys), 8):  # a whole line of the cache at a time
+    whole = len(keys) // 8 * 8
+    for first in range(0, whole, 8):  # a whole line of the cache at a time
+        some, column = keys[first:], np.uintp(start + first)
         for row in range(len(X)):
             for j in range(8):
-                own = np.uintp(min(first + j, len(keys) - 1))
-                keys[own, row] = X[row, np.uintp(start) + own]
+                some[j, row] = X[row, column + np.uintp(j)]
     for g in range(len(keys)):
         key, marked = keys[g], bits[g]
+        for row in range(len(X) if g >= whole else 0):
+            key[row] = X[row, start + g]
         for row in range(len(X)):
             key[row] = key[row] + 0.0 if key[row] < _MISSING else _MISSING  # −0 becomes 0
         for row in range(len(X)):
