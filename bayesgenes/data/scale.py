@@ -113,6 +113,21 @@ def check_scale(X: Matrix, genes: pd.Index, model: str, expects_counts: bool) ->
         )
 
 
+def refuse_grouped_counts(values: Matrix, name: str, decimal: str | None) -> None:
+    """Refuse what may be counts whose thousands, as in 10.257, were read as units."""
+    top = 0 if decimal or sparse.issparse(values) else np.fmax.reduce(values, None, initial=0)
+    if not 100 < top < 1000:
+        return
+    broken, large = values[values % 1 > 0], np.sum(values > 100)
+    # Such counts are whole up to 999, and none of the others is under 1 or has a fourth decimal.
+    is_grouped = len(broken) and broken.min() > 1 and np.allclose(broken, broken.round(3), 0, 1e-9)
+    if is_grouped and large > max(2 * np.sum(broken > 100), len(broken) / 10):
+        raise ValueError(
+            f"{name}: a cell such as {broken[0]:.3f} is ambiguous among whole numbers: its point "
+            "may separate thousands. Pass decimal=',' if it does, or else decimal='.'."
+        )
+
+
 def is_whole(X: Matrix) -> bool:
     """Tell whether no value has a fraction. Low, even counts pass for scores, but are whole."""
     return not _tally(read_only(X.data if sparse.issparse(X) else X.reshape(-1)))[1]

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import betaincc
 
 from bayesgenes._helpers.arrays import Floats
+from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.results import Result, result
 from bayesgenes.data.matrix import aligned
 from bayesgenes.design.study import check
@@ -111,7 +112,10 @@ def hidden_factors(
     values, gaps = centred(training, genes)
     values /= np.sqrt(found.variance[genes])
     values[gaps] = np.nan
-    residuals = training.least_squares().fit(values, genes)
+    if training.diagonal:
+        residuals = Moments.of(values, training.y, training.n_classes).mean[training.y]
+    else:
+        residuals = training.least_squares().fit(values, genes)
     np.subtract(values, residuals, out=residuals)
     values[gaps] = residuals[gaps] = 0.0
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bayesgenes.data.dataset import Dataset, as_frame
+from bayesgenes.data.scale import refuse_grouped_counts
 from bayesgenes.data.symbols import KnownGenes
 from bayesgenes.io import formats
 from bayesgenes.io.annotation import add_symbols, attach, label_genes, tidy_genes
@@ -111,12 +112,10 @@ def read(
         A layer of an AnnData, or "raw", to read instead of ``X``.
     skip_lines : int
         Lines of ``source`` to pass over, if its header is not found without help.
-    separator, decimal : str, optional
-        The marks between cells and before decimals in ``source``.
+    separator, decimal, encoding : str, optional
+        The marks between cells and before decimals in ``source``; the encoding of all text files.
     missing : list of str
         Further cells that stand for no value, such as "?" or "-999", in values and covariates.
-    encoding : str
-        The encoding of all text files.
 
     Returns
     -------
@@ -154,6 +153,7 @@ def read(
     layout = Layout(samples_in, id_column, header_labels, known, described, long, wanted)
 
     contents = formats.read_contents(source, dialect, layout, next(iter(sheets), None), layer)
+    refuse_grouped_counts(contents.values, contents.name, decimal)
     for cls in (each for each in listed if isinstance(each, list)):
         if len(cls) != len(contents.samples):
             raise ValueError(

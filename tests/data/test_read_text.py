@@ -228,3 +228,20 @@ def test_counts_in_the_first_column_are_not_ids(write):
 def test_quoted_ids_may_hold_anything(write):
     text = 'gene,S1,S2\n"A",1,2\n"B,b",3,4\n"C""c",5,6\n"#D",7,8\n"E e",9,0\n'
     assert list(bg.read(write(text)).X) == ["A", "B,b", 'C"c', "#D", "E e"]
+
+
+def test_counts_with_points_between_thousands_are_not_taken_for_decimals(tmp_path):
+    counts = np.random.default_rng(0).lognormal(5, 2, (40, 4)).clip(max=9e5).astype(int)
+    rows = [f"G{g}\t" + "\t".join(f"{n:,}" for n in row) for g, row in enumerate(counts)]
+    path = tmp_path / "counts.tsv"
+    path.write_text("gene\ta\tb\tc\td\n" + "\n".join(rows).replace(",", "."))
+    with pytest.raises(ValueError, match="may separate thousands"):
+        bg.read(path)
+    np.testing.assert_array_equal(bg.read(path, decimal=",").X, counts.T)
+
+
+def test_a_lost_decimal_point_among_logarithms_is_just_a_value(tmp_path):
+    path = tmp_path / "logs.tsv"
+    rows = "".join(f"G{g}\t7.125\t{8 + g / 8}\t6.501\n" for g in range(9))
+    path.write_text("gene\ta\tb\tc\n" + rows + "G9\t712\t8.5\t6.25\n")
+    assert bg.read(path).X.loc["a", "G9"] == 712
