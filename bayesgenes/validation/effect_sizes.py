@@ -12,7 +12,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import betaincinv, chdtri, fdtrc, softmax
 
-from bayesgenes._helpers.arrays import Floats, Mask
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes.training.regression import Regression
 from bayesgenes.training.view import Training
 from bayesgenes.training.views import Views
@@ -49,9 +49,9 @@ class Effects(NamedTuple):
             raise ValueError("No gene of X can be compared between the classes.")
         p_values, df = _p_values(merged.regression(_FLAT), usable, contrasts)
         shuffled = Views.of_shuffles(training, _SHUFFLES, seed).merged().regressions(_FLAT)
-        centre, wobble, dependence = _inflation(
-            [_p_values(each, usable, contrasts)[0] for each, _ in shuffled], contrasts
-        )
+        some = np.flatnonzero(usable)[:: len(p_values) // 2000 + 1]
+        null = np.array([_p_values(each, some, contrasts)[0] for each, _ in shuffled])
+        centre, wobble, dependence = _inflation(null, contrasts)
         pilot = cls(np.empty(0), len(p_values), contrasts, len(merged.y), df, wobble, dependence)
 
         slabs = [stats.gamma.pdf(_EFFECTS, a, scale=m / a) for m, a in product(_MEANS, _SHAPES)]
@@ -104,19 +104,19 @@ class Effects(NamedTuple):
         return np.vstack([fdtrc(self.n_contrasts, df, critical / inflation), power])
 
 
-def _p_values(found: Regression, usable: Mask, contrasts: int) -> tuple[Floats, float]:
+def _p_values(found: Regression, genes: Mask | Indices, contrasts: int) -> tuple[Floats, float]:
     """Return those of the F tests, each at its gene's likeliest ρ, and their usual df."""
+    found = Regression(*(part[..., genes] for part in found if part is not None))
     df, residual = np.maximum(found.df - contrasts, 1), np.maximum(found.residual, 1e-300)
     fit = 0.0 if found.log_weight is None else found.log_weight
     best = (fit - found.df / 2 * np.log(residual)).argmax(axis=0)[None]
     ratio = np.take_along_axis(found.total / residual, best, axis=0)[0]
     p_values = fdtrc(contrasts, df, np.maximum(ratio - 1, 0) * df / contrasts)
-    return p_values[usable], float(np.median(df[usable]))
+    return p_values, float(np.median(df))
 
 
-def _inflation(shuffled: list[Floats], contrasts: int) -> tuple[float, float, float]:
+def _inflation(some: Floats, contrasts: int) -> tuple[float, float, float]:
     """Return the mean log of the shuffles' mean statistic, then ``wobble`` and ``dependence``."""
-    some = np.array(shuffled)[:, :: len(shuffled[0]) // 2000 + 1]
     logs = np.log(chdtri(contrasts, some.clip(1e-6)).mean(axis=1).clip(0.1) / contrasts)
     excess = max(logs.var() - 2 / (contrasts * some.shape[1]), 0)
     return logs.mean(), excess**0.5, excess / max(logs.var(), 1e-12)
