@@ -12,14 +12,13 @@ import numpy as np
 
 from bayesgenes._helpers import memory
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
-from bayesgenes._helpers.moments import Cells, Moments
 from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.rows import gene_blocks
 from bayesgenes.models.gaussian import Gaussian
 from bayesgenes.models.leaders import Leaders, highest, most_log_bf, n_to_weigh, own_priors, padded
+from bayesgenes.models.odd_genes import OddGenes
 from bayesgenes.models.variance_prior import VariancePrior, learn_variance_prior
 from bayesgenes.training.stack import Stack, contrasts_of, members_of
-from bayesgenes.training.states import FEWEST_CELLS, split_evidence
 from bayesgenes.training.view import Training
 
 # (z + δ)² ≤ (1 + η) z² + (1 + 1/η) δ² allows for a rounding error δ, whatever η is.
@@ -61,7 +60,7 @@ class Race:
         side_by_side(fill, gene_blocks(self.stack.raw))
         if (whole.count < n).any():
             np.copyto(self._unit, 0, where=np.isnan(self._unit))
-            self._odd = _Odd(self.stack, whole, training.flagged)
+            self._odd = OddGenes(self.stack, training.flagged)
         self.n_weighed = n_to_weigh(k + 42 * bool(self._odd), self.n_genes)
         self._known: dict[bytes, _Blind] = {}
 
@@ -88,7 +87,7 @@ class Race:
         prior = partial(own_priors, self.model, blind.priors, genes, blind.n)
         found = Leaders.among(self.stack, members, genes, self.k, self.model.prior_count, prior)
         if self._odd:
-            rival[self._odd.may_spare(members)] = np.inf
+            rival[self._odd.may_spare(members)[1].any(axis=1)] = np.inf
         return found.beyond(rival)
 
     def _shared(self, kept: Mask) -> _Blind:
@@ -163,44 +162,3 @@ def batches(training: Training, k: int, n_views: int) -> list[Indices]:
     """Split views into equal sets of at most that many; and into two at least, for two cores."""
     count = max(-(-n_views // at_once(training, k)), 2)
     return np.array_split(np.arange(n_views), min(count, n_views))
-
-
-class _Odd:
-    """The genes with several gaps or flagged values, whose evidence the labels can change."""
-
-    def __init__(self, stack: Stack, blind: Moments, flagged: Cells) -> None:
-        self.n_gaps = len(stack.raw) - blind.count[0]
-        self.genes = np.flatnonzero(self.n_gaps >= FEWEST_CELLS)
-        self.stack, self.flagged = stack, flagged
-        side = np.zeros((len(stack.raw), len(self.genes)))
-        which, columns = flagged.of_genes(self.genes)
-        above = flagged.values[which] > blind.mean[0, self.genes[columns]]
-        side[flagged.rows[which], columns] = np.where(above, 1, -1)
-        states = np.isnan(stack.by_gene[self.genes].T) & (side == 0), side < 0, side > 0
-        several = [np.flatnonzero(state.sum(axis=0) >= FEWEST_CELLS) for state in states]
-        pairs = zip(several, states, strict=True)
-        self._states = [(some, state[:, some].astype("f4")) for some, state in pairs if len(some)]
-
-    def may_spare(self, members: Floats) -> Mask:
-        """Return the views in which flagged values are half of a class, and so may be kept."""
-        sizes, flags = members.sum(axis=2), np.bincount(self.flagged.genes)
-        genes = np.flatnonzero(flags * (flags + self.n_gaps[: len(flags)] >= sizes.min()))
-        which, places = self.flagged.of_genes(genes)
-        flagged = np.zeros((len(genes), members.shape[2]))
-        flagged[places, self.flagged.rows[which]] = 1
-        cells = members @ flagged.T
-        others = members @ ~np.isnan(self.stack.by_gene[genes].T)
-        return np.asarray(((cells > 0) & (cells >= others)).any(axis=(1, 2)))
-
-    def states(self, members: Floats) -> tuple[Indices, Floats]:
-        """Return genes, and (views, genes) upper bounds on the evidence of their states.
-
-        The views must have the same class sizes.
-        """
-        sizes = members[0].sum(axis=1).astype(np.intp)
-        columns = members.swapaxes(0, 1).astype(np.float32)
-        evidence = np.zeros((len(members), len(self.genes)))
-        for some, state in self._states:
-            counts = (columns @ state).astype(np.intp).reshape(len(sizes), -1)
-            evidence[:, some] += split_evidence(counts, sizes, 1, 0).reshape(len(members), -1)
-        return self.genes, evidence

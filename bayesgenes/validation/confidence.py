@@ -18,6 +18,7 @@ from bayesgenes.design.study import check
 from bayesgenes.inference.beliefs import overstatement
 from bayesgenes.inference.copies import copies_of
 from bayesgenes.inference.settings import Settings
+from bayesgenes.models.design_race import DesignRace
 from bayesgenes.models.protocol import fitted, seen_by
 from bayesgenes.models.race import Race, batches
 from bayesgenes.predictors.naive_bayes import NaiveBayes, NaiveLearner
@@ -323,6 +324,9 @@ def _null_evidence(settings: Settings, shuffles: Views, n_jobs: int | None) -> F
         tasks = [labels[views] for views in batches(training, 1, len(labels))]
         found = run_tasks(Race.__call__, race, tasks, n_jobs, "permutations", heavy=True)
         largest = np.hstack([np.where(each.sure, each.log_bf[:, 0], np.nan) for each in found])
+    elif len(labels) and _by_bayes_factors(settings) and DesignRace.suits(model, training):
+        merged = shuffles.merged()
+        largest = DesignRace(model, merged.training).largest(np.asarray(merged.labels), n_jobs)
     rest = replace(shuffles, labels=labels[unsure := np.isnan(largest)]).batches()
     largest[unsure] = np.hstack([[], *run_tasks(_largest, settings, rest, n_jobs, "permutations")])
     return largest

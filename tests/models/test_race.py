@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import bayesgenes as bg
+from bayesgenes.models.design_race import DesignRace
 from bayesgenes.models.left_out_leaders import left_out_leaders
 from bayesgenes.models.race import Race
 from bayesgenes.training.views import Views
@@ -87,3 +88,33 @@ def test_a_subclass_is_fitted_as_it_says():
     training = bg.Training(*study("clean", 2))
     assert Race.suits(bg.Gaussian(), training, 5)
     assert not Race.suits(Mine(), training, 5)
+
+
+def designed(design, kind, n=36):
+    (X, y), place = study(kind, 2, n, 500), np.arange(n)
+    keywords = {
+        "batches": {"batches": place // 2 % 3},
+        "covariates": {"covariates": np.sin(place) + y},
+        "pairs": {"groups": place // 2},
+        "some pairs": {"groups": np.where(place < n // 2, place // 2, place)},
+    }[design]
+    rng = np.random.default_rng(0)
+    return X + rng.normal(size=X.shape)[keywords.get("groups", 0)] * rng.random(500), y, keywords
+
+
+@pytest.mark.parametrize("design", ["batches", "covariates", "pairs", "some pairs"])
+@pytest.mark.parametrize("kind", ["scales", "typos", "tails", "gaps"])
+def test_the_largest_evidence_under_a_design_is_that_of_a_fit(design, kind):
+    X, y, keywords = designed(design, kind)
+    shuffles = Views.of_shuffles(bg.Training(X, y, outliers="thompson", **keywords), 12, 0)
+    found = DesignRace(bg.Gaussian(), shuffles.training).largest(shuffles.labels, 1)
+    fitted = np.array([log_bf.max() for log_bf in bg.Model.log_bfs(bg.Gaussian(), shuffles)])
+    assert np.isfinite(found).any()
+    # Values that a shuffle spares in other genes move the variance prior a little.
+    np.testing.assert_allclose(found[found == found], fitted[found == found], atol=0.02)
+
+
+def test_a_shuffle_that_repeats_the_real_pairs_ties_with_them():
+    X, y, keywords = designed("pairs", "tails", n=8)
+    X[:, 0] += 30 * y
+    assert bg.rsn(X, y, cv=2, n_permutations=199, **keywords).genes["p_adjusted"].min() > 0.05
