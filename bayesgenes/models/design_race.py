@@ -96,8 +96,8 @@ class DesignRace:
         u = np.square(scores, out=scores).reshape(*contrasts.shape[:2], -1, n_genes).sum(axis=1)
         rough = self._rough(u, slice(None))
         exact, best = np.full(rough.shape, np.nan), np.full((len(labels), 1), -np.inf)
+        members = members_of(labels, self.training.n_classes)
         if self.odd:
-            members = members_of(labels, self.training.n_classes)
             odd, states = self.odd.states(members)
             rough[:, odd] = np.where(states > 0, rough[:, odd].clip(0) + states, rough[:, odd])
         while (rough > best - _MARGIN).any():
@@ -105,13 +105,12 @@ class DesignRace:
             genes = np.flatnonzero((rough > bar).any(axis=0))
             exact[:, genes], rough[:, genes] = self._weigh(linear, genes), -np.inf
             best = np.maximum(best, exact[:, genes].max(axis=1, keepdims=True))
+        views, genes, lift = self._spared(linear, members)
+        most, unsure = self._rough(u[views, :, genes].T + lift, genes), np.zeros(len(labels), bool)
         if self.odd:
             unsure = ((states > 0) & (exact[:, odd].clip(0) + states > best)).any(axis=1)
-            views, genes, lift = self._spared(linear, members)
-            most = self._rough(u[views, :, genes].T + lift, genes)
-            unsure[views[most > best[views, 0] - _MARGIN / 3]] = True
-            best[unsure] = np.nan
-        return best[:, 0]
+        unsure[views[most > best[views, 0] - _MARGIN / 3]] = True
+        return np.where(unsure, np.nan, best[:, 0])
 
     def _rough(self, u: Floats, genes: Indices | slice) -> Floats:
         """Given u, of shape (..., quantiles of ρ, genes)."""
@@ -132,16 +131,16 @@ class DesignRace:
 
         A value adds at most its leverage on the classes.
         """
-        assert self.odd is not None
         rows, genes, residuals = self.training.flagged
         columns, Y = self.flagged.searchsorted(genes), _contrasts(linear, self.precisions[0])
         white = linear.whiten(Y.reshape(-1, Y.shape[2]).T, self.precisions[0]).T.reshape(Y.shape)
         explained = (white[..., rows] * (white @ self.raw)[..., columns]).sum(axis=1)
         left = self.raw[rows, columns] - explained
         spared = np.abs(left) * linear.studentising[rows, 0] < _MAY_MARK * np.abs(residuals)
-        halves, views = self.odd.may_spare(members)
-        which, places = self.training.flagged.of_genes(halves)
-        spared[:, which] |= views[:, places]
+        if self.odd:
+            halves, views = self.odd.may_spare(members)
+            which, places = self.training.flagged.of_genes(halves)
+            spared[:, which] |= views[:, places]
         views, cells = spared.nonzero()
         leverage = np.square(white[views, :, rows[cells]]).sum(axis=1)
         lift = sparse.coo_array((leverage, (views, genes[cells])), (len(Y), len(self.df)))
