@@ -96,9 +96,14 @@ def at_floor(X: Floats) -> Mask:
 @compiled
 def _studentise(X: Floats, fitted: Floats, out: Mask, factor: Floats, residuals: Floats) -> None:
     """A value that is fitted exactly says nothing. A pair that has left keeps its residuals."""
+    largest = np.zeros(X.shape[1])  # which sets the rounding error in the fit of a 0
+    for i in range(len(X)):
+        for g in range(X.shape[1]):
+            largest[g] = abs(X[i, g]) if abs(X[i, g]) > largest[g] else largest[g]
     for i in range(len(X)):
         inside, outside = factor[i], 1 / factor[i]
         for g in range(X.shape[1]):
             residual = (X[i, g] - fitted[i, g]) * (outside if out[i, g] else inside)
             unknown = residuals[i, g] if out[i, g] else np.nan
-            residuals[i, g] = residual if abs(residual) > 1e-12 * abs(X[i, g]) else unknown
+            size = abs(X[i, g]) if X[i, g] else largest[g]
+            residuals[i, g] = residual if abs(residual) > 1e-12 * size else unknown

@@ -227,3 +227,12 @@ def test_numbered_sites_in_a_file_are_levels(aged, tmp_path):
         covariates=["site", "dose"],
     )
     assert "Allowing for site (3 levels), dose (a slope)" in bg.analyze(data, cv=2).summary()
+
+
+def test_zeros_that_batches_fit_exactly_are_not_judged_by_their_rounding_error():
+    rng, y = np.random.default_rng(0), np.arange(24) % 2
+    X = rng.normal(size=(24, 500)) * (rng.random((24, 500)) < 0.08)
+    batches, rows = rng.integers(3, size=24), rng.permutation(24)
+    first = bg.score_genes(X, y, batches=batches)["dropped"].sort_index()
+    second = bg.score_genes(3.7 * X[rows], y[rows], batches=batches[rows])["dropped"].sort_index()
+    np.testing.assert_array_equal(first, second)
