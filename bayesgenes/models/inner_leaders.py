@@ -26,10 +26,13 @@ def inner_leaders(
     The folds take over the variance prior and the flagged values, and weigh no states.
     """
     u = _explained(fit, training, fold, members)
-    listed = highest(u, min(k + int(_SHARE_MORE * k) + _MORE, training.n_genes))[0]
+    listed, cut = highest(u, min(k + int(_SHARE_MORE * k) + _MORE, training.n_genes))
     (stack, places), prior = Stack.of_lists(training, listed), fit.prior
     known = prior.df, np.full(listed.shape, prior.ss(listed))
-    return Leaders.among(stack, members, places, k, fit.prior_count, lambda _: known), stack
+    found = Leaders.among(stack, members, places, k, fit.prior_count, lambda _: known)
+    # Of genes that float32 cannot tell from the last one listed, the table's order lists some.
+    clear = (u[np.arange(len(u))[:, None], listed] >= cut * (1 + 1e-5)).sum(axis=1) >= k
+    return found._replace(sure=found.sure & (clear | (listed.shape[1] == training.n_genes))), stack
 
 
 def _explained(fit: GaussianFit, training: Training, fold: Indices, members: Floats) -> Floats:

@@ -42,6 +42,7 @@ def on_shortlists(chooser: Chooser, sizes: Indices, seed: int, n_jobs: Any) -> H
         return None
     tests = inner_tests(training, seed)
     u = _explained(training, tests, model.prior_count)
+    u[u < 1e-12] = 0.0  # only rounding error, as where a fold's batches are its classes
     # Ties are kept whole, so that the order of the genes cannot matter.
     listed = u >= np.partition(u, -length)[:, -length, None] * (1 - 1e-9)
     step, wanted = training.n_genes // _BACKGROUND, listed.any(axis=0)

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, stats
 
@@ -109,3 +110,28 @@ def test_shortlists_under_a_design_predict_as_all_genes_do(design, monkeypatch):
     np.testing.assert_array_equal(listed.y, every.y)
     odds = [np.diff(each.log_likelihoods).ravel() for each in (listed, every)]
     assert np.linalg.norm(odds[0] - odds[1]) < 0.15 * np.linalg.norm(odds[1])
+
+
+def assert_order_is_immaterial(X, y, k, **design):
+    rng, X = np.random.default_rng(0), pd.DataFrame(X).rename(index=str, columns=str)
+    found = []
+    for _ in range(3):
+        rows, genes = rng.permutation(len(y)), rng.permutation(X.shape[1])
+        own = {name: values[rows] for name, values in design.items()}
+        model = bg.NaiveBayes(k).fit(X.iloc[rows, genes], y[rows], **own)
+        found.append(model.predict_proba(X.iloc[:, genes], **design))
+    np.testing.assert_allclose(found[1:], found[:1] * 2, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_genes_that_all_but_tie_are_not_listed_by_their_place_in_the_table():
+    rng, y = np.random.default_rng(0), np.arange(6) % 3
+    X = rng.normal(size=(6, 1500)) * rng.lognormal(sigma=3, size=1500)
+    assert_order_is_immaterial(X * (rng.random(X.shape) < 0.08), y, 20)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_fold_whose_batches_are_its_classes_lists_no_genes_by_rounding(monkeypatch):
+    monkeypatch.setattr("bayesgenes.predictors.narrowed._BACKGROUND", 150)
+    X, y = study("clean", n=10, n_genes=1500)
+    assert_order_is_immaterial(X, y, 20, batches=np.append(1, y[1:]))
