@@ -121,9 +121,11 @@ def refuse_grouped_counts(values: Matrix, name: str, decimal: str | None) -> Non
     broken, large = values[values % 1 > 0], np.sum(values > 100)
     # Such counts are whole up to 999, and none of the others is under 1 or has a fourth decimal.
     is_grouped = len(broken) and broken.min() > 1 and np.allclose(broken, broken.round(3), 0, 1e-9)
+    third = broken[np.abs(broken - broken.round(2)) > 1e-9]  # nine in ten of them have a third
+    is_grouped = is_grouped and 2 * len(third) >= len(broken)
     if is_grouped and large > max(2 * np.sum(broken > 100), len(broken) / 10):
         raise ValueError(
-            f"{name}: a cell such as {broken[0]:.3f} is ambiguous among whole numbers: its point "
+            f"{name}: a cell such as {third[0]:.3f} is ambiguous among whole numbers: its point "
             "may separate thousands. Pass decimal=',' if it does, or else decimal='.'."
         )
 

@@ -146,11 +146,12 @@ def _id_columns(table: Table, layout: Layout, sheet: Sheet | None) -> list[int]:
     named = sorted(table.called(ID_COLUMNS), key=lambda c: (table.keys[c] in SYMBOL_COLUMNS, c))
     asked, corner = _positions(table.header, layout.wanted + layout.metadata), table.header[0]
     words = [c for c in table.text_columns if c not in asked and table.is_id_like(c)]
+    numbered = corner[-1:].isdigit() and len({n.rstrip("0123456789") for n in table.header[:2]}) < 2
     holds_values = (
         corner in layout.known_genes
         or (sheet and sheet.find([corner]))
         or (corner and 0 not in table.text_columns and "." in "".join(table.text(0)))
-        or (named and corner and len({name.rstrip("0123456789") for name in table.header[:2]}) == 1)
+        or (named and numbered and 0 not in table.text_columns)
         or (isinstance(table, TypedTable) and not table.has_index and table.is_numeric[0])
     )
     if 0 not in named and (holds_values or 0 in asked):

@@ -147,7 +147,7 @@ def read(
     sheets = [Sheet(table, sample_id, measured + adjusted) for table in tables]
     sheets.sort(key=lambda sheet: bool(sheet.patient))  # the others name the patients
     conditions = [name for choice in (keep, drop) if isinstance(choice, Mapping) for name in choice]
-    asked = filter(None, (label, group, batch, *measured, *adjusted, *conditions))
+    asked = as_list(filter(None, (label, group, batch, *measured, *adjusted, *conditions)))
     wanted = tuple(n for n in asked if all(find_name(t.header, n) is None for t in tables))
     described, long = tuple(as_list(metadata)), tuple(as_list(pivot))
     layout = Layout(samples_in, id_column, header_labels, known, described, long, wanted)

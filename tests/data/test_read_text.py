@@ -225,6 +225,18 @@ def test_counts_in_the_first_column_are_not_ids(write):
     assert X.to_dict("list") == {"A": [12, 5], "B": [0, 7], "C": [31, 9]}
 
 
+@pytest.mark.parametrize("header", ["X,X1,X2", "V1,V2,V3"])
+def test_ids_under_a_name_like_the_samples_stay_the_ids(write, header):
+    X = bg.read(write(f"{header},gene_name\nG1,12,5,A\nG2,0,7,B\n"), samples_in="columns").X
+    assert X.to_dict("list") == {"G1 (A)": [12, 5], "G2 (B)": [0, 7]}
+
+
+@pytest.mark.parametrize("label", ["class ", "my\xa0class", 2020])
+def test_a_label_is_found_by_the_name_that_it_has_in_the_file(write, label):
+    text = f"id,{label},A,B\n" + "".join(f"s{i},{'ab'[i % 2]},{i}.5,2.5\n" for i in range(4))
+    assert bg.read(write(text), label=label).y.tolist() == list("abab")
+
+
 def test_quoted_ids_may_hold_anything(write):
     text = 'gene,S1,S2\n"A",1,2\n"B,b",3,4\n"C""c",5,6\n"#D",7,8\n"E e",9,0\n'
     assert list(bg.read(write(text)).X) == ["A", "B,b", 'C"c', "#D", "E e"]
@@ -238,6 +250,12 @@ def test_counts_with_points_between_thousands_are_not_taken_for_decimals(tmp_pat
     with pytest.raises(ValueError, match="may separate thousands"):
         bg.read(path)
     np.testing.assert_array_equal(bg.read(path, decimal=",").X, counts.T)
+
+
+def test_a_panel_of_whole_numbers_and_tenths_is_not_taken_for_counts(write):
+    rows = "".join(f"p{i},{150 + 20 * i},{140 + 9 * i},12.{i}\n" for i in range(9))
+    X = bg.read(write("id,platelets,cholesterol,hb\n" + rows), samples_in="rows").X
+    assert X.loc["p1"].tolist() == [170, 149, 12.1]
 
 
 def test_a_lost_decimal_point_among_logarithms_is_just_a_value(tmp_path):
