@@ -95,7 +95,7 @@ class Whitening(NamedTuple):
         low, high = chdtri(1, [1 - _BULK, _TAIL])
         few = few[_distinct(residual[few], explained[few])]
         shams, degrees = shams[:, few] ** 2, np.maximum(degrees[few] - 1, 1)
-        shams = matched(shams / (ss[few] - shams).clip(1e-300), degrees, 1, slice(None))
+        shams = matched(shams / (ss[few] - shams).clip(1e-12 * ss[few]), degrees, 1, slice(None))
         tail = _quantile(shams.ravel(), 1 - _TAIL) if len(shams) else high
         slope = (high - low) / (max(tail, high) - low)
         deviance -= (1 - slope) * np.maximum(deviance - chdtri(d, 1 - _BULK), 0)

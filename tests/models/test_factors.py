@@ -264,3 +264,12 @@ def test_inner_folds_are_whitened_without_the_labels_that_they_predict():
         np.argsort(-log_bf)[:80] for log_bf in (fits[0], bg.Gaussian().fit(fold).log_bf)
     )
     assert (quick < 100).sum() >= 75 > (plain < 100).sum()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_typing_errors_within_pairs_overflow_nothing():
+    rng, y = np.random.default_rng(0), np.arange(10) % 2
+    X = rng.normal(size=(10, 600)) + 2 * rng.normal(size=(10, 3)) @ rng.normal(size=(3, 600))
+    X[1, :40] = 1e9
+    scores = bg.score_genes(X, y, model="factors", outliers=None, groups=np.arange(10) // 2)
+    assert np.isfinite(scores["log_bf"]).all()
