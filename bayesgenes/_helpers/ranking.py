@@ -1,6 +1,7 @@
 """The best few of many values, with ties broken in an order that the caller supplies."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -33,3 +34,11 @@ def ties(descending: Floats) -> Mask:
     """Tell, along the last axis, whether each value but the first is tied with the one before."""
     above, below = descending[..., :-1], descending[..., 1:]
     return above <= below + TIE * np.abs(below)
+
+
+def quantile(values: Floats, share: float) -> Any:
+    """As ``np.quantile`` along the last axis, which is several times as slow."""
+    rank, beyond = divmod(share * (values.shape[-1] - 1), 1)
+    values = np.partition(values, rank := int(rank))
+    low = values[..., rank]
+    return low + beyond * (values[..., rank + 1 :].min(axis=-1) - low) if beyond else low

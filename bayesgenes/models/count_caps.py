@@ -24,12 +24,13 @@ def cap_counts(X: Floats, sizes: Floats, class_counts: Indices) -> Floats:
     """
     smallest = int(class_counts[class_counts > 0].min())
     most = min(max(len(X) // ONE_IN, 1), (smallest - 1) // 2)
-    levels = X * (-1 / sizes[:, None])
+    levels = np.multiply(X, -1 / sizes[:, None], dtype=np.float32)  # which sorts twice as fast
     descending = levels.T.copy()
     descending.sort(axis=1)
     positive = np.count_nonzero(descending[:, : 2 * most + 1] < 0, axis=1)
     ceiling = -HEADROOM * descending[np.arange(X.shape[1]), np.maximum(positive - 1, 0) // 2]
     rows, genes = np.divmod(np.flatnonzero(levels < -ceiling), X.shape[1])
+    ceiling = ceiling.astype(float)
     limit = ceiling[genes] * sizes[rows]
     limit += 3 * np.sqrt(limit)  # room for Poisson noise
     X[rows, genes] = np.minimum(X[rows, genes], np.ceil(limit))

@@ -23,7 +23,7 @@ from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.view import Training
 
 # This many counts are worked on at a time, so that they stay in the processor's cache.
-CELLS_PER_CHUNK = 2**17
+CELLS_PER_CHUNK = 2**19
 # The dispersion prior has four parameters, and is learnt from this many genes.
 GENES_FOR_PRIOR = 600
 # No library has this many reads of a gene, and sums of such numbers would lose whole reads.

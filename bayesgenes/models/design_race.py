@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from bayesgenes._helpers import memory
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes.models.gaussian import Gaussian, log_bayes_factors
 from bayesgenes.models.odd_genes import OddGenes
@@ -54,17 +54,14 @@ class DesignRace:
 
         self.precisions = np.minimum(linear.precision[:, 0], 1e12)
         self.usual = self.precisions[int(np.median(places))]
-        real = _contrasts(linear, self.usual)[0]
+        real, seen = _contrasts(linear, self.usual)[0], ~np.isnan(X)
         rank, unit = int(real.any(axis=1).sum()) or 1, np.empty((n, *places.shape))
-        gaps = n - (seen := ~np.isnan(X)).sum(axis=0)
         for place in np.unique(places):
-            (nodes, genes), precision = np.nonzero(places == place), self.precisions[place]
-            information = np.sum(linear.whiten(real.T, precision) ** 2) / rank + 1e-300
-            own, no_slopes = residuals[:, genes], np.zeros((linear.linear.Z.shape[1], len(genes)))
-            by_group = linear.linear.fitted(own, seen[:, genes], precision, no_slopes)
-            white = linear.whiten(np.where(seen[:, genes], own, by_group), precision)
-            unit[:, nodes, genes] = linear.grouped(white, precision) / np.sqrt(information)
+            nodes, genes = np.nonzero(places == place)
+            given = residuals[:, genes], seen[:, genes], real, self.precisions[place]
+            unit[:, nodes, genes] = _for_scores(linear, *given) * np.sqrt(rank)
         # A gene's gaps may take more of its information under a shuffle than they really do.
+        gaps = n - seen.sum(axis=0)
         kept = np.maximum(1 - gaps / training.class_counts.min(), 0.5)
         unit *= np.sqrt((1 - occam ** (1 / rank)).clip(0.5) / total / kept * n / (n - gaps).clip(1))
         self.unit = unit.reshape(n, -1).astype(np.float32)
@@ -133,7 +130,7 @@ class DesignRace:
         """
         rows, genes, residuals = self.training.flagged
         columns, Y = self.flagged.searchsorted(genes), _contrasts(linear, self.precisions[0])
-        white = linear.whiten(Y.reshape(-1, Y.shape[2]).T, self.precisions[0]).T.reshape(Y.shape)
+        white = _whitened(linear, Y, self.precisions[0])
         explained = (white[..., rows] * (white @ self.raw)[..., columns]).sum(axis=1)
         left = self.raw[rows, columns] - explained
         spared = np.abs(left) * linear.studentising[rows, 0] < _MAY_MARK * np.abs(residuals)
@@ -148,10 +145,24 @@ class DesignRace:
         return lift.row, lift.col, lift.data
 
 
+def _for_scores(
+    linear: LeastSquares, residuals: Floats, seen: Mask, contrasts: Floats, precision: float
+) -> Floats:
+    """Return V⁻¹r over the root of the contrasts' information. A gap takes its group's effect."""
+    no_slopes = np.zeros((linear.linear.Z.shape[1], residuals.shape[1]))
+    filled = np.where(seen, residuals, linear.linear.fitted(residuals, seen, precision, no_slopes))
+    information = np.sum(linear.whiten(contrasts.T, precision) ** 2) + 1e-300
+    return linear.grouped(linear.whiten(filled, precision), precision) / np.sqrt(information)
+
+
 def _contrasts(linear: LeastSquares, precision: float) -> Floats:
     """Return (views, contrasts, samples): sums of the tested columns that whiten to length 1."""
     Y = linear.linear.Z[:, linear.q :, :, 0].T
-    white = linear.whiten(Y.reshape(-1, Y.shape[2]).T, precision).T.reshape(Y.shape)
+    white = _whitened(linear, Y, precision)
     values, vectors = np.linalg.eigh(white @ white.mT)
     contrasts = vectors.mT @ Y / np.sqrt(np.where(values > 1e-6, values, np.inf))[..., None]
     return contrasts[:, int(linear.n_classes > 1) :]  # the classes' common mean is no contrast
+
+
+def _whitened(linear: LeastSquares, Y: Floats, precision: float) -> Floats:
+    return linear.whiten(Y.reshape(-1, Y.shape[2]).T, precision).T.reshape(Y.shape)

@@ -12,6 +12,7 @@ from scipy.special import chdtri, fdtri
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.parallel import side_by_side
+from bayesgenes._helpers.ranking import quantile
 from bayesgenes.models.levels import strata
 from bayesgenes.models.precision import Precision
 from bayesgenes.models.sample_covariance import Space, learn
@@ -96,7 +97,7 @@ class Whitening(NamedTuple):
         few = few[_distinct(residual[few], explained[few])]
         shams, degrees = shams[:, few] ** 2, np.maximum(degrees[few] - 1, 1)
         shams = matched(shams / (ss[few] - shams).clip(1e-12 * ss[few]), degrees, 1, slice(None))
-        tail = _quantile(shams.ravel(), 1 - _TAIL) if len(shams) else high
+        tail = quantile(shams.ravel(), 1 - _TAIL) if len(shams) else high
         slope = (high - low) / (max(tail, high) - low)
         deviance -= (1 - slope) * np.maximum(deviance - chdtri(d, 1 - _BULK), 0)
         # A scale-free prior has no variance to lend to a gene whose gaps leave it none.
@@ -183,16 +184,10 @@ def matched(
     odds: Floats, df: Floats, d: int, bulk: Indices | Mask | slice, wider: float = 1.0
 ) -> Floats:
     """Put explained over residual sums of squares on the χ² scale, matched at the bulk of genes."""
-    usual = _quantile((odds * df)[..., bulk], _BULK)[..., None].clip(1e-100)
+    usual = quantile((odds * df)[..., bulk], _BULK)[..., None].clip(1e-100)
     return (df + d / 2 - 1).clip(0) * np.log1p(
-        odds * (d * fdtri(d, _quantile(df, 0.5), _BULK) / usual / wider)
+        odds * (d * fdtri(d, quantile(df, 0.5), _BULK) / usual / wider)
     )
-
-
-def _quantile(values: Floats, share: float) -> Floats:
-    """As ``np.quantile`` along the last axis, which is several times as slow."""
-    values, (place, part) = np.sort(values), divmod(share * (values.shape[-1] - 1), 1)
-    return (1 - part) * values[..., int(place)] + part * values[..., int(place) + (part > 0)]
 
 
 def _learn(space: Space, classes: Floats, n_genes: int, X: Floats) -> Whitening | None:

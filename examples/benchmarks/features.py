@@ -299,6 +299,8 @@ def measure(name, given, warm_up, watch, everything):
         if warm_up is not None:
             ours(warm_up)
         seconds = watch.seconds(ours, given)
+        if seconds < LONGEST_TRACED:  # as a peer gets the better of two tries
+            seconds = min(seconds, watch.seconds(ours, given))
         traced = everything or seconds < LONGEST_TRACED
         return seconds, peak_bytes(ours, given) if traced else None
     command = [sys.executable, "-m", "bayesgenes", *ours.split()]

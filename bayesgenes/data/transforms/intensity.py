@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.ranking import quantile
 from bayesgenes.data.library_sizes import FEWEST_GENES
 from bayesgenes.data.matrix import Matrix, dense
 from bayesgenes.data.scale import LARGEST_LOG
@@ -101,17 +102,9 @@ class LogIntensity(Transform):
 def _noise_level(X: Floats) -> float:
     negative = X[X < 0]
     if negative.size > _NEGATIVE_SHARE * np.count_nonzero(X == X):
-        return float(-_quantile(negative, 0.5) / ndtri(0.75))
+        return float(-quantile(negative, 0.5) / ndtri(0.75))
     positive = X[X > 0]
-    return _quantile(positive, 0.01) if positive.size else 1.0
-
-
-def _quantile(values: Floats, share: float) -> float:
-    """Like ``np.quantile``, several times as fast. It reorders the values."""
-    rank, beyond = divmod(share * (len(values) - 1), 1)
-    values.partition(rank := int(rank))
-    low = values[rank]
-    return float(low + beyond * (values[rank + 1 :].min() - low) if beyond else low)
+    return quantile(positive, 0.01) if positive.size else 1.0
 
 
 def _row_medians(X: Floats) -> Floats:
