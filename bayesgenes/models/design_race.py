@@ -146,7 +146,7 @@ class DesignRace:
 
 
 def _for_scores(
-    linear: LeastSquares, residuals: Floats, seen: Mask, contrasts: Floats, precision: float
+    linear: LeastSquares, residuals: Floats, seen: Mask, contrasts: Floats, precision: Any
 ) -> Floats:
     """Return V⁻¹r over the root of the contrasts' information. A gap takes its group's effect."""
     no_slopes = np.zeros((linear.linear.Z.shape[1], residuals.shape[1]))
