@@ -73,7 +73,7 @@ class Witnesses(NamedTuple):
         by_id[ranks] = np.arange(len(ranks))
         genes = by_id[np.arange(n) * len(ranks) // n]
         values = Rows(training.data.X, np.arange(len(training.data.y)))[:, genes]
-        return cls(genes, np.ascontiguousarray(values, np.float64))
+        return cls(genes, np.ascontiguousarray(values))
 
     def are_ordinary(self, training: Training, rows: Indices, levels: bool = True) -> bool:
         """Tell whether some rows can be read as they are. It spares most folds a ``Scale``."""
@@ -85,7 +85,7 @@ class Witnesses(NamedTuple):
 
     def find_ordinary(self, members: Floats, rows: Indices) -> Mask:
         """Do the same for (views, rows), without levelling or gaps, given the views' members."""
-        origin, by_class = np.sort(self.values[:3], axis=0)[1], members.swapaxes(0, 1)
+        origin, by_class = np.sort(self.values[:3], axis=0)[1].astype(float), members.swapaxes(0, 1)
         total, squares = (by_class @ (self.values - origin) ** power for power in (1, 2))
         count = by_class.sum(axis=2, keepdims=True) + 0 * total
         shift = total / np.maximum(count, 1)
@@ -147,7 +147,7 @@ class Scale:
         levels: bool = False,
     ) -> "Scale":
         """Learn from the witnesses' moments, and the ``rows`` of some of the same samples."""
-        n, values = len(rows), np.ascontiguousarray(values, np.float64)
+        n, values = len(rows), np.ascontiguousarray(values)
         quantile = -stdtrit(max(n - 1, 1), FALSE_SHIFTS / 2)
         gauges, found = _Gauge.both(mean, _sd(count, ss)), []
         enough = _enough(gauges, values, rows) if levels else None
