@@ -19,7 +19,7 @@ from bayesgenes.training.states import States
 from bayesgenes.training.view import New, Training
 
 # New samples are judged this many values at a time.
-_CELLS_AT_ONCE = 2**17
+_CELLS_AT_ONCE = 2**18
 # A share of a set's evidence that inner folds can do without.
 _MINOR = 0.1
 
