@@ -93,6 +93,8 @@ BUILT_IN: dict[str, Likelihood] = {
     "mixture": mixture,
     "shared_student": partial(student, dims=None),
 }
+# Under these a class's mean has one mode.
+LOG_CONCAVE = (normal, laplace)
 USUAL = ("normal", "thompson", "student", "laplace", "mixture")
 
 

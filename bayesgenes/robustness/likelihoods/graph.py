@@ -60,6 +60,7 @@ class Graph:
         y = np.zeros(3, np.intp)
         columns = Columns(values, y, layout.n_classes, 1.0, 1.0, np.ones(2), *design, limit)
         self.model, self.parts = model, parts = build(likelihood, columns)
+        self.likelihood = likelihood
         self.own = [model.rvs_to_values[rv] for rv in parts.own]
         self.shared = [model.rvs_to_values[rv] for rv in parts.shared]
         self._by_gene = [value for value in model.value_vars if value not in self.shared]

@@ -61,7 +61,7 @@ class Program:
             # Only an input is sure to keep its shape: that of a selection depends on the values.
             moves = not (moved.isdisjoint(reads) or (function is np.shape and reads[0] in inputs))
             place[made] = spare.pop() if moves and spare else len(place)
-            self._steps.append((function, [place[x] for x in reads], place[made]))
+            self._steps.append((function, _getter([place[x] for x in reads]), place[made]))
             if moves:
                 moved.add(made)
                 self._moving_steps.append(self._steps[-1])
@@ -79,11 +79,18 @@ class Program:
         def run(*moving: Any) -> list[Any]:
             steps = self._moving_steps if values else self._steps
             values[: len(moving)] = moving if values else [*moving, *rest]
-            for function, reads, write in steps:
-                values[write] = function(*map(values.__getitem__, reads))
+            for function, read, write in steps:
+                values[write] = function(*read(values))
             return [values[i] for i in self._outputs]
 
         return run
+
+
+def _getter(places: list[int]) -> Any:
+    """Return what takes these places of a list, as a sequence."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
 def _value_of(root: Any, rng: Any) -> Any:
@@ -127,6 +134,8 @@ def _in_numpy(op: Any, result: Any) -> Any:
         case DimShuffle(drop=drop, shuffle=shuffle, new_order=new):
             order = [*drop, *shuffle]
             index = (0,) * len(drop) + tuple(None if i == "x" else slice(None) for i in new)
+            if order == sorted(order):
+                return itemgetter(index)
             return lambda x: x.transpose(order)[index]
         case Sum(axis=axis):
             return partial(np.add.reduce, axis=axis, dtype=result.dtype)

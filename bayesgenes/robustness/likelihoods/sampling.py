@@ -10,6 +10,7 @@ from scipy.linalg import helmert
 
 from bayesgenes._helpers.arrays import Floats
 from bayesgenes.robustness.likelihoods.columns import Columns
+from bayesgenes.robustness.likelihoods.families import LOG_CONCAVE
 from bayesgenes.robustness.likelihoods.graph import Draws, Graph
 from bayesgenes.robustness.likelihoods.hamiltonian import Sampler
 
@@ -50,7 +51,8 @@ def sample(graph: Graph, columns: Columns, sampler: Sampler, rng: np.random.Gene
     sd = np.vstack([np.sqrt(variance), 0.3 * first])
     density = in_turn if n_free else side_by_side
     shifts = _shifts(columns, (len(start), sampler.chains, size), n_free > 0, rng)
-    theta, statistics = sampler.run(density, start, sd, n_free > 0, rng, shifts)
+    hops = None if graph.likelihood in LOG_CONCAVE else shifts
+    theta, statistics = sampler.run(density, start, sd, n_free > 0, rng, hops)
     return Draws(theta[:, :, :width], theta[:, :, width:, 0], statistics)
 
 
