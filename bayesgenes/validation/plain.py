@@ -69,16 +69,16 @@ class PlainFolds(NamedTuple):
             alone = all(len(fold.left_out) == 1 for fold in folds)
             return self.with_race(alone).predictions(labelled, n_jobs)
         counts = [len(own) for _, own in labelled]
-        labels = (whole := np.array([view.y for view, _ in labelled])).repeat(counts, axis=0)
-        left_out, real = padded_rows([fold.left_out for fold in folds])
-        labels[real.nonzero()[0], left_out[real]] = -1
+        whole = np.array([view.y for view, _ in labelled])
+        owners = np.arange(len(whole)).repeat(counts)
+        left_out = padded_rows([fold.left_out for fold in folds])[0]
         tests, real = padded_rows([fold.test for fold in folds])
         plain, parts = self, batches(self.training, self.learner.sizes[-1], len(folds))
         if len(labelled) > 1 and all(own is labelled[0][1] for _, own in labelled):
             # The same fold of all views shares what is blind to class, so those go together.
             parts = list(np.arange(len(folds)).reshape(len(labelled), -1).T)
             plain = self._replace(leaders=self.leaders.in_folds(whole))
-        tasks = [(labels[views], tests[views]) for views in parts]
+        tasks = [(whole, owners[views], left_out[views], tests[views]) for views in parts]
         found = run_tasks(PlainFolds._log_proba, plain, tasks, n_jobs, "folds", heavy=True)
         order = np.concatenate(parts).argsort()
         log_proba, sure = (np.concatenate(part)[order] for part in zip(*found, strict=True))
@@ -87,9 +87,10 @@ class PlainFolds(NamedTuple):
         by_view = np.split(log_proba if self.by_size else log_proba[0], last_tests, axis=-2)
         return list(zip(by_view, np.split(sure, ends), strict=True))
 
-    def _log_proba(self, task: tuple[Indices, Indices]) -> tuple[Floats, Mask]:
-        """Given labels and test rows, return (views, samples, sizes, classes), and what is sure."""
-        (labels, tests), priors = task, self.learner.priors
+    def _log_proba(self, task: tuple[Indices, ...]) -> tuple[Floats, Mask]:
+        """Return (views, samples, sizes, classes), and which views that is right for."""
+        (whole, owners, left_out, tests), priors = task, self.learner.priors
+        np.put_along_axis(labels := whole[owners], left_out, -1, axis=1)
         leaders, members = self.leaders(labels), members_of(labels, self.training.n_classes)
         density = log_densities(leaders, values_of(leaders, self.training.data.X, tests))
         chosen = 1.0 * (np.arange(density.shape[-1])[:, None] < self.learner.sizes)
