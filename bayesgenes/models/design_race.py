@@ -1,8 +1,9 @@
 """The largest Gaussian evidence of any gene, under each of many shuffles of a design.
 
 One float32 product gives every gene's score. With the information that the gene has under the real
-labels, that gives its evidence to within a fraction of a nat, or overstates it. All the genes that
-come near the best are then weighed exactly, under the prior that no flagged value has shaped.
+labels, less what its gaps take under the shuffle, that gives its evidence to within a fraction of a
+nat, or overstates it. All the genes that come near the best are then weighed exactly, under the
+prior that no flagged value has shaped.
 """
 
 from typing import Any
@@ -28,6 +29,8 @@ _MARGIN = 1.5
 _QUANTILES = np.array([0.05, 0.5, 0.95])
 # ``marks_a_class`` may spare a flagged value if the classes seem to leave under this share of it.
 _MAY_MARK = 0.5
+# Gaps that may take all of a gene's information are taken to leave this share.
+_LEAST_KEPT = 1e-3
 # Each view is weighed on the genes of all that go with it, so they are few.
 _AT_ONCE = 16
 
@@ -60,17 +63,19 @@ class DesignRace:
             nodes, genes = np.nonzero(places == place)
             given = residuals[:, genes], seen[:, genes], real, self.precisions[place]
             unit[:, nodes, genes] = _for_scores(linear, *given) * np.sqrt(rank)
-        # A gene's gaps may take more of its information under a shuffle than they really do.
-        gaps = n - seen.sum(axis=0)
-        kept = np.maximum(1 - gaps / training.class_counts.min(), 0.5)
-        unit *= np.sqrt((1 - occam ** (1 / rank)).clip(0.5) / total / kept * n / (n - gaps).clip(1))
+        unit *= np.sqrt(max(1 - occam.min() ** (1 / rank), 0.5) / total)
         self.unit = unit.reshape(n, -1).astype(np.float32)
-        self.log_occam = (np.log(occam) - rank * np.log(kept)).clip(max=0).astype(np.float32)
+        self.log_occam = np.log(occam).astype(np.float32)
+        self.gappy = np.flatnonzero(~seen.all(axis=0) & (df > 0))
+        # A gap costs more than its leverage, for it also moves the nuisance's fit and the mean.
+        cost, seen = np.nan_to_num(linear.studentising) ** 2, seen[:, self.gappy]
+        self.gaps = (cost * ~seen / seen.mean(axis=0)).astype(np.float32)
 
         self.odd = OddGenes(self.stack, training.flagged) if training.categorical else None
         self.flagged = np.flatnonzero(training.flags() > 0)
         raw = self.stack.raw[:, self.flagged]
         self.raw = np.nan_to_num(raw - linear.fit(raw, self.flagged, blind=True))
+        self.raw_gaps = cost * np.isnan(raw)
 
     @staticmethod
     def suits(model: Any, training: Training) -> bool:
@@ -91,7 +96,8 @@ class DesignRace:
         contrasts = _contrasts(linear, self.usual).astype(np.float32)
         scores = contrasts.reshape(-1, labels.shape[1]) @ self.unit
         u = np.square(scores, out=scores).reshape(*contrasts.shape[:2], -1, n_genes).sum(axis=1)
-        rough = self._rough(u, slice(None))
+        kept = self._kept(linear, contrasts)
+        rough = self._rough(u, kept, slice(None))
         exact, best = np.full(rough.shape, np.nan), np.full((len(labels), 1), -np.inf)
         members = members_of(labels, self.training.n_classes)
         if self.odd:
@@ -103,16 +109,24 @@ class DesignRace:
             exact[:, genes], rough[:, genes] = self._weigh(linear, genes), -np.inf
             best = np.maximum(best, exact[:, genes].max(axis=1, keepdims=True))
         views, genes, lift = self._spared(linear, members)
-        most, unsure = self._rough(u[views, :, genes].T + lift, genes), np.zeros(len(labels), bool)
+        most = self._rough(u[views, :, genes].T + lift, kept[views, genes], genes)
+        unsure = np.zeros(len(labels), bool)
         if self.odd:
             unsure = ((states > 0) & (exact[:, odd].clip(0) + states > best)).any(axis=1)
         unsure[views[most > best[views, 0] - _MARGIN / 3]] = True
         return np.where(unsure, np.nan, best[:, 0])
 
-    def _rough(self, u: Floats, genes: Indices | slice) -> Floats:
+    def _kept(self, linear: LeastSquares, contrasts: Floats) -> Floats:
+        """Return (views, genes): about the least share of a contrast's information left by gaps."""
+        leverage = np.square(_whitened(linear, contrasts, self.usual), dtype=np.float32).sum(axis=1)
+        kept = np.ones((len(contrasts), len(self.df)), np.float32)
+        kept[:, self.gappy] = np.maximum(1 - leverage @ self.gaps, _LEAST_KEPT)
+        return kept
+
+    def _rough(self, u: Floats, kept: Floats, genes: Indices | slice) -> Floats:
         """Given u, of shape (..., quantiles of ρ, genes)."""
-        gain = self.df[genes] * np.log(1 - u.clip(max=1 - 1e-6))
-        return (self.log_occam[:, genes] - gain).max(axis=-2) / 2
+        gain = self.df[genes] * np.log(1 - (u / kept[..., None, :]).clip(max=1 - 1e-6))
+        return ((self.log_occam[:, genes] - gain).max(axis=-2) - np.log(kept)) / 2
 
     def _weigh(self, linear: LeastSquares, genes: Indices) -> Floats:
         model, X, df = self.model, self.stack.by_gene[genes].T, self.prior.df
@@ -131,8 +145,11 @@ class DesignRace:
         rows, genes, residuals = self.training.flagged
         columns, Y = self.flagged.searchsorted(genes), _contrasts(linear, self.precisions[0])
         white = _whitened(linear, Y, self.precisions[0])
-        explained = (white[..., rows] * (white @ self.raw)[..., columns]).sum(axis=1)
-        left = self.raw[rows, columns] - explained
+        slopes = white @ self.raw
+        steepest = slopes / np.maximum(1 - white**2 @ self.raw_gaps, _LEAST_KEPT)
+        ends = [(white[..., rows] * each[..., columns]).sum(axis=1) for each in (slopes, steepest)]
+        blind = self.raw[rows, columns]
+        left = blind - np.clip(blind, np.minimum(*ends), np.maximum(*ends))
         spared = np.abs(left) * linear.studentising[rows, 0] < _MAY_MARK * np.abs(residuals)
         if self.odd:
             halves, views = self.odd.may_spare(members)

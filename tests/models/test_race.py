@@ -118,3 +118,14 @@ def test_a_shuffle_that_repeats_the_real_pairs_ties_with_them():
     X, y, keywords = designed("pairs", "tails", n=8)
     X[:, 0] += 30 * y
     assert bg.rsn(X, y, cv=2, n_permutations=199, **keywords).genes["p_adjusted"].min() > 0.05
+
+
+@pytest.mark.parametrize("outliers", [None, "thompson"])
+def test_gaps_at_the_far_end_of_a_skewed_outcome_hide_no_gene(outliers):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_t(2, (40, 300)), bg.Continuous(rng.lognormal(0, 2, 40))
+    X[rng.random(X.shape) < 0.3] = np.nan
+    shuffles, model = Views.of_shuffles(bg.Training(X, y, outliers=outliers), 40, 0), bg.Gaussian(5)
+    found = bg.rsn(X, y, cv=2, n_permutations=40, model=model, outliers=outliers).null_evidence
+    fitted = [log_bf.max() for log_bf in bg.Model.log_bfs(model, shuffles)]
+    np.testing.assert_allclose(found, fitted, atol=0.05)
