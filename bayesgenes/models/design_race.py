@@ -33,6 +33,8 @@ _MAY_MARK = 0.5
 _LEAST_KEPT = 1e-3
 # Each view is weighed on the genes of all that go with it, so they are few.
 _AT_ONCE = 16
+# They are fewer still if their arrays, by class and by gene or flagged value, would be larger.
+_MOST_CELLS = 2**22
 
 
 class DesignRace:
@@ -85,7 +87,9 @@ class DesignRace:
 
     def largest(self, labels: Indices, n_jobs: int | None) -> Floats:
         """Take (views, samples) labels, and give NaN for a view that needs an ordinary fit."""
-        count = -(-len(labels) * len(self.log_occam) // _AT_ONCE)
+        cells = self.training.n_classes * max(len(self.df), len(self.training.flagged.rows))
+        at_once = max(min(_AT_ONCE, _MOST_CELLS // cells) // len(self.log_occam), 1)
+        count = -(-len(labels) // at_once)
         tasks = [self.training.design.outcome.codes[None], *np.array_split(labels, count)]
         real, *found = run_tasks(DesignRace._largest, self, tasks, n_jobs, "permutations")
         # A shuffle that only repeats the real labels must tie with them exactly.
@@ -120,8 +124,13 @@ class DesignRace:
         """Return (views, genes): about the least share of a contrast's information left by gaps."""
         leverage = np.square(_whitened(linear, contrasts, self.usual), dtype=np.float32).sum(axis=1)
         kept = np.ones((len(contrasts), len(self.df)), np.float32)
-        kept[:, self.gappy] = np.maximum(1 - leverage @ self.gaps, _LEAST_KEPT)
-        return kept
+        kept[:, self.gappy] = 1 - leverage @ self.gaps
+        # Where rough evidence is no guide, none is taken to be left, so that the gene is weighed.
+        if linear.irregular is not None:  # these genes have designs of their own
+            kept[:, linear.irregular.genes] = 0
+        if len(self.precisions) > 1 and not self.training.categorical:
+            kept[:] = 0  # a slope within a few groups can move ρ far from its quantiles
+        return np.maximum(kept, _LEAST_KEPT, out=kept)
 
     def _rough(self, u: Floats, kept: Floats, genes: Indices | slice) -> Floats:
         """Given u, of shape (..., quantiles of ρ, genes)."""

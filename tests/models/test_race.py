@@ -129,3 +129,18 @@ def test_gaps_at_the_far_end_of_a_skewed_outcome_hide_no_gene(outliers):
     found = bg.rsn(X, y, cv=2, n_permutations=40, model=model, outliers=outliers).null_evidence
     fitted = [log_bf.max() for log_bf in bg.Model.log_bfs(model, shuffles)]
     np.testing.assert_allclose(found, fitted, atol=0.05)
+
+
+@pytest.mark.parametrize(("design", "seed"), [("repeats", 1), ("random groups", 2)])
+def test_a_measured_outcome_in_groups_with_gaps_hides_no_gene(design, seed):
+    rng, groups, model = np.random.default_rng(seed), np.arange(20) // 2, bg.Gaussian(5)
+    X, z = rng.normal(size=(20, 300)), rng.normal(size=20)
+    if design == "random groups":
+        X += 5 * rng.normal(size=X.shape)[groups]
+    y, age = bg.Continuous(z[groups] if design == "repeats" else z**3), rng.normal(size=20)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    training = bg.Training(X, y, outliers=None, groups=groups, covariates=age)
+    merged = (shuffles := Views.of_shuffles(training, 20, 0)).merged()
+    found = DesignRace(model, merged.training).largest(merged.labels, 1)
+    fitted = [log_bf.max() for log_bf in bg.Model.log_bfs(model, shuffles)]
+    np.testing.assert_allclose(found, fitted, atol=0.02)
