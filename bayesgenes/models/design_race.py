@@ -82,7 +82,7 @@ class DesignRace:
     @staticmethod
     def suits(model: Any, training: Training) -> bool:
         X, rule = training.data.X, training.outliers
-        small = isinstance(X, np.ndarray) and X.nbytes <= memory.SMALL
+        small = isinstance(X, np.ndarray) and 16 * X.size <= memory.SMALL  # it makes ten copies
         return type(model) is Gaussian and small and (rule is None or rule.blind)
 
     def largest(self, labels: Indices, n_jobs: int | None) -> Floats:
