@@ -120,8 +120,7 @@ def read(
     Returns
     -------
     Dataset
-        With ``X`` of shape (n_samples, n_genes), in the order of ``source``. Sparse values stay
-        sparse. ``y`` is None if there is no label.
+        ``X`` is (samples, genes) in the order of ``source``, and stays sparse. ``y`` may be None.
 
     Examples
     --------
