@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesgenes._helpers import memory
-from bayesgenes._helpers.arrays import Floats, Mask, read_only
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
 from bayesgenes._helpers.moments import NO_CELLS, Cells, Moments
 from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data.matrix import dense
@@ -30,6 +30,20 @@ class Cleaned(NamedTuple):
     moments: Moments
     dropped: Cells
     flagged: dict[int, Cells]
+
+    def all_flagged(self, kept: Mask) -> Cells:
+        """Return the flagged cells of all blocks, with rows counted among the kept ones."""
+        parts = [cells.moved(start) for start, cells in sorted(self.flagged.items())]
+        return among(Cells.join(parts or [NO_CELLS]), kept)
+
+    def spared(self, kept: Mask) -> Indices:
+        """Return the genes in which some flagged values of the kept rows were not dropped."""
+        if sum(len(cells.rows) for cells in self.flagged.values()) == len(self.dropped.rows):
+            return NO_CELLS.genes
+        flags = np.bincount(self.all_flagged(kept).genes)
+        return np.flatnonzero(
+            flags > np.bincount(among(self.dropped, kept).genes, None, len(flags))
+        )
 
 
 @dataclass(eq=False)

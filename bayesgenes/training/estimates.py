@@ -54,6 +54,30 @@ class Estimates:
         ratio = np.divide(variance, shared, out=np.ones_like(variance), where=shared > 0)
         return cls(means, ratio / count, shared, count - 1)
 
+    @classmethod
+    def of_offsets(
+        cls,
+        moments: Moments,
+        offsets: Floats,
+        covariance: Floats,
+        variance: Floats,
+        df: Floats,
+        undetermined: Floats,
+    ) -> "Estimates":
+        """Describe classes under a design, given what ``LeastSquares.estimates`` found."""
+        count, (n, centre, _) = moments.count, moments.blind()
+        means = centre + offsets - (count * offsets).sum(axis=0) / np.maximum(n, 1)
+        # A class that cannot be set against any other keeps its plain mean.
+        means = np.where(np.einsum("ccg->cg", undetermined) > 1 - 1e-6, moments.mean, means)
+        return cls(np.where(count > 0, means, np.nan), covariance, variance, df, undetermined)
+
+    @classmethod
+    def of_slopes(
+        cls, slopes: Floats, covariance: Floats, variance: Floats, df: Floats, undetermined: Floats
+    ) -> "Estimates":
+        """Do the same for a measured outcome's column."""
+        return cls(np.where(undetermined[0] > 0.5, np.nan, slopes), covariance, variance, df)
+
     def contrast(self, weights: Floats) -> Contrast:
         """Estimate Σ weights × means, for weights of shape (classes, genes) or (classes, 1)."""
         used = np.flatnonzero(weights.any(axis=1))  # a pair may be a small part of many classes

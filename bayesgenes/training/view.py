@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesgenes._helpers import memory
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, read_only
-from bayesgenes._helpers.moments import NO_CELLS, Cells, Moments
+from bayesgenes._helpers.moments import Cells, Moments
 from bayesgenes._helpers.parallel import side_by_side
 from bayesgenes.data import ids
 from bayesgenes.data.rows import Rows, gene_blocks
@@ -258,18 +258,10 @@ class Training:
         moments = self.moments
         if self.diagonal:
             return Estimates.of(moments.mean, moments.variance(), moments, pooled=True)
-        offsets, covariance, variance, df, undetermined = self.by_gene(
-            self.least_squares().estimates
-        )
+        parts = self.by_gene(self.least_squares().estimates)
         if not self.categorical:
-            slopes = np.where(undetermined[0] > 0.5, np.nan, offsets)
-            return Estimates(slopes, covariance, variance, df)
-        count, (n, centre, _) = moments.count, moments.blind()
-        means = centre + offsets - (count * offsets).sum(axis=0) / np.maximum(n, 1)
-        # A class that cannot be set against any other keeps its plain mean.
-        means = np.where(np.einsum("ccg->cg", undetermined) > 1 - 1e-6, moments.mean, means)
-        means = np.where(count > 0, means, np.nan)
-        return Estimates(means, covariance, variance, df, undetermined)
+            return Estimates.of_slopes(*parts)
+        return Estimates.of_offsets(moments, *parts)
 
     def group_precision(self, scale: Callable[[Floats], Floats] = np.asarray) -> float:
         """Return (1 − ρ)/ρ of the median gene: for models that cannot integrate over ρ."""
@@ -295,20 +287,11 @@ class Training:
     @property
     def flagged(self) -> Cells:
         """As ``dropped``, before the rule spares any."""
-
-        def joined() -> Cells:
-            by_block = sorted(self._cleaned().flagged.items())
-            parts = [cells.moved(start) for start, cells in by_block]
-            return among(Cells.join(parts or [NO_CELLS]), self._kept)
-
-        return self.remembered("flagged", joined)
+        return self.remembered("flagged", lambda: self._cleaned().all_flagged(self._kept))
 
     def spared(self) -> Indices:
         """Return the genes in which the rule has spared some flagged values."""
-        cleaned = self._cleaned()
-        if sum(len(cells.rows) for cells in cleaned.flagged.values()) == len(cleaned.dropped.rows):
-            return NO_CELLS.genes
-        return np.flatnonzero(self.flags() > np.bincount(self.dropped.genes, None, self.n_genes))
+        return self._cleaned().spared(self._kept)
 
     def flags(self) -> Indices:
         """Return how many values of each gene are ``flagged``."""

@@ -148,8 +148,8 @@ def of_genes(training: Training, genes: Indices, stands_for: Any = None) -> Trai
         odd = odd.where(np.isin(odd.genes, genes))
         odd = odd._replace(genes=np.searchsorted(genes, odd.genes))
     X = read_only(np.ascontiguousarray(dense(data.X[:, genes])))
-    some = Checked(X, data.design, data.genes[genes], data.samples, irregular=odd)
-    some = replace(some, stands_for=stands_for)
+    ids = data.genes[genes], data.samples
+    some = Checked(X, data.design, *ids, irregular=odd, stands_for=stands_for)
     return Training.of(some, training.outliers).without(np.setdiff1d(range(len(X)), training.rows))
 
 
