@@ -116,6 +116,11 @@ class Design:
             return np.zeros(1)
         return np.ones(1) if self.paired.all() and self.outcome.categorical else RHO
 
+    @property
+    def within(self) -> Floats:
+        """By ρ, the share of the variance that is within a group, in units of which sums are."""
+        return np.where(self.rho == 1, 1.0, 1 - self.rho)
+
     @cached_property
     def scale(self) -> tuple[Floats, Floats]:
         """The centre and unit of each column of ``sheet``. Indicators are left as they are."""

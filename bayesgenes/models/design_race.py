@@ -45,7 +45,7 @@ class DesignRace:
         linear, X, n = training.least_squares(), self.stack.by_gene.T, len(training.y)
 
         def blind(_: Floats, genes: Indices) -> list[Floats]:
-            found = linear.regression(X[:, genes], genes, model.prior_count)
+            found = linear.solved(X[:, genes], genes).regression(model.prior_count)
             residuals = X[:, genes] - linear.fit(X[:, genes], genes, blind=True)
             return [np.nan_to_num(residuals), *(part[..., 0, :] for part in found)]
 
@@ -139,7 +139,7 @@ class DesignRace:
 
     def _weigh(self, linear: LeastSquares, genes: Indices) -> Floats:
         model, X, df = self.model, self.stack.by_gene[genes].T, self.prior.df
-        found = Regression(*linear.regression(X, genes, model.prior_count))
+        found = Regression(*linear.solved(X, genes).regression(model.prior_count))
         variance = self.prior.ss(genes) / df
         if model.variance_prior == "learnt":
             variance = raised_for_loud(df, variance, found, self.n)

@@ -195,11 +195,14 @@ def _residuals(training: Training) -> Moments:
         return training.moments
     model, y = training.least_squares(), training.y
 
-    def moments(X: Floats, genes: Indices) -> list[Floats]:
-        found = Moments.of((X - model.fit(X, genes)) * model.studentising, y, training.n_classes)
+    def moments(genes: slice) -> list[Floats]:
+        X = training.columns(genes)
+        X -= next(model.fitted(training.solved(genes), X))
+        X *= model.studentising
+        found = Moments.of(X, y, training.n_classes)
         return [found.count, found.mean, found.ss]
 
-    return Moments(*training.by_gene(moments))
+    return Moments(*training.by_block(moments))
 
 
 def _unskewing(X: Floats, training: Training) -> Floats:

@@ -10,7 +10,8 @@ from bayesgenes._helpers.arrays import Floats, Mask
 from bayesgenes._helpers.results import name_some
 from bayesgenes.design.covariates import Terms
 from bayesgenes.design.design import Design
-from bayesgenes.training.least_squares import LeastSquares, pseudo_inverse
+from bayesgenes.training.least_squares import LeastSquares
+from bayesgenes.training.sums import pseudo_inverse
 
 # Batches are called confounded if they take the first share of the information on a difference,
 # and random allocation would rarely (1 in 20) take as much; or if they take the second.

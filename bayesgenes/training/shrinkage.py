@@ -22,7 +22,8 @@ _SCEPTICISM = 10
 
 def believed_effects(training: Training, stands_for: Indices | None = None) -> Floats:
     """Return γ, of shape (columns, genes), for the scaled columns of the sheet."""
-    given_class, blind, statistic, variance, df = training.by_gene(training.least_squares().effects)
+    found = training.by_block(lambda genes: training.solved(genes).effects())
+    given_class, blind, statistic, variance, df = found
     typical_df, n_contrasts = max(np.median(df), 1), int(np.sum(training.class_counts > 0)) - 1
     n_contrasts += not training.categorical
     share = _believed_share(statistic, stands_for, n_contrasts, typical_df)

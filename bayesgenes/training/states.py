@@ -109,7 +109,7 @@ def _beyond_design(training: Training, genes: Indices, state: int) -> Floats:
     side = (raw - np.nanmean(kept, axis=0)) * (1 if state == HIGH else -1)
     cells = np.isnan(raw) if state == UNDETECTED else np.isnan(kept) & (side > 0)
     model = training.least_squares()
-    df, _, total, residual, occam, _ = model.regression(1.0 * cells, genes, _PRIOR_COUNT)
+    df, _, total, residual, occam, _ = model.solved(1.0 * cells, genes).regression(_PRIOR_COUNT)
     gain = np.log((total + 1e-9) / (residual + 1e-9))
     return ((df * gain + np.log(occam)) / 2).min(axis=0)[0] + _LOG_ODDS
 

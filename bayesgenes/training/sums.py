@@ -115,6 +115,32 @@ class Linear(NamedTuple):
         return fitted
 
 
+def pseudo_inverse(information: Floats, zero: Floats | float) -> tuple[Floats, Floats]:
+    """Return those of (classes, classes, ...) matrices, and projections on their null spaces."""
+    n, matrices = len(information), information.reshape(*information.shape[:2], -1)
+    # As a rule only the classes' common mean is unknown. Adding it leaves a matrix to invert.
+    common = np.full((n, n, 1), (n > 1) / n)
+    inverse, zero = matrices + common, np.broadcast_to(zero, matrices.shape[2:])
+    odd = (np.abs(matrices.sum(axis=0)) > zero).any(axis=0) & (n > 1)
+    for j in range(n):  # Gauss and Jordan's elimination
+        odd |= ~(inverse[j, j] > 1e5 * zero + 1e-9)
+        pivot, column = np.where(odd, 1.0, inverse[j, j]), inverse[:, j] * ~odd
+        inverse[:, j], inverse[j, j] = 0.0, 1.0
+        row = inverse[j] / pivot
+        inverse -= column[:, None] * row
+        inverse[j] = row
+    found = np.stack([inverse - common, common + 0 * inverse])
+    found[..., odd] = _by_eigenvalues(matrices[..., odd], zero[odd])
+    return found[0].reshape(information.shape), found[1].reshape(information.shape)
+
+
+def _by_eigenvalues(information: Floats, zero: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(np.moveaxis(information, (0, 1), (-2, -1)))
+    known = values > zero[:, None]
+    weights = np.stack([known / np.where(known, values, 1), ~known])
+    return np.einsum("gak,sgk,gbk->sabg", vectors, weights, vectors)
+
+
 def _mixed(mix: Floats, parts: tuple[Floats, ...]) -> Floats:
     """Add up arrays whose axis for ρ has length 1, with the (ρ, parts) weights."""
     stacked = np.concatenate(np.broadcast_arrays(*parts), axis=-3)

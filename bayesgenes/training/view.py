@@ -24,6 +24,9 @@ from bayesgenes.training.estimates import Estimates
 from bayesgenes.training.least_squares import CELLS_PER_CHUNK, LeastSquares
 from bayesgenes.training.regression import Regression
 from bayesgenes.training.repeats import merge_repeats
+from bayesgenes.training.solved import Solved
+
+_MOST_SUMS = 2**23
 
 
 class New(NamedTuple):
@@ -225,10 +228,13 @@ class Training:
     def by_gene(self, function: Callable[[Floats, Indices], Any], width: int = 0) -> list[Floats]:
         """Join, along their last axis, the arrays that ``function(X, genes)`` gives for blocks."""
         every = np.arange(self.n_genes)
+        return self.by_block(lambda genes: function(self.columns(genes), every[genes]), width)
+
+    def by_block(self, function: Callable[[slice], Any], width: int = 0) -> list[Floats]:
+        """As ``by_gene``, for a function that needs only to be told the genes."""
         if self.outliers is not None:
             self._cleaned()  # now, or every thread would do it
-        blocks = gene_blocks(self.data.X, width)
-        parts = side_by_side(lambda genes: function(self.columns(genes), every[genes]), blocks)
+        parts = side_by_side(function, gene_blocks(self.data.X, width))
         return [p[0] if len(p) == 1 else np.concatenate(p, -1) for p in zip(*parts, strict=True)]
 
     def raw(self, rows: Indices | slice) -> Any:
@@ -242,13 +248,27 @@ class Training:
     def least_squares(self, labels: Indices | None = None) -> LeastSquares:
         """Return the linear model of the design, under its own labels or several others."""
         irregular = self.data.irregular
-        return LeastSquares(self.design, irregular and among(irregular, self._kept), labels)
+        make = partial(
+            LeastSquares, self.design, irregular and among(irregular, self._kept), labels
+        )
+        return self.remembered("least squares", make) if labels is None else make()
+
+    def solved(self, genes: slice) -> Solved:
+        """Return that model's sums for one of the blocks. They are kept, unless they are large."""
+        model = self.least_squares()
+
+        def solve() -> Solved:
+            return model.solved(self.columns(genes), np.arange(*genes.indices(self.n_genes)))
+
+        if (model.q + self.n_classes) ** 2 * len(model.rho) * self.n_genes > _MOST_SUMS:
+            return solve()
+        return self.remembered(("sums", genes.start), lambda: solve().kept())
 
     def regression(self, kappa: float) -> Regression:
         """Regress each gene on the design, with class offsets that weigh as κ samples do."""
         if self.diagonal:
             return Regression.of(self.moments, kappa)
-        parts = self.by_gene(partial(self.least_squares().regression, kappa=kappa))
+        parts = self.by_block(lambda genes: self.solved(genes).regression(kappa))
         found = Regression(*(part[..., 0, :] for part in parts))
         self._comparable = found.occam[0] < 1
         return found
@@ -258,7 +278,7 @@ class Training:
         moments = self.moments
         if self.diagonal:
             return Estimates.of(moments.mean, moments.variance(), moments, pooled=True)
-        parts = self.by_gene(self.least_squares().estimates)
+        parts = self.by_block(lambda genes: self.solved(genes).estimates())
         if not self.categorical:
             return Estimates.of_slopes(*parts)
         return Estimates.of_offsets(moments, *parts)
@@ -267,7 +287,7 @@ class Training:
         """Return (1 − ρ)/ρ of the median gene: for models that cannot integrate over ρ."""
         model, place = self.least_squares(), 0
         if len(model.rho) > 1 and self.comparable().any():
-            (places,) = self.by_gene(lambda X, genes: model.likeliest_rho(scale(X), genes))
+            (places,) = self.by_gene(lambda X, genes: model.solved(scale(X), genes).likeliest_rho())
             place = int(np.median(places[self.comparable()]))
         return min(float(model.precision[place, 0]), 1e12)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -118,9 +117,8 @@ class Views:
             for view in map(Training.merged, self):
                 yield view.regression(kappa), states_of(view)
             return
-        parts = training.by_gene(
-            partial(training.least_squares(self.labels).regression, kappa=kappa)
-        )
+        model = training.least_squares(self.labels)
+        parts = training.by_gene(lambda X, genes: model.solved(X, genes).regression(kappa))
         if not training.categorical:
             for index in range(len(self)):
                 yield Regression(*(part[..., index, :] for part in parts)), states_of(training)
