@@ -75,7 +75,7 @@ def weigh_contrast(
         regression = Regression(
             df + 1.0, variance, total[None], residual[None], (v / (v + g))[None]
         )
-        log_bf, family = log_bayes_factors(regression, prior), None
+        log_bf, family = log_bayes_factors(regression, prior.df, prior.ss()), None
         if known.any():
             typical = np.mean((g / v)[known])
             family = NormalEvidence(posterior_df[known].mean(), 1, typical, model.effect_scale)

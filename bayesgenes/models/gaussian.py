@@ -95,7 +95,7 @@ class Gaussian(Conjugate):
             prior = VariancePrior(
                 prior.df, raised_for_loud(prior.df, prior.variance, regression, n)
             )
-        log_bf = log_bayes_factors(regression, prior)
+        log_bf = log_bayes_factors(regression, prior.df, prior.ss())
         return GaussianFit(regression, moments, prior, self.prior_count, log_bf)
 
     def estimates(self, training: Training, fit: Fit) -> Estimates:
@@ -147,14 +147,14 @@ class GaussianFit(Fit):
         return NormalEvidence.of(information, self.prior_count, df)
 
 
-def log_bayes_factors(regression: Regression, prior: VariancePrior) -> Floats:
+def log_bayes_factors(regression: Regression, prior_df: Any, prior_ss: Any) -> Floats:
     """Return each gene's log Bayes factor: its mean over the null model's posterior of ρ."""
-    log_bf = log_bayes_factors_given_rho(regression, prior.df, prior.ss())
+    log_bf = log_bayes_factors_given_rho(regression, prior_df, prior_ss)
     if len(log_bf) == 1:
         return log_bf[0]
     # The normalising constant of the null is the same for every ρ.
-    df = prior.df + regression.df
-    null = regression.log_weight - df / 2 * np.log(prior.ss() + regression.total)
+    df = prior_df + regression.df
+    null = regression.log_weight - df / 2 * np.log(prior_ss + regression.total)
     return log_sum(null + log_bf) - log_sum(null)
 
 

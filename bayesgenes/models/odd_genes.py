@@ -49,3 +49,14 @@ class OddGenes:
             counts = (columns @ state).astype(np.intp).reshape(len(sizes), -1)
             evidence[:, some] += split_evidence(counts, sizes, 1, 0).reshape(len(members), -1)
         return self.genes, evidence
+
+    @staticmethod
+    def states_given(raw: Floats, kept: Floats, members: Floats) -> Floats:
+        """Do the same for (samples, genes) values, of which each gene has a view of its own."""
+        gone = np.isnan(kept)
+        mean = np.where(gone, 0, kept).sum(axis=0) / (~gone).sum(axis=0).clip(1)
+        sizes, evidence = members[0].sum(axis=1).astype(np.intp), np.zeros(len(mean))
+        for state in (np.isnan(raw), gone & (raw <= mean), gone & (raw > mean)):
+            counts = np.einsum("gci,ig->cg", members, state).astype(np.intp, order="C")
+            evidence += split_evidence(counts, sizes, 1, 0)
+        return evidence

@@ -22,7 +22,7 @@ from bayesgenes.training.stack import Stack, contrasts_of, members_of
 from bayesgenes.training.view import Training
 
 # (z + δ)² ≤ (1 + η) z² + (1 + 1/η) δ² allows for a rounding error δ, whatever η is.
-_ETA = 2**-8
+ETA = 2**-8
 # So many cells of the product stay in the processor's cache.
 _CELLS_AT_ONCE = 2**21
 # The folds for which what is blind to class is remembered, since shuffles come back to them.
@@ -128,7 +128,7 @@ class Race:
         squares *= squares
         u = squares if len(weights) == 1 else squares.reshape(len(weights), len(members), -1).sum(0)
         u *= blind.per_unit
-        rounding = error**2 / _ETA * blind.most_per_unit
+        rounding = error**2 / ETA * blind.most_per_unit
         if self._odd:
             # With m gaps, I + κ keeps at least 1 − m/(the smallest class) of itself. That raises u
             # and log(occam)/2. As −log(1 − u) is convex, adding 2a/df to u adds at least a.
@@ -139,7 +139,7 @@ class Race:
             u[:, : self.n_genes] -= np.log(kept) * float((self._n_classes - 1) / df.min())
 
         def most(u: Floats) -> Floats:
-            share = (u.astype(float) * (1 + 2 * _ETA) + rounding) * scale**2
+            share = (u.astype(float) * (1 + 2 * ETA) + rounding) * scale**2
             return most_log_bf(share, df, information, kappa)
 
         u[:, self.n_genes :] = -1

@@ -197,7 +197,7 @@ def _residuals(training: Training) -> Moments:
 
     def moments(genes: slice) -> list[Floats]:
         X = training.columns(genes)
-        X -= next(model.fitted(training.solved(genes), X))
+        X -= model.fitted(training.solved(genes), X)
         X *= model.studentising
         found = Moments.of(X, y, training.n_classes)
         return [found.count, found.mean, found.ss]

@@ -108,12 +108,17 @@ def learn_variance_prior(
     return VariancePrior(df, by_gene)
 
 
+def loudest(df: Any, usual: Any, n: Any) -> Any:
+    """Return the variance above which a gene is of another kind than a learnt prior's."""
+    return usual * fdtri(np.maximum(n - 2, 1), df, 1 - _FAR)
+
+
 def raised_for_loud(df: Any, usual: Any, regression: Regression, n: Any) -> Any:
     """Return a learnt prior's variance, raised for genes far louder than the rest within classes.
 
     Blind to class, a strong marker would look as loud. The arguments broadcast with the genes.
     """
-    most = usual * fdtri(np.maximum(n - 2, 1), df, 1 - _FAR)
+    most = loudest(df, usual, n)
     if not len((loud := (regression.variance > most).nonzero())[0]):
         return usual
     raised = np.full(regression.variance.shape, usual)

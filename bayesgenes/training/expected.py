@@ -72,6 +72,15 @@ def marks_a_class(flagged: Cells, model: LeastSquares, X: Floats, genes: Indices
     return spared
 
 
+def least_marking(flagged: Cells, model: LeastSquares, residuals: Floats) -> Floats:
+    """Return how far the classes must move a gene's ``residuals`` for any cell to mark one."""
+    rows, genes, blind = flagged
+    left = _EXPLAINED * np.abs(blind) / model.studentising[rows, 0]
+    least = np.full(residuals.shape[1], np.inf)
+    np.minimum.at(least, genes, (np.abs(residuals[rows, genes]) - left).clip(0))
+    return least
+
+
 @compiled
 def at_floor(X: Floats) -> Mask:
     """Return the cells tied at a gene's least or greatest value, if they are over a fifth of it."""

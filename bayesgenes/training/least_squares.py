@@ -48,22 +48,24 @@ class LeastSquares:
         """Add up the genes' sums, at every ρ."""
         return self._solved(X, genes, self.q + self.n_classes, self.precision)
 
-    def fit(self, X: Floats, genes: Indices, blind: bool = False) -> Floats:
-        """Return every cell's fitted value, gaps included. Random groups are ignored."""
-        solved = self._solved(X, genes, self.q + self.n_classes * (not blind), self.precision[:1])
-        return next(self.fitted(solved, X, blind))
+    def fit(
+        self, X: Floats, genes: Indices, blind: bool = False, precision: float | None = None
+    ) -> Floats:
+        """Return every cell's fitted value, gaps included. Random groups need a ``precision``."""
+        given = self.precision[:1] if precision is None else np.full((1, 1), precision)
+        solved = self._solved(X, genes, self.q + self.n_classes * (not blind), given)
+        return self.fitted(solved, X, blind)
 
-    def fitted(self, solved: Solved, X: Floats, blind: bool = False) -> Iterator[Floats]:
-        """Yield what ``fit`` gives under each view's labels."""
-        beta, (Z, pairs), W = solved.coefficients(blind), self.linear_of(solved.genes), None
-        if self.free_groups:
+    def fitted(self, solved: Solved, X: Floats, blind: bool = False) -> Floats:
+        """As ``fit``, given the sums."""
+        beta, precision, W = solved.coefficients(blind), solved.precision[:1], None
+        linear = self._used(self.linear_of(solved.genes), len(beta), precision)
+        if linear.pairs is not None:
             W = ~np.isnan(X := X - solved.level)
             X = np.fmin(X, 0.0, out=X)
-        for view in range(Z.shape[2]):
-            linear = Linear(Z[:, : len(beta), view, None], pairs if self.free_groups else None)
-            fitted = linear.fitted(X, W, self.precision[:1], beta[:, view])
-            fitted += solved.level
-            yield fitted
+        fitted = linear.fitted(X, W, precision, beta)
+        fitted += solved.level
+        return fitted
 
     def whiten(self, X: Floats, precision: float) -> Floats:
         """Return what the nuisance leaves of complete columns, so that X'X is their ``total``."""
@@ -86,9 +88,13 @@ class LeastSquares:
 
     def whitened(self, X: Floats, genes: Indices, precision: float) -> list[Floats]:
         """Whiten genes, with each gap filled by what the nuisance expects there."""
-        X = X - self.fit(X, genes, blind=True)
+        random = len(self.rho) > 1
+        fitted = self.fit(X, genes, blind=True, precision=precision if random else None)
+        if random:
+            return [self.whiten(np.where(np.isnan(X), fitted, X) - self.level(X), precision)]
+        X = X - fitted
         np.putmask(X, np.isnan(X), 0.0)
-        return [X if self.design.pairs is None or self.free_groups else self.whiten(X, precision)]
+        return [X]
 
     @cached_property
     def information(self) -> Floats:
@@ -119,31 +125,37 @@ class LeastSquares:
     def _solved(self, X: Floats, genes: Indices, p: int, precision: Floats) -> Solved:
         level = self.level(X)
         X = np.subtract(X, level, dtype=np.float64, order="C")
-        return Solved(self.design, genes, level, self._parts(X, genes, p, precision))
+        return Solved(self.design, genes, level, precision, self._parts(X, genes, p, precision))
 
     def _parts(self, X: Floats, genes: Indices, p: int, precision: Floats) -> Iterator[Part]:
         """Yield the sums of the first p columns as if no gene had gaps, and again where some do."""
-        Z, random = self.linear.Z[:, :p], len(precision) > 1
-        pairs = self.design.pairs if self.free_groups or random else None
 
-        def part(places: Indices, Z: Floats, X: Floats, seen: Mask | None) -> Part:
-            sums, groups = Linear(Z, pairs).sums(X, seen, precision), 0
-            if pairs is not None and random:
-                groups = pairs.shape[0] if seen is None else np.count_nonzero(pairs @ seen, axis=0)
+        def part(places: Indices, linear: Linear, X: Floats, seen: Mask | None) -> Part:
+            sums, pairs = self._used(linear, p, precision).sums(X, seen, precision), linear.pairs
+            if pairs is None or len(precision) == 1:
+                return Part(places, sums, self.q)
+            groups = pairs.shape[0] if seen is None else np.count_nonzero(pairs @ seen, axis=0)
             return Part(places, sums, self.q, groups)
 
-        gaps, places = np.isnan(X).any(axis=0), np.arange(len(genes))
-        if self.irregular is not None:
-            gaps |= np.isin(genes, self.irregular.genes)
-        if np.count_nonzero(gaps) <= _MOSTLY * len(gaps):
-            yield part(places, Z, X, None)
-            places = places[gaps]
-        width = 16 + CELLS_PER_CHUNK // max(p * p * len(precision), len(X)) // Z.shape[2]
+        gaps, places = np.isnan(X).any(axis=0) | self._own_columns(genes), np.arange(len(genes))
+        if np.count_nonzero(gaps) <= _MOSTLY * len(genes):
+            yield part(places, self.linear, X, None)
+            places = np.flatnonzero(gaps)
+        width = (
+            16 + CELLS_PER_CHUNK // max(p * p * len(precision), len(X)) // self.linear.Z.shape[2]
+        )
         for start in range(0, len(places), width):
             some = places[start : start + width]
             values = X if len(some) == len(genes) else X.take(some, axis=1)
-            seen, own = values == values, self.linear_of(genes[some]).Z[:, :p]
+            seen, own = values == values, self.linear_of(genes[some])
             yield part(some, own, np.fmin(values, 0.0, out=values), seen)
+
+    @staticmethod
+    def _used(linear: Linear, p: int, precision: Floats) -> Linear:
+        return Linear(linear.Z[:, :p], linear.pairs if np.isfinite(precision).any() else None)
+
+    def _own_columns(self, genes: Indices) -> Mask | bool:
+        return self.irregular is not None and np.isin(genes, self.irregular.genes)
 
     def linear_of(self, genes: Indices) -> Linear:
         """A mean of only some repeats belongs to the batches and covariates of those alone."""
@@ -154,6 +166,24 @@ class LeastSquares:
         places = (order := genes.argsort())[genes.searchsorted(odd, sorter=order)]
         Z[rows, : self.q, :, places] = self.design.columns(sheet)[..., None]
         return self.linear._replace(Z=Z)
+
+
+class Dealt(LeastSquares):
+    """The model of genes that each have the labels of one view of another model.
+
+    In place of a gene's position, methods take that of its view.
+    """
+
+    def __init__(self, views: LeastSquares) -> None:
+        super().__init__(views.design)
+        self._Z = views.linear.Z[..., 0]
+        self.tested = self._Z[:, self.q :].T
+
+    def linear_of(self, genes: Indices) -> Linear:
+        return self.linear._replace(Z=self._Z.take(genes, axis=2)[:, :, None])
+
+    def _own_columns(self, genes: Indices) -> bool:
+        return True
 
 
 def levels(X: Floats, group: Indices) -> Floats:

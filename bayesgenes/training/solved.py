@@ -34,26 +34,27 @@ class Part:
         return null._replace(Ztx=null.Ztx * varies, xtx=np.maximum(null.xtx, 0) * varies)
 
     def coefficients(self, blind: bool) -> Floats:
-        """Return (columns, views, genes) at the first ρ, without the classes' if ``blind``.
+        """Return (columns, genes) at the first ρ, without the classes' if ``blind``.
 
         A trace of a prior makes them unique where the design confounds two classes.
         """
         p = self.q if blind else len(self.sums.ZtZ)
         sums = self.sums._replace(ZtZ=self.sums.ZtZ[:p, :p, :1], Ztx=self.sums.Ztx[:p, :1])
         sums = sums if blind else sums.with_prior(1e-7 * (np.arange(p) >= self.q))
-        return sums.coefficients()[:, 0]
+        return sums.coefficients()[:, 0, 0]
 
 
 @dataclass(eq=False)
 class Solved:
     """The linear model of some genes. It serves only once, unless it is ``kept``.
 
-    Sums are of the genes' distances from their ``level``.
+    Sums are of the genes' distances from their ``level``, for each ``precision`` of the groups.
     """
 
     design: Design
     genes: Indices
     level: Floats
+    precision: Floats
     parts: Iterable[Part]
 
     def kept(self) -> "Solved":
@@ -103,7 +104,7 @@ class Solved:
         return self._each(lambda part: [_likeliest(part.null)])
 
     def coefficients(self, blind: bool) -> Floats:
-        """Return (columns, views, genes). Random groups are ignored."""
+        """Return (columns, genes), at the first ρ."""
         return self._each(lambda part: [part.coefficients(blind)])[0]
 
     def effects(self) -> list[Floats]:
@@ -117,7 +118,7 @@ class Solved:
             residual = full.xtx * (full.xtx > _ROUNDING * part.sums.xtx)
             variance, explained = residual / np.maximum(full.n, 1), part.null.xtx - full.xtx
             statistic = explained / np.maximum(variance, 1e-9 * explained + 1e-300)
-            effects = (part.coefficients(blind)[1 : part.q, 0] for blind in (False, True))
+            effects = (part.coefficients(blind)[1 : part.q] for blind in (False, True))
             return *effects, *(1.0 * each[0, 0] for each in (statistic, variance, full.n))
 
         return self._each(step)

@@ -119,13 +119,9 @@ class Views:
             return
         model = training.least_squares(self.labels)
         parts = training.by_gene(lambda X, genes: model.solved(X, genes).regression(kappa))
-        if not training.categorical:
-            for index in range(len(self)):
-                yield Regression(*(part[..., index, :] for part in parts)), states_of(training)
-            return
         # The labels decide which flagged values are spared, so a few genes go view by view.
         flags, missing = training.flags(), len(training.y) - training.moments.blind()[0]
-        smallest = min(np.bincount(y).min() for y in self.labels)
+        smallest = training.class_counts.min()
         genes = np.flatnonzero((flags > 1) | (flags > 0) & (2 + missing >= smallest))
         odd = np.union1d(np.append(genes, 0), np.flatnonzero(missing >= FEWEST_CELLS))
         genes = odd if len(odd) <= 2 * len(genes) + 1 else np.union1d(genes, [0])

@@ -324,12 +324,9 @@ def _null_evidence(settings: Settings, shuffles: Views, n_jobs: int | None) -> F
         tasks = [labels[views] for views in batches(training, 1, len(labels))]
         found = run_tasks(Race.__call__, race, tasks, n_jobs, "permutations", heavy=True)
         largest = np.hstack([np.where(each.sure, each.log_bf[:, 0], np.nan) for each in found])
-    elif len(labels) and _by_bayes_factors(settings) and DesignRace.suits(model, training):
+    elif len(labels) and _by_bayes_factors(settings) and DesignRace.suits(model, training.merged()):
         merged = shuffles.merged()
         largest = DesignRace(model, merged.training).largest(np.asarray(merged.labels), n_jobs)
-        if not training.categorical:  # whose shuffles, taken together, would spare no values
-            for index in np.flatnonzero(np.isnan(largest)).tolist():
-                largest[index] = _evidence(settings, shuffles[index]).max()
     rest = replace(shuffles, labels=labels[unsure := np.isnan(largest)]).batches()
     largest[unsure] = np.hstack([[], *run_tasks(_largest, settings, rest, n_jobs, "permutations")])
     return largest

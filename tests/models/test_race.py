@@ -110,8 +110,36 @@ def test_the_largest_evidence_under_a_design_is_that_of_a_fit(design, kind):
     found = DesignRace(bg.Gaussian(), shuffles.training).largest(shuffles.labels, 1)
     fitted = np.array([log_bf.max() for log_bf in bg.Model.log_bfs(bg.Gaussian(), shuffles)])
     assert np.isfinite(found).any()
-    # Values that a shuffle spares in other genes move the variance prior a little.
-    np.testing.assert_allclose(found[found == found], fitted[found == found], atol=0.02)
+    np.testing.assert_allclose(found[found == found], fitted[found == found], atol=1e-8)
+
+
+@pytest.mark.parametrize("design", ["batches", "covariates", "pairs", "some pairs"])
+@pytest.mark.parametrize("outcome", ["two classes", "eight classes", "continuous"])
+@pytest.mark.parametrize("scale", [1, 5])
+def test_no_gene_has_more_evidence_than_its_bound(design, outcome, scale):
+    X, y, keywords = designed(design, "gaps")
+    X[:, ::9] *= 100
+    X[keywords.get("batches", y) == 0, 1::9] = np.nan
+    place = np.arange(len(y))
+    y = {"two classes": y, "eight classes": place % 8}.get(outcome, bg.Continuous(1.3**place))
+    model, training = bg.Gaussian(scale), bg.Training(X, y, **keywords)
+    shuffles = Views.of_shuffles(training, 4, 0)
+    Y = np.array([view.design.tested.T for view in shuffles])
+    most = DesignRace(model, training).bounds.evidence(Y)[0]
+    fitted = np.array([np.where(v.comparable(), model.fit(v).log_bf, -np.inf) for v in shuffles])
+    assert (most >= fitted).all()
+    assert np.median((most - fitted)[:, 2:200:9]) < 0.5
+
+
+@pytest.mark.parametrize("prior", ["learnt", "scale-free"])
+def test_values_that_a_shuffle_spares_are_not_missed(prior):
+    rng, place = np.random.default_rng(0), np.arange(30)
+    X, y = rng.standard_t(1.5, size=(30, 1500)), bg.Continuous(1.4**place)
+    model = bg.Gaussian(5, prior)
+    keywords = {"covariates": np.sin(place), "cv": 2, "n_permutations": 60, "model": model}
+    training = bg.Training(X, y, covariates=np.sin(place), outliers="thompson")
+    fitted = [each.max() for each in bg.Model.log_bfs(model, Views.of_shuffles(training, 60, 0))]
+    np.testing.assert_allclose(bg.rsn(X, y, **keywords).null_evidence, fitted, atol=1e-8)
 
 
 def test_a_shuffle_that_repeats_the_real_pairs_ties_with_them():
@@ -128,7 +156,7 @@ def test_gaps_at_the_far_end_of_a_skewed_outcome_hide_no_gene(outliers):
     shuffles, model = Views.of_shuffles(bg.Training(X, y, outliers=outliers), 40, 0), bg.Gaussian(5)
     found = bg.rsn(X, y, cv=2, n_permutations=40, model=model, outliers=outliers).null_evidence
     fitted = [log_bf.max() for log_bf in bg.Model.log_bfs(model, shuffles)]
-    np.testing.assert_allclose(found, fitted, atol=0.05)
+    np.testing.assert_allclose(found, fitted, atol=1e-8)
 
 
 @pytest.mark.parametrize(("design", "seed"), [("repeats", 1), ("random groups", 2)])
@@ -139,8 +167,8 @@ def test_a_measured_outcome_in_groups_with_gaps_hides_no_gene(design, seed):
         X += 5 * rng.normal(size=X.shape)[groups]
     y, age = bg.Continuous(z[groups] if design == "repeats" else z**3), rng.normal(size=20)
     X[rng.random(X.shape) < 0.2] = np.nan
-    training = bg.Training(X, y, outliers=None, groups=groups, covariates=age)
-    merged = (shuffles := Views.of_shuffles(training, 20, 0)).merged()
-    found = DesignRace(model, merged.training).largest(merged.labels, 1)
+    keywords = {"outliers": None, "groups": groups, "covariates": age}
+    shuffles = Views.of_shuffles(bg.Training(X, y, **keywords), 20, 0)
+    found = bg.rsn(X, y, cv=2, n_permutations=20, model=model, **keywords).null_evidence
     fitted = [log_bf.max() for log_bf in bg.Model.log_bfs(model, shuffles)]
-    np.testing.assert_allclose(found, fitted, atol=0.02)
+    np.testing.assert_allclose(found, fitted, atol=1e-8)
