@@ -74,13 +74,13 @@ class Terms:
                     )
                 continue
             numbers = _numbers(column)
-            if (bad := ~(numbers.abs() < LARGEST_VALUE)).any():
+            if (bad := ~(np.abs(numbers) < LARGEST_VALUE)).any():
                 raise ValueError(
                     f"The covariate {name!r} must be a finite number, but is "
                     f"{name_some(column[bad][:1])} in samples {name_some(column.index[bad])}. "
                     "Correct it or, if its values are levels, make it a pandas Categorical."
                 )
-            parts.append(numbers.to_numpy()[:, None])
+            parts.append(numbers[:, None])
         return np.hstack(parts)
 
     def _matched(self, covariates: pd.DataFrame | None) -> list[pd.Series]:
@@ -124,11 +124,11 @@ def _is_number(name: str, column: pd.Series) -> bool:
         )
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
         return False
-    return bool(_numbers(column.drop_duplicates()).notna().mean() > 0.5)
+    return bool(np.isnan(_numbers(column.drop_duplicates())).mean() < 0.5)
 
 
-def _numbers(column: pd.Series) -> pd.Series:
-    return pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+def _numbers(column: pd.Series) -> Floats:
+    return np.asarray(pd.to_numeric(column.to_numpy(object), errors="coerce"), float)
 
 
 def _words(column: pd.Series) -> list[str]:

@@ -30,8 +30,7 @@ def confounding(design: Design) -> list[str]:
     plain, is_batch = _variances(design, terms.term < -1), terms.term < 0
     pairs = list(combinations(range(len(classes)), 2))
 
-    def loss(columns: Mask, before: Floats) -> tuple[Floats, str]:
-        after = _variances(design, columns)
+    def loss(after: Floats, before: Floats) -> tuple[Floats, str]:
         lost = np.where(np.isfinite(before), 1 - np.nan_to_num(before, posinf=0) / after, 0.0)
         first, second = (name_some([classes[c]]) for c in pairs[lost.argmax()])
         if lost.max() == 1:
@@ -46,7 +45,7 @@ def confounding(design: Design) -> list[str]:
             if held.sum() == 1
         ]
         examples = f" ({'; '.join(pure[:3])}{'; ...' if pure[3:] else ''})" if pure else ""
-        lost, cost = loss(is_batch, plain)
+        lost, cost = loss(in_batches := _variances(design, is_batch), plain)
         if lost.min() == 1:
             raise ValueError(
                 f"batches is wholly confounded with class{examples}, so no analysis can tell a "
@@ -59,10 +58,11 @@ def confounding(design: Design) -> list[str]:
                 f"batches is partly confounded with class{examples}: {cost}. Only differences "
                 "within batches count as evidence."
             )
-        plain = _variances(design, is_batch)
-    if terms.names and (together := loss(terms.term >= -1, plain))[0].max() > COVARIATE_LOSS:
+        plain = in_batches
+    if terms.names and (together := loss(_variances(design), plain))[0].max() > COVARIATE_LOSS:
         alone = [
-            loss(is_batch | (terms.term == t), plain)[0].max() for t in range(len(terms.names))
+            loss(_variances(design, is_batch | (terms.term == t)), plain)[0].max()
+            for t in range(len(terms.names))
         ]
         culprits = [n for n, lost in zip(terms.names, alone, strict=True) if lost > COVARIATE_LOSS]
         which = f"{name_some(culprits or terms.names)} in covariates"
@@ -101,7 +101,7 @@ def _require_freedom(design: Design) -> None:
         )
 
 
-def _variances(design: Design, columns: Mask) -> Floats:
+def _variances(design: Design, columns: Mask | slice = slice(None)) -> Floats:
     """Return the variance of each difference between classes, allowing for some columns."""
     sheet = design.sheet[:, columns]
     numbers = Terms((), ("",) * sheet.shape[1], ((),) * sheet.shape[1])

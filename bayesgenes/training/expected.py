@@ -62,12 +62,12 @@ def marks_a_class(flagged: Cells, model: LeastSquares, X: Floats, genes: Indices
 
     A class that is rare in its batch, or at its age, stands out there in just its markers.
     """
-    several = np.flatnonzero(np.bincount(flagged.genes) > 1)
-    judged, spared = np.isin(flagged.genes, several), np.zeros(len(flagged.genes), bool)
-    if len(several):
+    chosen = np.bincount(flagged.genes) > 1
+    judged, spared = chosen[flagged.genes], np.zeros(len(flagged.genes), bool)
+    if len(several := np.flatnonzero(chosen)):
         rows, columns, blind = flagged.where(judged)
-        fitted = model.fit(X[:, several], genes[several])
-        left = X[rows, columns] - fitted[rows, np.searchsorted(several, columns)]
+        fitted = model.fit(X.take(several, axis=1), genes[several])
+        left = X[rows, columns] - fitted[rows, chosen.cumsum()[columns] - 1]
         spared[judged] = np.abs(left / blind) * model.studentising[rows, 0] < _EXPLAINED
     return spared
 

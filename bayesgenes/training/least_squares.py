@@ -103,9 +103,8 @@ class LeastSquares:
 
     def complete(self) -> Sums:
         """Return what the nuisance leaves of the sums of a gene without gaps."""
-        return self.linear.sums(np.zeros((len(self._group), 1)), None, self.precision).eliminate(
-            self.q
-        )
+        sums = self.linear.sums(np.zeros((len(self._group), 1)), None, self.precision)
+        return sums.eliminate(self.q)
 
     @cached_property
     def studentising(self) -> Floats:
@@ -133,9 +132,9 @@ class LeastSquares:
         def part(places: Indices, linear: Linear, X: Floats, seen: Mask | None) -> Part:
             sums, pairs = self._used(linear, p, precision).sums(X, seen, precision), linear.pairs
             if pairs is None or len(precision) == 1:
-                return Part(places, sums, self.q)
+                return Part.of(places, sums, self.q)
             groups = pairs.shape[0] if seen is None else np.count_nonzero(pairs @ seen, axis=0)
-            return Part(places, sums, self.q, groups)
+            return Part.of(places, sums, self.q, groups)
 
         gaps, places = np.isnan(X).any(axis=0) | self._own_columns(genes), np.arange(len(genes))
         if np.count_nonzero(gaps) <= _MOSTLY * len(genes):

@@ -48,9 +48,9 @@ def _believed_share(statistic: Floats, sizes: Any, n_contrasts: int, df: float) 
     counts = np.bincount(edges.searchsorted(statistic), sizes, len(_NODES))
     log_likelihood = -n_contrasts / 2 * np.log1p(_RATIOS)
     log_likelihood = log_likelihood - (n_contrasts + df) / 2 * np.log1p(_NODES / (1 + _RATIOS) / df)
-    likelihood, weights = softmax(log_likelihood, axis=0), 0.1 ** np.sign(_RATIOS) / (1 + _RATIOS)
-    for _ in range(50):
-        posterior = weights * likelihood
-        posterior /= posterior.sum(axis=0)
-        weights = posterior @ counts[:, None] + _SCEPTICISM * (_RATIOS == 0) + 0.01
-    return np.interp(statistic, _NODES, (posterior * _RATIOS / (1 + _RATIOS)).sum(axis=0))
+    likelihood, ratios = softmax(log_likelihood, axis=0), _RATIOS[:, 0]
+    weights, imagined = 0.1 ** np.sign(ratios) / (1 + ratios), _SCEPTICISM * (ratios == 0) + 0.01
+    for _ in range(49):
+        weights = weights * (likelihood @ (counts / (weights @ likelihood))) + imagined
+    shares = weights * ratios / (1 + ratios) @ likelihood / (weights @ likelihood)
+    return np.interp(statistic, _NODES, shares)

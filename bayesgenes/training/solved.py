@@ -2,46 +2,47 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices
 from bayesgenes.design.design import LOG_MASS, Design
-from bayesgenes.training.sums import Sums, pseudo_inverse
+from bayesgenes.training.sums import Steps, Sums, pseudo_inverse
 
 # What is left of a gene that the nuisance explains is rounding error, under this share of it.
 _ROUNDING = 1e-13
 
 
-@dataclass(eq=False)
-class Part:
-    """The sums of the genes at some ``places``, whose first q columns are the nuisance.
+class Part(NamedTuple):
+    """What the nuisance leaves of the genes at some ``places``, and how much of that is rounding.
 
     ``groups`` is how many of them each gene is seen in, if groups are random.
     """
 
     places: Indices
-    sums: Sums
-    q: int
-    groups: Indices | int = 0
+    null: Sums
+    rounding: Floats
+    groups: Indices | int
 
-    @cached_property
-    def null(self) -> Sums:
-        """What the nuisance leaves."""
-        null = self.sums.eliminate(self.q)
-        varies = null.xtx[0] > _ROUNDING * self.sums.xtx[0]
-        return null._replace(Ztx=null.Ztx * varies, xtx=np.maximum(null.xtx, 0) * varies)
+    @classmethod
+    def of(cls, places: Indices, sums: Sums, q: int, groups: Indices | int = 0) -> "Part":
+        null, rounding = sums.eliminate(q), _ROUNDING * sums.xtx[0]
+        varies = null.xtx[0] > rounding
+        null = null._replace(Ztx=null.Ztx * varies, xtx=np.maximum(null.xtx, 0) * varies)
+        return cls(places, null, rounding, groups)
 
     def coefficients(self, blind: bool) -> Floats:
         """Return (columns, genes) at the first ρ, without the classes' if ``blind``.
 
         A trace of a prior makes them unique where the design confounds two classes.
         """
-        p = self.q if blind else len(self.sums.ZtZ)
-        sums = self.sums._replace(ZtZ=self.sums.ZtZ[:p, :p, :1], Ztx=self.sums.Ztx[:p, :1])
-        sums = sums if blind else sums.with_prior(1e-7 * (np.arange(p) >= self.q))
-        return sums.coefficients()[:, 0, 0]
+        null = self.null._replace(ZtZ=self.null.ZtZ[:, :, :1], Ztx=self.null.Ztx[:, :1])
+        offsets = null.Ztx[:0]
+        if not blind:
+            offsets = null.with_prior(np.full(len(null.ZtZ), 1e-7)).coefficients()
+        steps = Steps(*(each[..., :1, :, :] for each in null.steps))
+        return steps.coefficients(offsets)[:, 0, 0]
 
 
 @dataclass(eq=False)
@@ -112,13 +113,14 @@ class Solved:
 
         γ lacks the intercept. Random groups are ignored.
         """
+        q = self.design.nuisance.shape[1]
 
         def step(part: Part) -> Sequence[Floats]:
             full = part.null.eliminate()
-            residual = full.xtx * (full.xtx > _ROUNDING * part.sums.xtx)
+            residual = full.xtx * (full.xtx > part.rounding)
             variance, explained = residual / np.maximum(full.n, 1), part.null.xtx - full.xtx
             statistic = explained / np.maximum(variance, 1e-9 * explained + 1e-300)
-            effects = (part.coefficients(blind)[1 : part.q] for blind in (False, True))
+            effects = (part.coefficients(blind)[1:q] for blind in (False, True))
             return *effects, *(1.0 * each[0, 0] for each in (statistic, variance, full.n))
 
         return self._each(step)

@@ -4,7 +4,7 @@ Every array ends with the axes (ρ, view, gene). An axis along which nothing dif
 genes without gaps share their ``ZtZ``, which is then eliminated once for all of them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +15,25 @@ from bayesgenes._helpers.arrays import Floats, compiled
 NO_INFORMATION = 1e-10
 
 
+class Steps(NamedTuple):
+    """k steps of elimination: (columns, k) multipliers, and each coefficient if the later are 0."""
+
+    multipliers: Floats
+    alone: Floats
+
+    def coefficients(self, later: Floats) -> Floats:
+        """Return the k coefficients, and then the ``later`` ones that are given. Others are 0."""
+        beta = np.concatenate([self.alone, later])
+        for j in reversed(range(min(len(self.alone), len(beta) - 1))):
+            beta[j] -= _dot(self.multipliers[j + 1 : len(beta), j], beta[j + 1 :])
+        return beta
+
+
 class Sums(NamedTuple):
     """Z'WZ, Z'Wx and x'Wx, for the columns Z that have not yet been eliminated.
 
     ``n`` is the degrees of freedom left, ``log_det`` the log determinant of what was eliminated,
-    and ``zero`` the largest pivot that counts as 0.
+    ``zero`` the largest pivot that counts as 0, and ``steps`` the last elimination.
     """
 
     n: Floats
@@ -28,15 +42,17 @@ class Sums(NamedTuple):
     xtx: Floats
     log_det: Floats
     zero: Floats
+    steps: Any = None
 
     def eliminate(self, k: int | None = None) -> "Sums":
         """Integrate out the first k coefficients, or all, under a flat prior."""
         k = len(self.ZtZ) if k is None else k
         ZtZ, Ztx, inverse = self._triangular(k)
-        explained = np.einsum("j...,j...,j...->...", inverse, Ztx[:k], Ztx[:k])
+        steps = Steps(ZtZ[:, :k], Ztx[:k] * inverse)
+        xtx = self.xtx - _dot(steps.alone, Ztx[:k])
         log_det = self.log_det - np.log(np.where(inverse > 0, inverse, 1.0)).sum(axis=0)
         n = self.n - np.count_nonzero(inverse, axis=0)
-        return Sums(n, ZtZ[k:, k:], Ztx[k:], self.xtx - explained, log_det, self.zero)
+        return Sums(n, ZtZ[k:, k:], Ztx[k:], xtx, log_det, self.zero, steps)
 
     def with_prior(self, precisions: Floats) -> "Sums":
         """Give each coefficient a normal prior about 0, or leave it flat where that is 0."""
@@ -49,20 +65,20 @@ class Sums(NamedTuple):
 
     def coefficients(self) -> Floats:
         """Solve the normal equations. A column that adds nothing to the earlier ones gets 0."""
-        ZtZ, beta, inverse = self._triangular(len(self.ZtZ))
-        for j in reversed(range(len(beta))):
-            beta[j] *= inverse[j]
-            beta[:j] -= ZtZ[:j, j] * beta[j]
-        return beta
+        ZtZ, Ztx, inverse = self._triangular(len(self.ZtZ))
+        return Steps(ZtZ, Ztx * inverse).coefficients(Ztx[:0])
 
     def _triangular(self, k: int) -> tuple[Floats, Floats, Floats]:
-        """Return the equations after k steps of Gaussian elimination, and the inverse pivots."""
+        """Return the equations after k steps of Gaussian elimination, and the inverse pivots.
+
+        The first k columns hold the multipliers, below the diagonal.
+        """
         p, shape = len(self.ZtZ), self.ZtZ.shape[2:]
         ZtZ, Ztx, inverse = self.ZtZ.copy(), self.Ztx.copy(), np.empty((k, *shape))
         zero = np.full(shape, self.zero).ravel()
         _factorise(ZtZ.reshape(p, p, len(zero)), zero, inverse.reshape(k, len(zero)))
-        for j in range(min(k, p - 1)):
-            Ztx[j + 1 :] -= ZtZ[j, j + 1 :] * inverse[j] * Ztx[j]
+        for j in range(1, p):
+            Ztx[j] -= _dot(ZtZ[j, : min(j, k)], Ztx[: min(j, k)])
         return ZtZ, Ztx, inverse
 
 
@@ -130,7 +146,8 @@ def pseudo_inverse(information: Floats, zero: Floats | float) -> tuple[Floats, F
         inverse -= column[:, None] * row
         inverse[j] = row
     found = np.stack([inverse - common, common + 0 * inverse])
-    found[..., odd] = _by_eigenvalues(matrices[..., odd], zero[odd])
+    if odd.any():
+        found[..., odd] = _by_eigenvalues(matrices[..., odd], zero[odd])
     return found[0].reshape(information.shape), found[1].reshape(information.shape)
 
 
@@ -139,6 +156,10 @@ def _by_eigenvalues(information: Floats, zero: Floats) -> Floats:
     known = values > zero[:, None]
     weights = np.stack([known / np.where(known, values, 1), ~known])
     return np.einsum("gak,sgk,gbk->sabg", vectors, weights, vectors)
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.einsum("j...,j...->...", a, b)
 
 
 def _mixed(mix: Floats, parts: tuple[Floats, ...]) -> Floats:
@@ -171,10 +192,12 @@ def _factorise(ZtZ: Floats, zero: Floats, inverse: Floats) -> None:
         for g in range(len(zero)):
             inverse[j, g] = 1 / ZtZ[j, j, g] if ZtZ[j, j, g] > zero[g] else 0.0
         for a in range(j + 1, len(ZtZ)):
+            for g in range(len(zero)):
+                ZtZ[a, j, g] = ZtZ[j, a, g] * inverse[j, g]
             for b in range(a, len(ZtZ)):
-                left, right, target, scale = ZtZ[j, a], ZtZ[j, b], ZtZ[a, b], inverse[j]
+                multiplier, pivotal, target = ZtZ[a, j], ZtZ[j, b], ZtZ[a, b]
                 for g in range(len(zero)):
-                    target[g] -= left[g] * right[g] * scale[g]
+                    target[g] -= multiplier[g] * pivotal[g]
     for a in range(len(inverse), len(ZtZ)):
         for b in range(a + 1, len(ZtZ)):
             for g in range(len(zero)):
