@@ -17,7 +17,7 @@ from bayesgenes.models.levels import strata
 from bayesgenes.models.precision import Precision
 from bayesgenes.models.sample_covariance import Space, learn
 from bayesgenes.models.slopes import regress
-from bayesgenes.models.variance_prior import learn_variance_prior
+from bayesgenes.models.variance_prior import FEWEST_GENES, learn_variance_prior
 from bayesgenes.training.view import Training
 
 # The covariance is learnt from at most this many genes, and the slopes from up to twice as many.
@@ -70,7 +70,7 @@ class Whitening(NamedTuple):
 
     def fit(
         self, training: Training, genes: Indices, few: Indices, labels: Floats, variance_prior: str
-    ) -> Whitened:
+    ) -> Whitened | None:
         """Fit some genes. Those in the places ``few`` are tried on sham classes, the ``labels``."""
         lengths = (labels * (shams := self.precision.times(labels))).sum(axis=0)
         shams = (shams / np.sqrt(lengths.clip(1e-9))).T[lengths > 1e-9]  # one may be a real class
@@ -88,21 +88,24 @@ class Whitening(NamedTuple):
         own, (offsets, shams) = np.maximum(df, 1), np.split(mapped, [len(self.offsets)])
         prior = learn_variance_prior(variance_prior, residual * (df > 0) / own, own.max() + 1, own)
         ss, degrees = prior.ss() + residual, prior.df + df
+        # A prior that is not learnt has no variance to lend to a gene whose gaps leave it none.
+        scaled = residual * df > 0
+        scaled |= variance_prior == "learnt" and np.count_nonzero(scaled) >= FEWEST_GENES
+        if not scaled.any():
+            return None
         # The bulk of the genes shaped the slopes, and those in the tail were given little weight.
-        deviance = matched(
-            explained / ss, degrees, d, _distinct(residual, explained), self.optimism
-        )
+        bulk = _distinct(residual, explained)
+        deviance = matched(explained / ss, degrees, d, bulk[scaled[bulk]], self.optimism)
         # Genes do not all share one covariance, so the tail is longer than that of χ².
         low, high = chdtri(1, [1 - _BULK, _TAIL])
         few = few[_distinct(residual[few], explained[few])]
+        few = few[scaled[few]]
         shams, degrees = shams[:, few] ** 2, np.maximum(degrees[few] - 1, 1)
         shams = matched(shams / (ss[few] - shams).clip(1e-12 * ss[few]), degrees, 1, slice(None))
-        tail = quantile(shams.ravel(), 1 - _TAIL) if len(shams) else high
+        tail = quantile(shams.ravel(), 1 - _TAIL) if shams.size else high
         slope = (high - low) / (max(tail, high) - low)
         deviance -= (1 - slope) * np.maximum(deviance - chdtri(d, 1 - _BULK), 0)
-        # A scale-free prior has no variance to lend to a gene whose gaps leave it none.
-        kept = (lacking == 0) | (residual * df > 0) | (variance_prior != "scale-free")
-        kept &= ~tied(training.moments)[genes]
+        kept = scaled & ~tied(training.moments)[genes]
         fields = genes, deviance, self.unit * residual / own, df, offsets
         return Whitened(*(field[..., kept] for field in fields))
 

@@ -13,14 +13,17 @@ from bayesgenes.outliers.protocol import Block, OutlierRule
 from bayesgenes.training.least_squares import LeastSquares
 
 # An error drags the residuals of its batch along, by at most half its own if the batch has three
-# samples. So only flagged values above this share of the worst leave the fit in one round.
-_WORST = 0.6
+# samples. So only flagged values above this share of the worst leave the fit in one round. The
+# shares here are no simple fractions, which whole numbers could hit, and rounding then decide.
+_WORST = 0.5999
 _MOST_ROUNDS = 8
 # A gene is not fitted again if its errors can have moved no other residual by this many SD.
-_SLIGHT = 0.5
+_SLIGHT = 0.4999
 # A flagged value marks its class if the class leaves under this share of its residual. An error
 # in a class of two leaves half.
-_EXPLAINED = 0.4
+_EXPLAINED = 0.3999
+# Adding this many times a residual, and taking it away, rounds it so that equal ones tie exactly.
+_BLUNT = 2.0**26
 
 
 def flag_residuals(rule: OutlierRule, model: LeastSquares, X: Floats, genes: Indices) -> Cells:
@@ -113,6 +116,7 @@ def _studentise(X: Floats, fitted: Floats, out: Mask, factor: Floats, residuals:
         inside, outside = factor[i], 1 / factor[i]
         for g in range(X.shape[1]):
             residual = (X[i, g] - fitted[i, g]) * (outside if out[i, g] else inside)
+            residual = residual + _BLUNT * residual - _BLUNT * residual
             unknown = residuals[i, g] if out[i, g] else np.nan
             size = abs(X[i, g]) if X[i, g] else largest[g]
             residuals[i, g] = residual if abs(residual) > 1e-12 * size else unknown

@@ -13,6 +13,9 @@ from bayesgenes.design.design import members
 from bayesgenes.design.study import Checked
 from bayesgenes.training.least_squares import levels
 
+# Adding this many times a mean, and taking it away, rounds it so that equal ones tie exactly.
+_BLUNT = 2.0**9
+
 
 def merge_repeats(data: Checked, add: bool) -> tuple[Checked, Indices]:
     """Replace each set of repeats by its mean, or its sum if ``add``; return the first of each too.
@@ -40,6 +43,7 @@ def merge_repeats(data: Checked, add: bool) -> tuple[Checked, Indices]:
             seen = adding @ observed
             distance = np.where(observed, X - origin[design.units], 0.0)
             merged = origin + adding @ distance / np.where(seen > 0, seen, np.nan)
+            merged = merged + _BLUNT * merged - _BLUNT * merged
             columns, rows = (unlike & (seen > 0) & (seen < sizes)).T.nonzero()
             if len(rows):
                 sums = [(adding @ (observed * z[:, None]))[rows, columns] for z in design.sheet.T]

@@ -28,7 +28,7 @@ class Part(NamedTuple):
     @classmethod
     def of(cls, places: Indices, sums: Sums, q: int, groups: Indices | int = 0) -> "Part":
         null, rounding = sums.eliminate(q), _ROUNDING * sums.xtx[0]
-        varies = null.xtx[0] > rounding
+        varies = (null.xtx[0] > rounding) & (null.n[0] > 0)
         null = null._replace(Ztx=null.Ztx * varies, xtx=np.maximum(null.xtx, 0) * varies)
         return cls(places, null, rounding, groups)
 

@@ -1,0 +1,47 @@
+"""Rounded data are full of ties, which neither sample order nor units may settle."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesgenes as bg
+
+
+def designs(n):
+    place = np.arange(n)
+    return {
+        "none": {},
+        "batches": {"batches": place // 2 % 3},
+        "few batches and a covariate": {"batches": place // 2 % 2, "covariates": np.sin(place)},
+        "pairs and a covariate": {"groups": place // 2, "covariates": np.sin(place)},
+        "repeats": {"groups": place // 4 * 2 + place % 2},
+    }
+
+
+def log_bf(X, y, keywords, model, order):
+    ids = pd.Index([f"s{i:02}" for i in order])
+    given = {name: pd.Series(values[order], ids) for name, values in keywords.items()}
+    scores = bg.score_genes(pd.DataFrame(X[order], ids), y[order], model=model, **given)
+    return scores["log_bf"].sort_index()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("design", designs(0))
+@pytest.mark.parametrize(("n", "gaps"), [(8, 0.3), (20, 0), (40, 0.3)])
+def test_whole_numbers_give_the_same_in_any_order_and_unit(design, n, gaps):
+    rng, y = np.random.default_rng(n), np.arange(n) % 2
+    X = (rng.standard_t(2, (n, 5000)) * rng.lognormal(0, 0.5, 5000)).round()
+    X[rng.random(X.shape) < gaps] = np.nan
+    given = y, designs(n)[design], "gaussian"
+    expected = log_bf(X, *given, np.arange(n))
+    np.testing.assert_allclose(log_bf(X, *given, rng.permutation(n)), expected, atol=1e-6)
+    np.testing.assert_allclose(log_bf(7.3 * X, *given, np.arange(n)), expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_factors_lend_no_unit_to_genes_without_residuals():
+    rng, place = np.random.default_rng(0), np.arange(8)
+    X = rng.standard_t(2, size=(8, 200))
+    X[rng.random(X.shape) < 0.4] = np.nan
+    given = place % 3, {"batches": place // 3, "covariates": rng.normal(size=8)}, "factors", place
+    np.testing.assert_allclose(log_bf(1e3 * X, *given), log_bf(X, *given), atol=1e-6)
