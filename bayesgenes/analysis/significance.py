@@ -17,6 +17,7 @@ from bayesgenes.models.gaussian import Conjugate, Gaussian
 from bayesgenes.models.plug_ins import MeanSD
 from bayesgenes.models.race import Race
 from bayesgenes.predictors.naive_bayes import NaiveBayes
+from bayesgenes.training.stack import Stack
 from bayesgenes.training.views import Views
 from bayesgenes.validation.confidence import GeneConfidence
 from bayesgenes.validation.permutations import p_values, permutation_test
@@ -82,8 +83,7 @@ def _filled(settings: Settings, data: Checked, k: int) -> pd.DataFrame | None:
     training = settings.training(data)
     if not Race.suits(settings.model, training, k) or np.isnan(data.X).mean() > MOST_FILLED:
         return None
-    values, flagged = data.X.astype(np.float64), training.flagged
-    values[flagged.rows, flagged.genes] = np.nan
+    values = np.ascontiguousarray(Stack(training).by_gene.T)
     means = Moments.of(values, 0 * data.y, 1).mean
     np.copyto(values, means, where=np.isnan(values))
     return as_frame(values, data.samples, data.genes)

@@ -82,7 +82,9 @@ class JointEvidence(Objective):
             self.n, self.log_det = int(sums.n.max()), float(sums.log_det[0, 0, 0])
         else:
             for genes, X in training.blocks():
-                _standardise(X, self.centre[genes], self.unit[genes], self.Z[genes])
+                X -= self.centre[genes]
+                X[np.isnan(X)] = 0.0
+                np.divide(X.T, self.unit[genes, None], out=self.Z[genes])
             Y, self.n, self.log_det = Y - Y.mean(axis=0), len(Y) - 1, math.log(len(Y))
         self.prior_df, self.df = fit.prior.df, fit.prior.df + self.n
         self.total = 1 + np.einsum("gi,gi->g", self.Z, self.Z)
@@ -132,14 +134,6 @@ class JointEvidence(Objective):
             1 + pull / self.kappa + pull**2 / weight.sum(),
             self.df,
         )
-
-
-@compiled
-def _standardise(X: Floats, centre: Floats, unit: Floats, Z: Floats) -> None:
-    for g in range(len(Z)):
-        for i in range(len(X)):
-            z = (X[i, g] - centre[g]) / unit[g]
-            Z[g, i] = z if z == z else 0.0
 
 
 @compiled
