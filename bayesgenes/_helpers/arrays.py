@@ -1,7 +1,7 @@
 """Names for array types, and the settings shared by every compiled loop."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numba
 import numpy as np
@@ -38,10 +38,17 @@ def compiled_step(function: Function) -> Function:
 
 def _compile(function: Any, liberties: set[str], **options: Any) -> Any:
     options |= {"nogil": True, "error_model": "numpy", "fastmath": liberties}
-    options |= {"no_cfunc_wrapper": True, "no_rewrites": True}
+    options |= {"no_cfunc_wrapper": True, "no_rewrites": True, "_nrt": _owns_arrays(function)}
     loop = numba.njit(**options)(function)
     loop._cache = numba_cache(function)  # cache=True does this, with a cache that can raise
     return loop
+
+
+def _owns_arrays(function: Any) -> bool:
+    """Only a loop that makes or returns arrays must count references, which is slow to compile."""
+    returned = function.__annotations__.get("return", Any)
+    makes = {"empty", "zeros", "ones", "full"} & set(function.__code__.co_names)
+    return bool(makes or set(get_args(returned) or [returned]) - {None, bool, int, float})
 
 
 def read_only(array: Floats) -> Floats:

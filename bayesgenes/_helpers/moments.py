@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, compiled_step, read_only
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled, read_only
 
 # A sum that falls below this share of itself has lost three digits, and is recomputed.
 RELIABLE_SHARE = 0.001
@@ -124,9 +124,14 @@ class Moments:
 
     def blind(self) -> tuple[Floats, Floats, Floats]:
         """Return count, mean and sum of squares with the classes ignored, each (genes,)."""
-        out = np.zeros((3, self.count.shape[1]))
-        _merge_classes(self.count, self.mean, self.ss, out)
-        return out[0], out[1], out[2]
+        count, mean, ss = self.count[0].copy(), self.mean[0].copy(), self.ss[0].copy()
+        for c in range(1, len(self.count)):
+            distance, both = self.mean[c] - mean, count + self.count[c]
+            shift = self.count[c] / (both + 1e-300) * distance
+            mean += shift
+            ss += self.ss[c] + count * shift * distance
+            count = both
+        return count, mean, ss
 
     def variance(self) -> Floats:
         """Return the unbiased variance by class and gene; 0 where there are under two values."""
@@ -164,7 +169,7 @@ class Moments:
         after, rows = np.empty((3, *self.count.shape)), moving.nonzero()[0]
         rows = rows[y[rows].argsort(kind="stable")]
         starts = y[rows].searchsorted(np.arange(len(self.count) + 1))
-        before, work = (self.count, self.mean, self.ss), np.empty(3 * BLOCK)
+        before, work = (self.count, self.mean, self.ss), np.zeros(3 * BLOCK)
         unreliable = _move_rows(read_only(X), rows, starts, sign, *before, after, work)
         return Moments(after[0], after[1], after[2]), unreliable
 
@@ -179,24 +184,6 @@ class Moments:
             values[cells.rows[gone], columns] = np.nan
             new = Moments.of(values[kept], y[kept], len(self.count))
             self.count[:, some], self.mean[:, some], self.ss[:, some] = new.count, new.mean, new.ss
-
-
-@compiled_step
-def merged(weight: float, mean: float, extra: float, at: float) -> tuple[float, float, float]:
-    """Add a weight at a point to a weighted mean: new weight, new mean, added sum of squares."""
-    total = weight + extra
-    share = extra / total if total > 0 else 0.0
-    distance = at - mean
-    return total, mean + share * distance, weight * share * distance * distance
-
-
-@compiled
-def _merge_classes(count: Floats, mean: Floats, ss: Floats, out: Floats) -> None:
-    n, centre, total = out[0], out[1], out[2]
-    for c in range(len(count)):
-        for g in range(len(n)):
-            n[g], centre[g], between = merged(n[g], centre[g], count[c, g], mean[c, g])
-            total[g] += ss[c, g] + between
 
 
 @compiled
@@ -214,39 +201,41 @@ def _move_rows(
     """With d the distances from the old mean, it moves by ±Σd/n, and ss by ±Σd² − (Σd)²/n.
 
     The rows of class c lie between ``starts[c]`` and the next. ``work`` holds a block's running
-    count, Σd and Σd², end to end.
+    count, Σd and Σd², end to end, and must start at 0.
     """
-    unreliable = 0
+    unreliable, n_genes = np.intp(0), len(count[0])  # 0 and shape[1] compile slower
     for c in range(len(count)):
         last = starts[c + 1] - 1
-        for start in range(0, X.shape[1], BLOCK):
-            block = slice(start, start + BLOCK)
-            n, origin, before = count[c, block], mean[c, block], ss[c, block]
-            for g in range(3 * BLOCK):
-                work[g] = 0.0
+        for start in range(0, n_genes, BLOCK):
+            width = min(n_genes - start, BLOCK)
             for i in range(starts[c], last + 1, 4):  # four rows at once go twice as fast
                 four = (
-                    X[rows[i], block],
-                    X[rows[min(i + 1, last)], block],
-                    X[rows[min(i + 2, last)], block],
-                    X[rows[min(i + 3, last)], block],
+                    rows[i],
+                    rows[min(i + 1, last)],
+                    rows[min(i + 2, last)],
+                    rows[min(i + 3, last)],
                 )
-                for g in range(min(len(n), BLOCK)):
-                    moved, total, squares = work[g], work[BLOCK + g], work[2 * BLOCK + g]
+                for at in range(width):
+                    g = np.uintp(start + at)
+                    moved, total, squares = work[at], work[BLOCK + at], work[2 * BLOCK + at]
                     for j in range(4):
-                        d = four[j][g] - origin[g]
+                        d = X[np.uintp(four[j]), g] - mean[c, g]
                         seen = (d == d) & (i + j <= last)
                         d = d if seen else 0.0
                         moved, total, squares = moved + 1.0 * seen, total + d, squares + d * d
-                    work[g], work[BLOCK + g], work[2 * BLOCK + g] = moved, total, squares
-            new_n, new_mean, new_ss = after[0, c, block], after[1, c, block], after[2, c, block]
-            for g in range(min(len(n), BLOCK)):
-                size, total = n[g] + sign * work[g], sign * work[BLOCK + g]
-                shift = total / max(size, 1.0)
-                left = before[g] + sign * work[2 * BLOCK + g] - shift * total if size else 0.0
-                unreliable += left < RELIABLE_SHARE * before[g]
-                new_n[g], new_mean[g], new_ss[g] = size, origin[g] + shift if size else 0.0, left
-    return unreliable > 0
+                    work[at], work[BLOCK + at], work[2 * BLOCK + at] = moved, total, squares
+            for at in range(width):
+                g = np.uintp(start + at)
+                size, total = count[c, g] + sign * work[at], sign * work[BLOCK + at]
+                shift, before = total / max(size, 1.0), ss[c, g]
+                centre = mean[c, g] + shift
+                left = before + sign * work[2 * BLOCK + at] - shift * total
+                if not size:
+                    centre = left = 0.0
+                unreliable += left < RELIABLE_SHARE * before
+                after[0, c, g], after[1, c, g], after[2, c, g] = size, centre, left
+                work[at] = work[BLOCK + at] = work[2 * BLOCK + at] = 0.0
+    return bool(unreliable)
 
 
 @compiled
@@ -265,10 +254,11 @@ def _subtract_cells(
     for i in range(len(rows)):
         row = np.uintp(rows[i])
         c, g, leaves = np.uintp(y[row]), np.uintp(genes[i]), np.float64(kept[row])
-        before[i] = ss[c, g] * leaves
-        n, centre, change = merged(count[c, g], mean[c, g], -leaves, values[i])
-        count[c, g], mean[c, g] = n, centre if n else 0.0
-        ss[c, g] = ss[c, g] + change if n else 0.0
+        n, centre, old = count[c, g] - leaves, mean[c, g], ss[c, g]
+        distance, any_left = values[i] - centre, min(n, 1.0)
+        shift = leaves / max(n, 1.0) * distance
+        before[i], count[c, g], mean[c, g] = old * leaves, n, (centre - shift) * any_left
+        ss[c, g] = (old - (n + leaves) * shift * distance) * any_left
     for i in range(len(rows)):
         if ss[np.uintp(y[np.uintp(rows[i])]), np.uintp(genes[i])] < RELIABLE_SHARE * before[i]:
             return True

@@ -22,7 +22,8 @@ class Program(click.Group):
     """A group of commands whose failures end in one line and a non-zero exit status."""
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
+        # Importing and compiling make many objects, and little garbage.
+        gc.set_threshold(100_000, 30)
         atexit.register(gc.freeze)  # or Python would search them all for some as it ends
         return super().__call__(*args, **keywords)
 

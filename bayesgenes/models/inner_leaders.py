@@ -55,9 +55,9 @@ def _explained(fit: GaussianFit, training: Training, fold: Indices, members: Flo
         sums = np.zeros((2, len(first), stop - start), np.float32)
         _add_rows(values, column, *by_part, centre[genes], factor[genes], sums)
         _subtract_cells(*flagged.between(start, stop), part, centre[genes], factor[genes], sums)
-        squares = np.square(weights[1:] @ sums[0])
-        total = weights[0] @ sums[1] - squares[0] + prior_share[genes]
-        np.divide(squares[1:].sum(axis=0), total, out=u[:, start:stop])
+        level, contrast = weights[1] @ sums[0], weights[2:] @ sums[0]
+        total = weights[0] @ sums[1] - level * level + prior_share[genes]
+        np.divide(np.einsum("cvg,cvg->vg", contrast, contrast), total, out=u[:, start:stop])
 
     side_by_side(fill, gene_blocks(X, 256 + _SUMS_AT_ONCE // (2 * len(first))))
     return u

@@ -92,7 +92,7 @@ def learn_variance_prior(
     varying = variance if variance.min(initial=1) > 0 else variance[variance > 0]
     if prior != "learnt" or len(varying) < FEWEST_GENES:
         return VariancePrior(1.0, np.where(variance > 0, variance, 1.0))
-    centre, spread = _huber_moments(np.log(varying))
+    centre, spread = _huber_moments(np.log(varying), _ROUNDS)
     sampling_centre, sampling_spread = _log_chi2_moments(n - 1)
     df = float(np.interp(spread - sampling_spread, _LOG_VARIANCE, _DF))
     prior_centre = float(digamma(df / 2)) - math.log(df / 2)
@@ -138,10 +138,13 @@ def _log_chi2_moments(df: float) -> tuple[float, float]:
 
 
 @compiled_sums
-def _huber_moments(values: Floats) -> tuple[float, float]:
-    """Return the mean and variance of values that are winsorised about those very figures."""
+def _huber_moments(values: Floats, rounds: int) -> tuple[float, float]:
+    """Return the mean and variance of values that are winsorised about those very figures.
+
+    A constant number of ``rounds`` would be unrolled, which is slow to compile.
+    """
     centre, spread = 0.0, np.inf
-    for _ in range(_ROUNDS + 1):
+    for _ in range(rounds + 1):
         reach, total, squares = _CLIP * math.sqrt(spread), 0.0, 0.0
         for g in range(len(values)):
             distance = values[g] - centre

@@ -147,7 +147,7 @@ def _test(
     found_values: Floats,
 ) -> int:
     """Test a range of genes, fill in the cells found, and return their number."""
-    (count, mean, ss), w, n_found = moments, walks[0], 0
+    (count, mean, ss), w, n_found = moments, walks[0], np.intp(0)  # a plain 0 compiles slower
     for start in range(first_gene, stop_gene, _LANES):
         lanes = min(_LANES, stop_gene - start)
         if (start - first_gene) % _FETCHED == 0 and len(X) * _FETCHED <= _CACHED_CELLS:
@@ -198,7 +198,7 @@ def _test(
                     twin += 1 - 2 * upper
                 found_rows[n_found], found_genes[n_found], found_values[n_found] = row, g, value
                 n_found += is_outlier
-    return n_found
+    return int(n_found)
 
 
 @compiled_step
@@ -242,10 +242,9 @@ def _add_up(
 @compiled_step
 def _fetch(X: Floats, start: int, stop: int) -> int:
     """Read some genes in storage order, which brings them into cache faster than the walk would."""
-    n = 0
-    for row in range(0, len(X), 4):
-        last = len(X) - 1
-        a, b, c, d = X[row], X[min(row + 1, last)], X[min(row + 2, last)], X[min(row + 3, last)]
-        for g in range(np.uintp(start), np.uintp(stop), np.uintp(8)):
-            n += a[g] + b[g] + c[g] + d[g] > 0
+    n, last = 0, len(X) - 1
+    for a in range(0, len(X), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        for g in range(uintp(start), uintp(stop), uintp(8)):
+            n += X[a, g] + X[b, g] + X[c, g] + X[d, g] > 0
     return n

@@ -54,20 +54,15 @@ class SortedGenes:
 @compiled
 def _tag(X: Floats, start: int, keys: Floats, bits: Indices, row_bits: int) -> None:
     """Copy some genes into the rows of ``keys``, and mark their ``bits``."""
-    whole = len(keys) // 8 * 8
-    for first in range(0, whole, 8):  # a whole line of the cache at a time
-        some, column = keys[first:], np.uintp(start + first)
-        for row in range(len(X)):
-            for j in range(8):
-                some[j, row] = X[row, column + np.uintp(j)]
     for g in range(len(keys)):
-        key, marked = keys[g], bits[g]
-        for row in range(len(X) if g >= whole else 0):
-            key[row] = X[row, start + g]
+        column = np.uintp(start + g)
         for row in range(len(X)):
-            key[row] = key[row] + 0.0 if key[row] < _MISSING else _MISSING  # −0 becomes 0
+            keys[g, row] = X[row, column]
         for row in range(len(X)):
-            marked[row] = marked[row] & ~row_bits | row
+            key = keys[g, row]
+            keys[g, row] = key + 0.0 if key < _MISSING else _MISSING  # −0 becomes 0
+        for row in range(len(X)):
+            bits[g, row] = bits[g, row] & ~row_bits | row
 
 
 @compiled
@@ -82,17 +77,18 @@ def _record_order(
     repeats: Indices,
 ) -> None:
     for g in range(len(keys)):
-        values, key, own, order, seen, close = X[:, start + g], keys[g], bits[g], rows[g], 0, 0
-        for place in range(len(own)):
-            order[place] = own[place] & row_bits
-            seen += key[place] < _MISSING / 2
+        column, order, seen, close = np.uintp(start + g), rows[g], 0, 0
+        for place in range(len(X)):
+            order[place] = bits[g, place] & row_bits
+            seen += keys[g, place] < _MISSING / 2
         for place in range(seen - 1):
-            close += (own[place] ^ own[place + 1]) & ~row_bits == 0
-        observed[g], repeats[g], previous = seen, close, -np.inf
-        for place in range(seen if close else 0):
+            close += (bits[g, place] ^ bits[g, place + 1]) & ~row_bits == 0
+        observed[g], repeats[g], largest = seen, close, -np.inf
+        for place in range(seen * (close > 0)):
             row, slot = order[place], place
-            if values[row] < previous:  # it differs from that only in the bits that were lent
-                while slot and values[row] < values[order[slot - 1]]:
+            value = X[row, column]
+            if value < largest:  # it differs from that only in the bits that were lent
+                while slot and value < X[order[slot - 1], column]:
                     order[slot], slot = order[slot - 1], slot - 1
                 order[slot] = row
-            previous = values[order[place]]
+            largest = value if value > largest else largest

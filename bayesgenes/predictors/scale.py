@@ -303,15 +303,12 @@ def _measure(
     out: Floats,
 ) -> None:
     for i in range(len(rows)):
-        x, shift = values[rows[i]], shifts[i]
+        row, shift = np.uintp(rows[i]), shifts[i]
         total = weight = far = seen = 0.0
-        for g in range(len(x)):
-            gap, most = x[g] - shift - mean[g], FAR * sd[g]
-            known = gap + most == gap + most
-            cut = most if gap > most else (-most if gap < -most else gap)
-            total += weights[g] * cut if known else 0.0
-            weight += weights[g] if known else 0.0
-            far += 1.0 if abs(gap) > most else 0.0
-            seen += 1.0 if known else 0.0
-        out[0, i], out[1, i] = total / weight if weight else 0.0, far / max(seen, 1.0)
-        out[2, i] = seen
+        for g in range(len(mean)):
+            gap, most, own = values[row, g] - shift - mean[g], FAR * sd[g], weights[g]
+            if gap + most == gap + most:
+                is_far = abs(gap) > most
+                total += own * (np.copysign(most, gap) if is_far else gap)
+                weight, far, seen = weight + own, far + is_far, seen + 1
+        out[0, i], out[1, i], out[2, i] = total / max(weight, 1e-300), far / max(seen, 1.0), seen

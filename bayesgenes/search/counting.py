@@ -25,57 +25,58 @@ class Counts:
 
     def __init__(self, log_odds: Floats) -> None:
         n = len(log_odds)
-        self._terms = np.empty(n * (n.bit_length() + 4))
+        self._terms = np.zeros(n * (n.bit_length() + 4))
         self._terms[0 : 2 * n : 2], self._terms[1 : 2 * n : 2] = expit(-log_odds), expit(log_odds)
-        self._start, self._low = np.arange(0, 4 * n, 2), np.zeros(2 * n - 1, np.intp)
-        _multiply(self._terms, self._start, self._low, np.zeros(n + 1))
-        self.probability = self._terms[self._start[-2] : self._start[-1]]
+        self._start, self._low = np.arange(0, 4 * n - 2, 2), np.zeros(2 * n - 1, np.intp)
+        self._stop = self._start + 2
+        _multiply(self._terms, self._start, self._stop, self._low, n)
+        self.probability = self._terms[self._start[-1] : self._stop[-1]]
         self.counts = self._low[-1] + np.arange(len(self.probability))
 
     def occurs(self, weights: Floats) -> Floats:
         """Return Σ_k weights[k] · P(the event occurs and the count is k), for each event."""
-        n, slopes = (len(self._low) + 1) // 2, np.zeros(self._start[-1])
-        slopes[self._start[-2] :] = weights
-        _differentiate(self._terms, slopes, self._start, self._low)
+        n, slopes = (len(self._low) + 1) // 2, np.zeros(self._stop[-1])
+        slopes[self._start[-1] :] = weights
+        _differentiate(self._terms, slopes, self._start, self._stop, self._low)
         return self._terms[1 : 2 * n : 2] * slopes[1 : 2 * n : 2]
 
 
 # The n events are nodes 0 ... n − 1, and node n + i is the product of nodes 2i and 2i + 1. A node's
-# coefficients lie from start[node] to start[node + 1], and begin with that of z^low[node].
+# coefficients lie from start[node] to stop[node], and begin with that of z^low[node].
 
 
 @compiled
-def _multiply(terms: Floats, start: Indices, low: Indices, product: Floats) -> None:
-    n = len(product) - 1
+def _multiply(terms: Floats, start: Indices, stop: Indices, low: Indices, n: int) -> None:
+    free = 2 * n
     for i in range(n - 1):
-        a, b = terms[start[2 * i] : start[2 * i + 1]], terms[start[2 * i + 1] : start[2 * i + 2]]
-        first, last = 0, len(a) + len(b) - 1
-        for j in range(last):
-            product[j] = 0.0
-        for j in range(len(a)):
-            shifted, factor = product[j:], a[j]
-            for m in range(len(b)):
-                shifted[m] += factor * b[m]
-        while product[first] < NEGLIGIBLE:
+        a, b = start[2 * i], start[2 * i + 1]
+        n_a, n_b = stop[2 * i] - a, stop[2 * i + 1] - b
+        for j in range(n_a):
+            factor = terms[a + j]
+            for m in range(n_b):
+                terms[np.uintp(free + j + m)] += factor * terms[np.uintp(b + m)]
+        first, last = free, free + n_a + n_b - 2
+        while terms[first] < NEGLIGIBLE:
             first += 1
-        while product[last - 1] < NEGLIGIBLE:
+        while terms[last] < NEGLIGIBLE:
             last -= 1
-        for j in range(first, last):
-            terms[start[n + i] + j - first] = product[j]
-        start[n + i + 1] = start[n + i] + last - first
-        low[n + i] = low[2 * i] + low[2 * i + 1] + first
+        start[n + i], stop[n + i] = first, last + 1
+        low[n + i] = low[2 * i] + low[2 * i + 1] + first - free
+        free += n_a + n_b - 1
 
 
 @compiled
-def _differentiate(terms: Floats, slopes: Floats, start: Indices, low: Indices) -> None:
+def _differentiate(
+    terms: Floats, slopes: Floats, start: Indices, stop: Indices, low: Indices
+) -> None:
     """Pass the derivative with respect to each coefficient from the root down to the events."""
     n = (len(low) + 1) // 2
     for i in range(n - 2, -1, -1):
-        above = slopes[start[n + i] : start[n + i + 1]]
+        above = slopes[start[n + i] : stop[n + i]]
         cut = low[n + i] - low[2 * i] - low[2 * i + 1]
         for child, sibling in ((2 * i, 2 * i + 1), (2 * i + 1, 2 * i)):
-            out = slopes[start[child] : start[child + 1]]
-            for m in range(start[sibling + 1] - start[sibling]):
+            out = slopes[start[child] : stop[child]]
+            for m in range(stop[sibling] - start[sibling]):
                 factor = terms[start[sibling] + m]
                 source, target = above[max(m - cut, 0) :], out[max(cut - m, 0) :]
                 for j in range(min(len(source), len(target))):

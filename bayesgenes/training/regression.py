@@ -46,7 +46,7 @@ def _diagonal(
 
     The length of a tuple is known when compiling, so the loop over genes is vectorised.
     """
-    for g in range(count.shape[1]):
+    for g in range(len(count[0])):
         n = weight = within = origin = first = second = shrunk_first = shrunk_second = 0.0
         occam = 1.0
         for c in range(len(classes)):

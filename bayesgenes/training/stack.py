@@ -77,26 +77,27 @@ def contrasts_of(members: Floats, kappa: float) -> tuple[Floats, Floats]:
 @compiled
 def _moments(values: Floats, members: Floats, genes: Indices, rows: Indices, found: Floats) -> None:
     """Distances are taken from a value of the class, so that a large offset costs no precision."""
+    n_samples, k = len(rows), len(genes[0])
     for view in range(len(genes)):
         touched = 0.0  # reading ahead brings these genes into the cache much faster than summing
-        for gene in genes[view]:
-            for row in range(0, len(rows), 8):
-                touched += values[gene, row]
+        for place in range(k):
+            for row in range(0, n_samples, 8):
+                touched += values[genes[view, place], row]
         found[0, 0, view, 0] = touched
-        for c in range(members.shape[1]):
+        for c in range(len(members[0])):
             size = 0
-            for row in range(len(rows)):
+            for row in range(n_samples):
                 rows[size] = row
                 size += members[view, c, row] > 0
-            for place in range(genes.shape[1]):
-                x, origin, first = values[genes[view, place]], np.nan, 0
-                while origin != origin and first < size:
-                    origin, first = x[rows[first]], first + 1
-                n, total, squares = int(origin == origin), 0.0, 0.0
-                for i in range(first, size):
-                    distance = x[np.uintp(rows[np.uintp(i)])] - origin
-                    if distance == distance:
+            for place in range(k):
+                x = values[genes[view, place]]
+                n, origin, total, squares = 0, 0.0, 0.0, 0.0
+                for i in range(size):
+                    value = x[np.uintp(rows[i])]
+                    if value == value:
+                        origin = origin if n else value
+                        distance = value - origin
                         n, total, squares = n + 1, total + distance, squares + distance * distance
                 shift = total / max(n, 1)
-                found[0, c, view, place], found[1, c, view, place] = n, origin + shift if n else 0.0
+                found[0, c, view, place], found[1, c, view, place] = n, origin + shift
                 found[2, c, view, place] = squares - shift * total

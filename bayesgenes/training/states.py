@@ -125,20 +125,14 @@ def _tally(training: Training) -> tuple[Indices, Indices]:
         own, place = training.moments.take(genes), np.full(len(ordinary), len(genes))
         place[genes] = np.arange(len(genes))
         centre = np.append(np.einsum("cg,cg->g", own.count, own.mean) / ordinary[genes], 0)
-        _count_sides(*training.dropped_by_class(), place, centre, counts)
+        y, dropped, values = training.dropped_by_class()
+        places = place[dropped]
+        kinds = (LOW + (values > centre[places])) * counts.shape[1] + y
+        np.add.at(counts.reshape(-1), kinds * counts.shape[2] + places, 1)
         counts[UNDETECTED, :-1, :-1] = sizes[:, None] - own.count - counts[LOW:, :-1, :-1].sum(0)
         # Beside values that are all alike, any other would pass for an outlier.
         counts[LOW:, :, (own.ss.sum(axis=0) == 0).nonzero()[0]] = 0
     return genes, counts[:, :-1, :-1].copy()
-
-
-@compiled
-def _count_sides(
-    y: Indices, genes: Indices, values: Floats, place: Indices, centre: Floats, counts: Indices
-) -> None:
-    for i in range(len(y)):
-        j = np.uintp(place[np.uintp(genes[i])])
-        counts[np.uintp(LOW + (values[i] > centre[j])), np.uintp(y[i]), j] += 1
 
 
 def split_evidence(counts: Indices, sizes: Indices, n_genes: int, leans: int) -> Floats:
@@ -198,21 +192,21 @@ def _against_even(
     cells: Floats,
 ) -> int:
     """Fill in the evidence. Count the genes that are not on or off, and their ``cells``."""
-    n_usual = 0
+    n_usual, classes = 0, range(len(sizes))
     for g in range(len(log_bf)):
         total = 0
-        for c in range(len(sizes)):
+        for c in classes:
             total += counts[c, g]
         if total >= FEWEST_CELLS:
             flipped, evidence = np.uintp(2 * total >= len(by_total)), by_total[total]
             on = off = False
-            for c in range(len(sizes)):
-                evidence += by_class[flipped, c, np.uintp(counts[c, g])]
-                on |= counts[c, g] > _WHOLESALE * sizes[c]
-                off |= counts[c, g] < (1 - _WHOLESALE) * sizes[c]
-            log_bf[g], usual = max(evidence, 0.0), not (on and off)
+            for c in classes:
+                count, size = counts[c, g], sizes[c]
+                evidence += by_class[flipped, c, np.uintp(count)]
+                on, off = on | (count > _WHOLESALE * size), off | (count < (1 - _WHOLESALE) * size)
+            log_bf[g], usual = max(evidence, 0.0), not on & off
             n_usual += usual
-            for c in range(len(sizes)):
+            for c in classes:
                 cells[c] += usual * counts[c, g]
     return n_usual
 
@@ -224,10 +218,11 @@ def _convolve(first: Floats, second: Floats, slope: float) -> None:
     The second's variable is first scaled by exp(``slope``).
     """
     for k in range(len(first) - 1, -1, -1):
-        peak, total = -np.inf, 0.0
+        peak, total = -1e300, 0.0  # the sum so far is total × exp(peak)
         for j in range(min(k + 1, len(second))):
-            peak = max(peak, first[k - j] + second[j] + slope * j)
-        for j in range(min(k + 1, len(second)) if peak > -np.inf else 0):
-            gap = first[k - j] + second[j] + slope * j - peak
-            total += math.exp(gap) if gap > -36 else 0.0
-        first[k] = peak + math.log(total) if total else peak
+            term = first[k - j] + second[j] + slope * j
+            if term > peak:
+                peak, total = term, 1 + total * math.exp(peak - term)
+            elif term > peak - 36:
+                total += math.exp(term - peak)
+        first[k] = peak + math.log(total)

@@ -56,7 +56,7 @@ def logistic_path(by_gene: Floats, target: Floats, shares: Floats) -> Floats:
     if largest := np.abs(by_gene @ (target - frequency)).max(initial=0):
         logit = np.full(n, np.log(frequency / (1 - frequency)))
         columns, active = np.vstack([by_gene, np.ones(n)]), np.empty(n_genes + 1, np.intp)
-        _descend(columns, target, largest * shares, logit, np.empty((2, n)), active, path)
+        _descend(columns, target, largest * shares, logit, np.empty(n), np.empty(n), active, path)
     return path
 
 
@@ -66,48 +66,45 @@ def _descend(
     target: Floats,
     penalties: Floats,
     logit: Floats,
-    work: Floats,
+    residual: Floats,
+    curvature: Floats,
     active: Indices,
     path: Floats,
 ) -> None:
     """Fill in the path, each step starting from the last. The last column is the intercept's."""
-    residual, curvature, intercept = work[0], work[1], len(columns) - 1
+    intercept, n = len(columns) - 1, len(logit)
     for step in range(len(path)):
         w, penalty = path[step], penalties[step]
-        for g in range(len(w) if step else 0):
-            w[g] = path[step - 1, g]
+        for g in range(len(w)):
+            w[g] = path[max(step - 1, 0), g]
         for _ in range(MOST_NEWTON_STEPS):
-            for i in range(len(logit)):
+            for i in range(n):
                 p = 1 / (1 + math.exp(-logit[i]))
                 residual[i], curvature[i] = target[i] - p, max(p * (1 - p), LEAST_CURVATURE)
             n_active = 0
             for g in range(len(w)):
                 gradient = 0.0
-                for i in range(len(logit)):
+                for i in range(n):
                     gradient += columns[g, i] * residual[i]
                 active[n_active] = g
-                n_active += g == intercept or w[g] != 0 or abs(gradient) > penalty
+                n_active += (g == intercept) | (w[g] != 0) | (abs(gradient) > penalty)
             for sweep in range(MOST_SWEEPS):  # noqa: B007
                 longest = 0.0
-                for g in active[:n_active]:
-                    cost = 0.0 if g == intercept else penalty
-                    move = _best(columns[g], w[g], cost, residual, curvature) - w[g]
-                    for i in range(len(logit) if move else 0):
-                        residual[i] -= move * curvature[i] * columns[g, i]
-                        logit[i] += move * columns[g, i]
+                for place in range(n_active):
+                    g, pull, stiffness = active[place], 0.0, 0.0
+                    for i in range(n):
+                        x = columns[g, i]
+                        pull, stiffness = pull + x * residual[i], stiffness + x * x * curvature[i]
+                    # The best value of one coefficient, given the others, is a soft threshold.
+                    pull, cost = pull + stiffness * w[g], penalty * (g != intercept)
+                    best = math.copysign(max(abs(pull) - cost, 0.0), pull) / (stiffness + cost)
+                    move = best - w[g]
+                    for i in range(n * (move != 0)):
+                        change = move * columns[g, i]
+                        residual[i] -= change * curvature[i]
+                        logit[i] += change
                     w[g], longest = w[g] + move, max(longest, abs(move))
                 if longest < TOLERANCE:
                     break
             if sweep == 0:
                 break
-
-
-@compiled_sums
-def _best(x: Floats, w: float, cost: float, residual: Floats, curvature: Floats) -> float:
-    """Return the best value of one coefficient, given the others: a soft threshold."""
-    pull = stiffness = 0.0
-    for i in range(len(x)):
-        pull += x[i] * residual[i]
-        stiffness += x[i] * x[i] * curvature[i]
-    pull += stiffness * w
-    return math.copysign(max(abs(pull) - cost, 0.0), pull) / (stiffness + cost)
