@@ -154,8 +154,7 @@ def _spaced(values: np.ndarray, most: int = _GENES) -> np.ndarray:
 
 def centred(training: Training, genes: Indices, fully: bool = True) -> tuple[Floats, Mask]:
     """Return some genes less their nuisance, or else their mean, with 0 in the gaps; and those."""
-    is_run = len(genes) and (np.diff(genes) == 1).all()  # which is much quicker to copy
-    X = training.columns(slice(genes[0], genes[-1] + 1) if is_run else genes)
+    X = training.columns(genes)
     if fully and training.has_effects:
         X -= training.least_squares().fit(X, genes, blind=True)
     else:
