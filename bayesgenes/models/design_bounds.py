@@ -43,7 +43,7 @@ class DesignBounds:
 
         def fill(some: slice) -> list[Floats]:
             for r, precision in enumerate(self.precisions):
-                (white,) = linear.whitened(X[:, some], genes[some], precision)
+                white = linear.whitened(X[:, some], genes[some], precision)
                 self.unit[r, :, some] = white * np.sqrt((1 + 2 * ETA) / total[r, some])
             return [np.array([_cost(linear.basis(p), gaps[:, some]) for p in self.precisions])]
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,7 +75,7 @@ class JointEvidence(Objective):
         self.Z, Y = np.empty((training.n_genes, len(self.y))), training.design.tested
         if training.has_effects:
             model, precision = training.least_squares(), training.group_precision()
-            self.Z[:] = training.by_gene(partial(model.whitened, precision=precision))[0].T
+            self.Z[:] = training.by_gene(lambda *given: [model.whitened(*given, precision)])[0].T
             self.Z /= self.unit[:, None]
             Y, sums = model.whiten(Y, precision), model.complete()
             self.n, self.log_det = int(sums.n.max()), float(sums.log_det[0, 0, 0])

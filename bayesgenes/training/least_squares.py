@@ -86,15 +86,15 @@ class LeastSquares:
         X = X - pairs.T @ (pairs @ X * (1 - np.sqrt(precision / (precision + sizes))) / sizes)
         return X if self.free_groups else X * np.sqrt(1 + 1 / precision)
 
-    def whitened(self, X: Floats, genes: Indices, precision: float) -> list[Floats]:
+    def whitened(self, X: Floats, genes: Indices, precision: float) -> Floats:
         """Whiten genes, with each gap filled by what the nuisance expects there."""
         random = len(self.rho) > 1
         fitted = self.fit(X, genes, blind=True, precision=precision if random else None)
         if random:
-            return [self.whiten(np.where(np.isnan(X), fitted, X) - self.level(X), precision)]
+            return self.whiten(np.where(np.isnan(X), fitted, X) - self.level(X), precision)
         X = X - fitted
         np.putmask(X, np.isnan(X), 0.0)
-        return [X]
+        return X
 
     @cached_property
     def information(self) -> Floats:
@@ -140,9 +140,8 @@ class LeastSquares:
         if np.count_nonzero(gaps) <= _MOSTLY * len(genes):
             yield part(places, self.linear, X, None)
             places = np.flatnonzero(gaps)
-        width = (
-            16 + CELLS_PER_CHUNK // max(p * p * len(precision), len(X)) // self.linear.Z.shape[2]
-        )
+        cells = max(p * p * len(precision), len(X)) * self.linear.Z.shape[2]
+        width = 16 + CELLS_PER_CHUNK // cells
         for start in range(0, len(places), width):
             some = places[start : start + width]
             values = X if len(some) == len(genes) else X.take(some, axis=1)

@@ -26,6 +26,7 @@ from bayesgenes.training.regression import Regression
 from bayesgenes.training.repeats import merge_repeats
 from bayesgenes.training.solved import Solved
 
+# A view keeps the linear model's sums if they are at most so many numbers.
 _MOST_SUMS = 2**23
 
 
