@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 
@@ -34,6 +35,13 @@ def ties(descending: Floats) -> Mask:
     """Tell, along the last axis, whether each value but the first is tied with the one before."""
     above, below = descending[..., :-1], descending[..., 1:]
     return above <= below + TIE * np.abs(below)
+
+
+@register_jitable
+def blunted(values: Any, bits: int = 20) -> Any:
+    """Round off the last bits of floats, so that those which differ only by rounding error tie."""
+    large = values + values * 2.0**bits  # Veltkamp's split
+    return large - (large - values)
 
 
 def quantile(values: Floats, share: float) -> Any:

@@ -42,8 +42,7 @@ class DesignBounds:
             gaps = design.pairs.T @ (design.pairs @ gaps) > 0
 
         def fill(some: slice) -> list[Floats]:
-            for r, precision in enumerate(self.precisions):
-                white = linear.whitened(X[:, some], genes[some], precision)
+            for r, white in enumerate(linear.whitened(X[:, some], genes[some], self.precisions)):
                 self.unit[r, :, some] = white * np.sqrt((1 + 2 * ETA) / total[r, some])
             return [np.array([_cost(linear.basis(p), gaps[:, some]) for p in self.precisions])]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesgenes._helpers import memory
-from bayesgenes._helpers.arrays import Floats, Indices
+from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.parallel import run_tasks
 from bayesgenes.models.design_bounds import DesignBounds
 from bayesgenes.models.gaussian import Gaussian, log_bayes_factors
@@ -22,8 +22,9 @@ from bayesgenes.training.regression import Regression
 from bayesgenes.training.stack import Stack, members_of
 from bayesgenes.training.view import Training
 
-# A task takes views whose product has this many cells.
-_CELLS_AT_ONCE = 2**20
+# A task takes views whose product has so many cells. Each is weighed, at every ρ, on the genes that
+# any of them needs, so views times values of ρ are limited too.
+_CELLS_AT_ONCE, _MOST_AT_ONCE = 2**20, 512
 
 
 class DesignRace:
@@ -46,14 +47,16 @@ class DesignRace:
     def suits(model: Any, training: Training) -> bool:
         """Given the training set with its repeats merged."""
         X, rule = training.data.X, training.outliers
-        small = isinstance(X, np.ndarray) and X.size * (len(training.design.rho) + 8) < memory.SMALL
-        regular = training.data.irregular is None and (rule is None or rule.blind)
-        return type(model) is Gaussian and small and regular
+        numbers = X.size * max(len(training.design.rho) + 8, 16)  # that it holds, in float32
+        small = isinstance(X, np.ndarray) and numbers <= 2 * memory.SMALL
+        regular = training.data.irregular is None and training.least_squares().has_clear_rank()
+        return type(model) is Gaussian and small and regular and (rule is None or rule.blind)
 
     def largest(self, labels: Indices, n_jobs: int | None) -> Floats:
         """Take (views, samples) labels, and give NaN for a view that needs an ordinary fit."""
         width = max(len(self.variance), 50 * labels.shape[1]) * max(self.training.n_classes - 1, 1)
-        count = min(2 + len(labels) * width // _CELLS_AT_ONCE, len(labels))
+        at_once = max(min(_CELLS_AT_ONCE // width, _MOST_AT_ONCE // len(self.bounds.kappas)), 1)
+        count = min(2 + len(labels) // at_once, len(labels))
         tasks = [self.training.design.outcome.codes[None], *np.array_split(labels, count)]
         real, *found = run_tasks(DesignRace._largest, self, tasks, n_jobs, "permutations")
         # A shuffle that only repeats the real labels must tie with them exactly.
@@ -69,13 +72,16 @@ class DesignRace:
         most, likely = self.bounds.evidence(dealt.tested)
         most += slack
 
-        def weigh(some: Indices) -> Floats:
-            parts = linear.solved(self.stack.by_gene[some].T, some).regression(self.kappa)
-            most[:, some] = self._log_bf(Regression(*parts), np.tile(some, n.shape), priors, n)
+        def weigh(listed: Indices) -> Floats:
+            """Put exact evidence in place of these genes' bounds, and return each view's best."""
+            cells = len(listed) * len(labels) * len(self.bounds.kappas)
+            for some in np.array_split(listed, 1 + 8 * cells // _CELLS_AT_ONCE):
+                parts = linear.solved(self.stack.by_gene[some].T, some).regression(self.kappa)
+                most[:, some] = self._log_bf(Regression(*parts), np.tile(some, n.shape), priors, n)
             most[views, genes] = own
-            return most[:, some].max(axis=1, keepdims=True)
+            return most[:, listed].max(axis=1, keepdims=True)
 
-        best = np.where(sure[:, None], weigh(likely), np.inf)
+        best = np.where(sure[:, None], weigh(np.unique(likely)), np.inf)
         odd, states = self.odd.states(members) if self.odd else (genes[:0], most[:, :0])
         wanted = (most > best).any(axis=0) | loud
         wanted[odd] |= (_with_states(most[:, odd], states) > best).any(axis=0)
@@ -90,16 +96,14 @@ class DesignRace:
 
     def _priors(
         self, n_views: int, views: Indices, genes: Indices, spared: Regression
-    ) -> tuple[list[VariancePrior], Floats, Floats, Any]:
+    ) -> tuple[list[VariancePrior], Floats, Floats, Mask]:
         """Return each view's prior, its n, and how far it can raise the bounds; and the loud genes.
 
         Spared values move a learnt prior. The labels move a loud gene's, and so its posterior of ρ.
         """
         priors, slack = [self.prior] * n_views, np.zeros((n_views, 1))
-        n, limit = (
-            np.full((n_views, 1), self.n),
-            loudest(self.prior.df, self.prior.variance, self.n),
-        )
+        n = np.full((n_views, 1), self.n)
+        limit = loudest(self.prior.df, self.prior.variance, self.n)
         for view in np.unique(views):
             own, variance = views == view, self.variance.copy()
             variance[genes[own]] = spared.variance[own, 0]

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
+from bayesgenes._helpers.ranking import blunted
 
 # A gene is sure if this many null genes are expected to match it, however they are correlated.
 SURE_BY_CHANCE = 0.1
@@ -25,7 +26,7 @@ _LEAST_GAIN = 10.0
 
 def strata(level: Floats, count: int) -> list[Indices]:
     """Split genes by their levels into at most ``count`` sets, with ties together."""
-    level = (level - level.min()).astype(np.float32)  # so that rounding error parts no ties
+    level = blunted(level - level.min())
     levels = np.unique(level)
     stratum = levels[len(levels) * np.arange(1, count) // count].searchsorted(level, "right")
     return [np.flatnonzero(stratum == each) for each in np.unique(stratum)]

@@ -27,15 +27,15 @@ class Sparing:
         against_design = bool(training.has_effects and self.rule and self.rule.relative)
         self.several = np.flatnonzero((training.flags() > 1) & against_design)
         raw, linear = stack.raw[:, self.several], bounds.linear
-        self.residuals = np.nan_to_num(raw - linear.fit(raw, self.several, blind=True))
-        self.marking = least_marking(self._flagged(self.several), linear, self.residuals)
+        residuals = np.nan_to_num(raw - linear.fit(raw, self.several, blind=True))
+        self.marks = residuals, least_marking(self._flagged(self.several), linear, residuals)
 
     def find(self, dealt: Dealt, members: Floats) -> tuple[Mask, Indices, Indices, Floats]:
         """Return the views that were judged; and those that spare values, the genes, and theirs."""
         suspects = np.zeros((len(members), len(self.stack.genes)), bool)
-        given = self.several, self.residuals, self.marking
-        suspects[:, self.several] = self.bounds.may_move(dealt.tested, *given)
-        some, halves = self.odd.may_spare(members) if self.odd else (given[0][:0], suspects[:, :0])
+        several, halves = self.several, suspects[:, :0]
+        suspects[:, several] = self.bounds.may_move(dealt.tested, several, *self.marks)
+        some, halves = self.odd.may_spare(members) if self.odd else (several[:0], halves)
         suspects[:, some] |= halves
         judged = suspects.sum(axis=1) < _MOST_SUSPECTS * suspects.shape[1] + _MORE
         views, genes = np.divmod(np.flatnonzero(suspects & judged[:, None]), suspects.shape[1])

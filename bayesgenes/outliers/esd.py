@@ -94,7 +94,7 @@ def _choose(w: Any) -> bool:
     walking = 0
     for i in range(_LANES):
         below, above = w.mean[i] - w.lowest[i], w.highest[i] - w.mean[i]
-        d, upper = max(below, above), int(above >= below * (1 - 1e-9))  # rounding settles no tie
+        d, upper = max(below, above), int(above >= below * (1 - 1e-6))  # rounding settles no tie
         # Removing j more points leaves a sum of squares of at least ss − j d² n/(n − j), and
         # distances of at most d n/(n − j). The threshold of T rises with n, so by these bounds
         # the last step is the easiest. If even that cannot reject, the walk is over.

@@ -64,7 +64,7 @@ def _explained(training: Training, tests: list[Indices], kappa: float) -> Floats
         contrasts[:, own] = (Y @ vectors / np.sqrt(values + kappa)).T
 
     def sums(X: Floats, genes: Indices) -> list[Floats]:
-        X = model.whitened(X, genes, precision)
+        (X,) = model.whitened(X, genes, [precision])
         return [((weights @ X) ** 2).sum(axis=1), kept @ (X * X)]
 
     between, total = clean.by_gene(sums)

@@ -75,8 +75,8 @@ class JointEvidence(Objective):
         self.Z, Y = np.empty((training.n_genes, len(self.y))), training.design.tested
         if training.has_effects:
             model, precision = training.least_squares(), training.group_precision()
-            self.Z[:] = training.by_gene(lambda *given: [model.whitened(*given, precision)])[0].T
-            self.Z /= self.unit[:, None]
+            (white,) = training.by_gene(lambda X, genes: [*model.whitened(X, genes, [precision])])
+            np.divide(white.T, self.unit[:, None], out=self.Z)
             Y, sums = model.whiten(Y, precision), model.complete()
             self.n, self.log_det = int(sums.n.max()), float(sums.log_det[0, 0, 0])
         else:

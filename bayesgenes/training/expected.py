@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes._helpers.moments import Cells
+from bayesgenes._helpers.ranking import blunted
 from bayesgenes.outliers.esd import ONE_IN
 from bayesgenes.outliers.protocol import Block, OutlierRule
 from bayesgenes.training.least_squares import LeastSquares
@@ -22,8 +23,6 @@ _SLIGHT = 0.4999
 # A flagged value marks its class if the class leaves under this share of its residual. An error
 # in a class of two leaves half.
 _EXPLAINED = 0.3999
-# Adding this many times a residual, and taking it away, rounds it so that equal ones tie exactly.
-_BLUNT = 2.0**26
 
 
 def flag_residuals(rule: OutlierRule, model: LeastSquares, X: Floats, genes: Indices) -> Cells:
@@ -116,7 +115,7 @@ def _studentise(X: Floats, fitted: Floats, out: Mask, factor: Floats, residuals:
         inside, outside = factor[i], 1 / factor[i]
         for g in range(X.shape[1]):
             residual = (X[i, g] - fitted[i, g]) * (outside if out[i, g] else inside)
-            residual = residual + _BLUNT * residual - _BLUNT * residual
+            residual = blunted(residual, 26)  # a fit loses more bits than a sum
             unknown = residuals[i, g] if out[i, g] else np.nan
             size = abs(X[i, g]) if X[i, g] else largest[g]
             residuals[i, g] = residual if abs(residual) > 1e-12 * size else unknown

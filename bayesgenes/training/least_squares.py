@@ -4,7 +4,7 @@ The nuisance γ is free. So are the group effects u, if every group holds severa
 some do, they are random, with a correlation ρ between the samples of a group.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Cells
 from bayesgenes.design.design import Design
 from bayesgenes.training.solved import Part, Solved
-from bayesgenes.training.sums import Linear, Sums
+from bayesgenes.training.sums import NO_INFORMATION, Linear, Sums
 
 # Sums of products for this many cells stay in the processor's cache.
 CELLS_PER_CHUNK = 2**19
@@ -74,9 +74,14 @@ class LeastSquares:
 
     def basis(self, precision: float) -> Floats:
         """Return orthonormal columns that span the ``grouped`` nuisance."""
-        nuisance = self.grouped(self.design.nuisance, precision)
-        basis, lengths, _ = np.linalg.svd(nuisance, full_matrices=False)
-        return basis[:, lengths > 1e-5]
+        return _span(self.grouped(self.design.nuisance, precision))
+
+    def has_clear_rank(self) -> bool:
+        """Tell whether no column is so nearly redundant that sums and ``basis`` may disagree."""
+        ends = np.minimum(self.precision[[0, -1], 0], 1e12)
+        columns = np.array([self.grouped(self.design.nuisance, each) for each in ends])
+        lengths = np.linalg.svdvals(columns) / np.sqrt(columns.shape[1])
+        return not ((lengths > 1e-10) & (lengths < 1e-3)).any()
 
     def grouped(self, X: Floats, precision: float) -> Floats:
         """Multiply by the symmetric matrix that whitens the groups' effects."""
@@ -86,15 +91,19 @@ class LeastSquares:
         X = X - pairs.T @ (pairs @ X * (1 - np.sqrt(precision / (precision + sizes))) / sizes)
         return X if self.free_groups else X * np.sqrt(1 + 1 / precision)
 
-    def whitened(self, X: Floats, genes: Indices, precision: float) -> Floats:
-        """Whiten genes, with each gap filled by what the nuisance expects there."""
-        random = len(self.rho) > 1
-        fitted = self.fit(X, genes, blind=True, precision=precision if random else None)
-        if random:
-            return self.whiten(np.where(np.isnan(X), fitted, X) - self.level(X), precision)
-        X = X - fitted
-        np.putmask(X, np.isnan(X), 0.0)
-        return X
+    def whitened(self, X: Floats, genes: Indices, precisions: Iterable[float]) -> Iterator[Floats]:
+        """Whiten genes at each precision, with gaps filled by what the nuisance expects there."""
+        X = X - self.fit(X, genes, blind=True)
+        gaps = np.isnan(X)
+        if len(self.rho) == 1:
+            np.putmask(X, gaps, 0.0)
+            yield X
+            return
+        some = np.flatnonzero(gaps.any(axis=0))
+        gappy, cells = X.take(some, axis=1), gaps[:, some]
+        for precision in precisions:
+            X[gaps] = self.fit(gappy, genes[some], True, precision)[cells]
+            yield self.whiten(X, precision)
 
     @cached_property
     def information(self) -> Floats:
@@ -113,8 +122,7 @@ class LeastSquares:
         if (pairs := self.design.pairs) is not None and self.free_groups:
             sizes = pairs.T @ pairs.sum(axis=1)
             Z, room = Z - pairs.T @ (pairs @ Z) / sizes[:, None], 1 - 1 / sizes
-        basis, lengths, _ = np.linalg.svd(Z, full_matrices=False)
-        room = room - (basis[:, lengths > 1e-5] ** 2).sum(axis=1)
+        room = room - (_span(Z) ** 2).sum(axis=1)
         return np.where(room > 1e-6, room, np.nan)[:, None] ** -0.5
 
     def level(self, X: Floats) -> Floats:
@@ -182,6 +190,11 @@ class Dealt(LeastSquares):
 
     def _own_columns(self, genes: Indices) -> bool:
         return True
+
+
+def _span(Z: Floats) -> Floats:
+    basis, lengths, _ = np.linalg.svd(Z, full_matrices=False)
+    return basis[:, lengths**2 > NO_INFORMATION * len(Z)]
 
 
 def levels(X: Floats, group: Indices) -> Floats:

@@ -7,14 +7,12 @@ from scipy import sparse
 
 from bayesgenes._helpers.arrays import Indices, read_only
 from bayesgenes._helpers.moments import Cells
+from bayesgenes._helpers.ranking import blunted
 from bayesgenes.data.matrix import dense
 from bayesgenes.data.rows import gene_blocks
 from bayesgenes.design.design import members
 from bayesgenes.design.study import Checked
 from bayesgenes.training.least_squares import levels
-
-# Adding this many times a mean, and taking it away, rounds it so that equal ones tie exactly.
-_BLUNT = 2.0**9
 
 
 def merge_repeats(data: Checked, add: bool) -> tuple[Checked, Indices]:
@@ -43,7 +41,7 @@ def merge_repeats(data: Checked, add: bool) -> tuple[Checked, Indices]:
             seen = adding @ observed
             distance = np.where(observed, X - origin[design.units], 0.0)
             merged = origin + adding @ distance / np.where(seen > 0, seen, np.nan)
-            merged = merged + _BLUNT * merged - _BLUNT * merged
+            merged = blunted(merged, 10) * ~(np.abs(merged) < 1e-14 * np.abs(origin))
             columns, rows = (unlike & (seen > 0) & (seen < sizes)).T.nonzero()
             if len(rows):
                 sums = [(adding @ (observed * z[:, None]))[rows, columns] for z in design.sheet.T]

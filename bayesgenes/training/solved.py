@@ -126,7 +126,7 @@ class Solved:
         return self._each(step)
 
     def _each(self, step: Callable[[Part], Sequence[Floats]]) -> list[Floats]:
-        """Join what a step gives for each part. The first holds all genes, or the rest hold all."""
+        """Join what a step gives for each part. A later part overwrites one that held all genes."""
         n, results = len(self.genes), list[Floats]()
         for part in self.parts:
             found = step(part)

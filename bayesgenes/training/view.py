@@ -26,8 +26,8 @@ from bayesgenes.training.regression import Regression
 from bayesgenes.training.repeats import merge_repeats
 from bayesgenes.training.solved import Solved
 
-# A view keeps the linear model's sums if they are at most so many numbers.
-_MOST_SUMS = 2**23
+# A view keeps the linear model's sums if they are at most twice its values, within these limits.
+_KEPT_SUMS = 2**20, 2**23
 
 
 class New(NamedTuple):
@@ -261,9 +261,12 @@ class Training:
         def solve() -> Solved:
             return model.solved(self.columns(genes), np.arange(*genes.indices(self.n_genes)))
 
-        if (model.q + self.n_classes) ** 2 * len(model.rho) * self.n_genes > _MOST_SUMS:
+        size = (model.q + self.n_classes) ** 2 * len(model.rho) * self.n_genes
+        if size > np.clip(2 * len(self.y) * self.n_genes, *_KEPT_SUMS):
             return solve()
-        return self.remembered(("sums", genes.start), lambda: solve().kept())
+        if genes.start not in self._sums:
+            self._sums[genes.start] = solve().kept()
+        return self._sums[genes.start]
 
     def regression(self, kappa: float) -> Regression:
         """Regress each gene on the design, with class offsets that weigh as κ samples do."""
@@ -352,6 +355,9 @@ class Training:
         other._gene_ranks = self._gene_ranks
         return other
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sums": {}}  # quicker to add up again than to send
+
     def _start(self, data: Checked, outliers: OutlierRule | None) -> None:
         self.data, self.outliers, self._cleaner = data, outliers, Cleaner(data)
         self.n_classes, self.n_genes = len(data.classes), len(data.genes)
@@ -375,6 +381,7 @@ class Training:
         self._X = self._design = self._comparable = self.source = None
         self._result: Cleaned | None = None
         self._relatives: dict[Any, Any] = {}
+        self._sums: dict[int, Solved] = {}
 
     def _derived(self, key: Any, make: Callable[["Training", Any], "Training"]) -> "Training":
         """Make a related view once. It takes over the outlier test of the like view of ours."""

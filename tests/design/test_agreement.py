@@ -62,6 +62,18 @@ def test_one_correlated_gene_scores_its_bayes_factor(study_of, kind):
     assert joint == pytest.approx(bg.log_evidence(*one, **given))
 
 
+def test_correlated_genes_ignore_batches_when_some_repeats_are_missing():
+    place = np.arange(48)
+    y, X = place // 2 % 2, np.random.default_rng(0).normal(size=(48, 30))
+    X[[0, 7, 30], 0] = np.nan
+    design = {"groups": np.where(place < 24, place // 4, place // 2), "batches": place % 2}
+    plain, shifted = (
+        bg.log_evidence(X + shift * (place % 2)[:, None], y, [0, 1], scoring="correlated", **design)
+        for shift in (0, 50)
+    )
+    assert shifted == pytest.approx(plain)
+
+
 def test_a_users_score_sees_the_models_evidence(study):
     class Passed(bg.Scoring):
         def bind(self, training, fit):

@@ -204,3 +204,15 @@ def test_pieces_of_the_matrix_give_the_same_as_the_whole(kind, prior, monkeypatc
     monkeypatch.setattr("bayesgenes.training.least_squares.CELLS_PER_CHUNK", 1)
     monkeypatch.setattr("bayesgenes.data.rows.CELLS_PER_BLOCK", 50 * len(y))
     pd.testing.assert_frame_equal(bg.score_genes(X, y, outliers=None, **options), whole)
+
+
+@pytest.mark.parametrize("place", [0, 8, 20])
+def test_whitened_genes_with_gaps_keep_their_sums_of_squares(place):
+    rows = np.arange(24)
+    rng, groups = np.random.default_rng(0), np.where(rows < 12, rows // 2, rows)
+    X = rng.normal(size=(24, 50)) + 3 * rng.normal(size=(24, 50))[groups]
+    X[rng.random(X.shape) < 0.2] = np.nan
+    training = bg.Training(X, rows % 2, groups=groups, batches=rows // 2 % 3)
+    model = training.least_squares()
+    (white,) = model.whitened(X, np.arange(50), [min(model.precision[place, 0], 1e12)])
+    np.testing.assert_allclose((white**2).sum(axis=0), training.regression(1.0).total[place])

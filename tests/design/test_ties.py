@@ -15,6 +15,8 @@ def designs(n):
         "few batches and a covariate": {"batches": place // 2 % 2, "covariates": np.sin(place)},
         "pairs and a covariate": {"groups": place // 2, "covariates": np.sin(place)},
         "repeats": {"groups": place // 4 * 2 + place % 2},
+        "three repeats": {"groups": place // 6 * 2 + place % 2},
+        "some pairs": {"groups": np.where(place < n // 2, place // 2, place)},
     }
 
 
@@ -35,7 +37,8 @@ def test_whole_numbers_give_the_same_in_any_order_and_unit(design, n, gaps):
     given = y, designs(n)[design], "gaussian"
     expected = log_bf(X, *given, np.arange(n))
     np.testing.assert_allclose(log_bf(X, *given, rng.permutation(n)), expected, atol=1e-6)
-    np.testing.assert_allclose(log_bf(7.3 * X, *given, np.arange(n)), expected, atol=1e-6)
+    for unit in (0.1, 7.3):
+        np.testing.assert_allclose(log_bf(unit * X, *given, np.arange(n)), expected, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -45,3 +48,11 @@ def test_factors_lend_no_unit_to_genes_without_residuals():
     X[rng.random(X.shape) < 0.4] = np.nan
     given = place % 3, {"batches": place // 3, "covariates": rng.normal(size=8)}, "factors", place
     np.testing.assert_allclose(log_bf(1e3 * X, *given), log_bf(X, *given), atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_factors_take_any_unit(unit):
+    rng, place = np.random.default_rng(0), np.arange(20)
+    X = rng.normal(size=(20, 1000)) + rng.normal(0, 3, (20, 2)) @ rng.normal(size=(2, 1000))
+    given = place % 2, {}, "factors", place
+    np.testing.assert_allclose(log_bf(unit * X, *given), log_bf(X, *given), atol=1e-5)

@@ -142,6 +142,16 @@ def test_values_that_a_shuffle_spares_are_not_missed(prior):
     np.testing.assert_allclose(bg.rsn(X, y, **keywords).null_evidence, fitted, atol=1e-8)
 
 
+def test_a_covariate_that_nearly_restates_another_hides_no_gene():
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    X, kg = rng.normal(size=(40, 500)), rng.normal(70, 12, 40)
+    keywords = {"covariates": np.c_[kg, (kg * 2.20462).round(3)], "outliers": None}
+    shuffles = Views.of_shuffles(bg.Training(X, y, **keywords), 60, 0)
+    fitted = [log_bf.max() for log_bf in bg.Model.log_bfs(bg.Gaussian(), shuffles)]
+    found = bg.rsn(X, y, cv=2, n_permutations=60, **keywords).null_evidence
+    np.testing.assert_allclose(found, fitted, atol=1e-6)
+
+
 def test_a_shuffle_that_repeats_the_real_pairs_ties_with_them():
     X, y, keywords = designed("pairs", "tails", n=8)
     X[:, 0] += 30 * y
