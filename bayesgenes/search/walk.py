@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from bayesgenes._helpers.arrays import Floats, Indices, compiled
+from bayesgenes._helpers.arrays import Floats, Indices, Mask, compiled
 from bayesgenes.scores.problem import NO_GENES, Problem
 from bayesgenes.search.moves import Trace, first_best
 
@@ -87,8 +87,8 @@ class Walk:
         if start is None:
             start = rng.choice(proposal.candidates, rng.choice(sizes[:LARGEST_START]), False)
         self.genes, self.score = start, objective(start)
-        self._outside = np.ones(objective.n_genes, bool)
-        self._outside[self.genes] = False
+        self._inside = np.zeros(objective.n_genes, bool)
+        self._inside[self.genes] = True
         self._expected = proposal.expected if exact else np.ones(objective.n_genes)
 
     def move(self, temperature: float, trace: Trace | None = None) -> str:
@@ -99,7 +99,8 @@ class Walk:
         if place == k and (share < 1 or k + 1 not in sizes):
             return "stay"
         leaving = int(genes[place]) if place < k else -1
-        rest, block = self._without(place, self.proposal.draw(self.rng))
+        drawn = self.proposal.draw(self.rng)
+        rest, block = _prepare(genes, leaving, drawn, self._inside, self._as_draw)
         base = self.objective(rest) if place < k else self.score
         scores = self.objective.with_each(rest, block, base)
         if not self._exact:
@@ -113,24 +114,34 @@ class Walk:
             self.genes, self.score = rest, base
             return "delete" if place < k else "stay"
         entering = block[choice]
-        self._outside[entering] = False
-        self.genes, self.score = np.concatenate((rest, block[choice, None])), scores[choice]
+        self._inside[entering] = True
+        self.genes, self.score = np.concatenate((rest, (entering,))), scores[choice]
         return "add" if place == k else "stay" if entering == leaving else "swap"
 
-    def _without(self, place: int, drawn: Indices) -> tuple[Indices, Indices]:
-        """Empty a place in the set, and return the rest and the block to refill it from.
 
-        The gene that leaves is always in the block. For importance sampling it counts as one of the
-        random draws: it replaces the first, and may come up again.
-        """
-        genes, outside = self.genes, self._outside
-        if place == len(genes):
-            return genes, drawn[outside.take(drawn)]
-        leaving, drawn = genes[place], drawn[int(self._as_draw) :]
-        outside[leaving] = self._as_draw
-        block = np.concatenate((genes[place, None], drawn[outside.take(drawn)]))
-        outside[leaving] = True
-        return genes[genes != leaving], block
+@compiled
+def _prepare(
+    genes: Indices, leaving: int, drawn: Indices, inside: Mask, as_draw: bool
+) -> tuple[Indices, Indices]:
+    """Take a gene out of the set, and return the rest and the block to refill its place from.
+
+    The gene that leaves is always in the block. With ``as_draw`` it counts as one of the random
+    draws, as importance sampling requires: it replaces the first, and may come up again.
+    """
+    rest, block, k, n = np.empty(len(genes), np.intp), np.empty(len(drawn) + 1, np.intp), 0, 0
+    for gene in genes:
+        if gene != leaving:
+            rest[k] = gene
+            k += 1
+    if leaving >= 0:
+        block[0], n = leaving, 1
+    for i in range(1 if as_draw and leaving >= 0 else 0, len(drawn)):
+        if not inside[drawn[i]] or (as_draw and drawn[i] == leaving):
+            block[n] = drawn[i]
+            n += 1
+    if leaving >= 0:
+        inside[leaving] = False
+    return rest[:k], block[:n]
 
 
 @compiled
