@@ -150,18 +150,18 @@ def _test(
     (count, mean, ss), w, n_found = moments, walks[0], np.intp(0)  # a plain 0 compiles slower
     for start in range(first_gene, stop_gene, _LANES):
         lanes = min(_LANES, stop_gene - start)
-        if (start - first_gene) % _FETCHED == 0 and len(X) * _FETCHED <= _CACHED_CELLS:
+        if ((start - first_gene) % _FETCHED == 0) & (len(X) * _FETCHED <= _CACHED_CELLS):
             w.mean[0] = _fetch(X, start, min(start + _FETCHED, stop_gene))
 
         for i in range(lanes):  # start at the ends of each gene, inside any floor or ceiling
             g = uintp(start + i)
             n, w.mean[i], w.ss[i] = int(count[g]), mean[g], ss[g]
-            low, high = 0, max(observed[g] - 1, 0)
-            if ss[g] > 0 and repeats[g] >= _most_outliers(n):
-                low, high = _inside_ties(X, rows, tested, g, high, _most_outliers(n))
+            low, high, most = 0, max(observed[g] - 1, 0), max(n // ONE_IN, 1)
+            if (ss[g] > 0) & (repeats[g] >= most):
+                low, high = _inside_ties(X, rows, tested, g, high, most)
                 if high - low + 1 < observed[g]:
                     n, w.mean[i], w.ss[i] = _add_up(X, rows, tested, g, low, high)
-            steps = (_most_outliers(n) if repeat else 1) * (n >= FEWEST_TESTED and w.ss[i] > 0)
+            steps = max(n // ONE_IN * repeat, 1) * ((n >= FEWEST_TESTED) & (w.ss[i] > 0))
             w.n[i], w.fewest[i], w.reliable[i] = n, n - steps, _RELIABLE_SHARE * w.ss[i]
             w.last_limit[i] = limits[n - steps + 1]
             w.first[i] = w.low[i] = w.low_kept[i] = low
@@ -175,7 +175,7 @@ def _test(
                 w.next[i] = X[rows[g, uintp(w.behind[i])], g]
                 w.limit[i] = limits[uintp(int(w.n[i]))]
             unreliable = _remove(w)
-            for i in range(lanes if unreliable else 0):
+            for i in range(lanes * unreliable):
                 if w.ss[i] < w.reliable[i]:
                     g = uintp(start + i)
                     _, w.mean[i], w.ss[i] = _add_up(X, rows, tested, g, w.low[i], w.high[i])
@@ -192,18 +192,16 @@ def _test(
                 value, is_outlier = X[row, g], tested[row] > 0
                 # Equal values stay or go together; or, if only one may go, it is the first.
                 twin = low + upper * (high - low)
-                while first <= twin <= last and X[rows[g, uintp(twin)], g] == value:
-                    if tested[rows[g, twin]]:
-                        row, is_outlier = min(row, rows[g, twin]), is_outlier and not repeat
+                while (first <= twin) & (twin <= last):
+                    other = rows[g, uintp(twin)]
+                    if X[other, g] != value:
+                        break
+                    if tested[other]:
+                        row, is_outlier = min(row, other), is_outlier & (not repeat)
                     twin += 1 - 2 * upper
                 found_rows[n_found], found_genes[n_found], found_values[n_found] = row, g, value
                 n_found += is_outlier
     return int(n_found)
-
-
-@compiled_step
-def _most_outliers(n: int) -> int:
-    return max(n // ONE_IN, 1)
 
 
 @compiled_step

@@ -54,10 +54,12 @@ class SortedGenes:
 @compiled
 def _tag(X: Floats, start: int, keys: Floats, bits: Indices, row_bits: int) -> None:
     """Copy some genes into the rows of ``keys``, and mark their ``bits``."""
+    for first in range(0, len(X), 8):  # a whole line of the cache at a time
+        for g in range(len(keys)):
+            for j in range(8):
+                row = min(first + j, len(X) - 1)
+                keys[g, np.uintp(row)] = X[np.uintp(row), np.uintp(start + g)]
     for g in range(len(keys)):
-        column = np.uintp(start + g)
-        for row in range(len(X)):
-            keys[g, row] = X[row, column]
         for row in range(len(X)):
             key = keys[g, row]
             keys[g, row] = key + 0.0 if key < _MISSING else _MISSING  # −0 becomes 0
