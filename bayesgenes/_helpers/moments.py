@@ -42,9 +42,8 @@ class Cells(NamedTuple):
 
     def of_genes(self, genes: Indices) -> tuple[Indices, Indices]:
         """Return the positions of the cells of some genes, and for each its place among those."""
-        order, (first, lengths) = genes.argsort(), np.empty((2, len(genes)), np.intp)
-        first[order] = self.genes.searchsorted(genes[order])  # in order, it is five times as fast
-        lengths[order] = self.genes.searchsorted(genes[order], "right") - first[order]
+        first = self.genes.searchsorted(genes)
+        lengths = self.genes.searchsorted(genes, "right") - first
         places = np.arange(len(genes)).repeat(lengths)
         return np.arange(len(places)) + (first + lengths - lengths.cumsum())[places], places
 
@@ -112,10 +111,19 @@ class Moments:
 
     def drop_cells(self, X: Any, y: Indices, kept: Mask, cells: Cells) -> None:
         """Take cells out of these moments, in place. Those of rows not kept are ignored."""
-        before = np.empty(len(cells.rows))
-        if _subtract_cells(self.count, self.mean, self.ss, y, kept, *cells, before):
-            lost = self.ss[y[cells.rows], cells.genes] < RELIABLE_SHARE * before
-            self._recount(X, y, kept, np.unique(cells.genes[lost]), cells)
+        places = y[cells.rows] * self.count.shape[1] + cells.genes
+        leaves = kept[cells.rows]
+        d = (cells.values - self.mean.take(places)) * leaves
+        n, total, squares = (
+            np.bincount(places, each, self.count.size).reshape(self.count.shape)
+            for each in (leaves, d, d * d)
+        )
+        count, mean, ss, least = self.count, self.mean, self.ss, RELIABLE_SHARE * self.ss
+        count -= n
+        mean -= (shift := total / np.maximum(count, 1))
+        ss -= squares + shift * total
+        mean[count == 0] = ss[count == 0] = 0.0
+        self._recount(X, y, kept, np.flatnonzero((ss < least).any(axis=0)), cells)
 
     def take(self, genes: Indices | slice) -> "Moments":
         """Return the moments of some genes."""
@@ -236,33 +244,6 @@ def _move_rows(
                 after[0, c, g], after[1, c, g], after[2, c, g] = size, centre, left
                 work[at] = work[BLOCK + at] = work[2 * BLOCK + at] = 0.0
     return bool(unreliable)
-
-
-@compiled
-def _subtract_cells(
-    count: Floats,
-    mean: Floats,
-    ss: Floats,
-    y: Indices,
-    kept: Mask,
-    rows: Indices,
-    genes: Indices,
-    values: Floats,
-    before: Floats,
-) -> bool:
-    """Return whether any sum of squares has fallen too far below what it was ``before`` a cell."""
-    for i in range(len(rows)):
-        row = np.uintp(rows[i])
-        c, g, leaves = np.uintp(y[row]), np.uintp(genes[i]), np.float64(kept[row])
-        n, centre, old = count[c, g] - leaves, mean[c, g], ss[c, g]
-        distance, any_left = values[i] - centre, min(n, 1.0)
-        shift = leaves / max(n, 1.0) * distance
-        before[i], count[c, g], mean[c, g] = old * leaves, n, (centre - shift) * any_left
-        ss[c, g] = (old - (n + leaves) * shift * distance) * any_left
-    for i in range(len(rows)):
-        if ss[np.uintp(y[np.uintp(rows[i])]), np.uintp(genes[i])] < RELIABLE_SHARE * before[i]:
-            return True
-    return False
 
 
 @compiled

@@ -119,7 +119,6 @@ class Walk:
         return "add" if place == k else "stay" if entering == leaving else "swap"
 
 
-@compiled
 def _prepare(
     genes: Indices, leaving: int, drawn: Indices, inside: Mask, as_draw: bool
 ) -> tuple[Indices, Indices]:
@@ -128,20 +127,12 @@ def _prepare(
     The gene that leaves is always in the block. With ``as_draw`` it counts as one of the random
     draws, as importance sampling requires: it replaces the first, and may come up again.
     """
-    rest, block, k, n = np.empty(len(genes), np.intp), np.empty(len(drawn) + 1, np.intp), 0, 0
-    for gene in genes:
-        if gene != leaving:
-            rest[k] = gene
-            k += 1
-    if leaving >= 0:
-        block[0], n = leaving, 1
-    for i in range(1 if as_draw and leaving >= 0 else 0, len(drawn)):
-        if not inside[drawn[i]] or (as_draw and drawn[i] == leaving):
-            block[n] = drawn[i]
-            n += 1
-    if leaving >= 0:
-        inside[leaving] = False
-    return rest[:k], block[:n]
+    if leaving < 0:
+        return genes, drawn[~inside[drawn]]
+    drawn, inside[leaving] = drawn[int(as_draw) :], not as_draw
+    block = np.concatenate(((leaving,), drawn[~inside[drawn]]))
+    inside[leaving] = False
+    return genes[genes != leaving], block
 
 
 @compiled

@@ -83,25 +83,12 @@ def least_marking(flagged: Cells, model: LeastSquares, residuals: Floats) -> Flo
     return least
 
 
-@compiled
 def at_floor(X: Floats) -> Mask:
     """Return the cells tied at a gene's least or greatest value, if they are over a fifth of it."""
-    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
-    seen, at_low, at_high = np.zeros(len(low)), np.zeros(len(low)), np.zeros(len(low))
-    for i in range(len(X)):
-        for g in range(len(low)):
-            x = X[i, g]
-            at_low[g] = 1.0 if x < low[g] else at_low[g] + (x == low[g])
-            at_high[g] = 1.0 if x > high[g] else at_high[g] + (x == high[g])
-            low[g], high[g] = x if x < low[g] else low[g], x if x > high[g] else high[g]
-            seen[g] += x == x
-    tied = np.zeros(X.shape, np.bool_)
-    for g in range(len(low)):
-        most = max(seen[g] // ONE_IN, 1)
-        for i in range(len(X) if max(at_low[g], at_high[g]) > most else 0):
-            x = X[i, g]
-            tied[i, g] = (x == low[g] and at_low[g] > most) or (x == high[g] and at_high[g] > most)
-    return tied
+    most = np.maximum((X == X).sum(axis=0, dtype=np.int32) // ONE_IN, 1)
+    ends = (end.reduce(X) == X for end in (np.fmin, np.fmax))
+    low, high = (tied & (tied.sum(axis=0, dtype=np.int32) > most) for tied in ends)
+    return low | high
 
 
 @compiled

@@ -26,7 +26,7 @@ from bayesgenes.training.regression import Regression
 from bayesgenes.training.repeats import merge_repeats
 from bayesgenes.training.solved import Solved
 
-# A view keeps the linear model's sums if they are at most twice its values, within these limits.
+# A view keeps the linear model's sums up to four times its values, within these limits.
 _KEPT_SUMS = 2**20, 2**23
 
 
@@ -262,7 +262,7 @@ class Training:
             return model.solved(self.columns(genes), np.arange(*genes.indices(self.n_genes)))
 
         size = (model.q + self.n_classes) ** 2 * len(model.rho) * self.n_genes
-        if size > np.clip(2 * len(self.y) * self.n_genes, *_KEPT_SUMS):
+        if size > np.clip(4 * len(self.y) * self.n_genes, *_KEPT_SUMS):
             return solve()
         if genes.start not in self._sums:
             self._sums[genes.start] = solve().kept()
