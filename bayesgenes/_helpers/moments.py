@@ -111,19 +111,10 @@ class Moments:
 
     def drop_cells(self, X: Any, y: Indices, kept: Mask, cells: Cells) -> None:
         """Take cells out of these moments, in place. Those of rows not kept are ignored."""
-        places = y[cells.rows] * self.count.shape[1] + cells.genes
-        leaves = kept[cells.rows]
-        d = (cells.values - self.mean.take(places)) * leaves
-        n, total, squares = (
-            np.bincount(places, each, self.count.size).reshape(self.count.shape)
-            for each in (leaves, d, d * d)
-        )
-        count, mean, ss, least = self.count, self.mean, self.ss, RELIABLE_SHARE * self.ss
-        count -= n
-        mean -= (shift := total / np.maximum(count, 1))
-        ss -= squares + shift * total
-        mean[count == 0] = ss[count == 0] = 0.0
-        self._recount(X, y, kept, np.flatnonzero((ss < least).any(axis=0)), cells)
+        before = np.empty(len(cells.rows))
+        if _subtract_cells(self.count, self.mean, self.ss, y, kept, *cells, before):
+            lost = self.ss[y[cells.rows], cells.genes] < RELIABLE_SHARE * before
+            self._recount(X, y, kept, np.unique(cells.genes[lost]), cells)
 
     def take(self, genes: Indices | slice) -> "Moments":
         """Return the moments of some genes."""
@@ -132,14 +123,9 @@ class Moments:
 
     def blind(self) -> tuple[Floats, Floats, Floats]:
         """Return count, mean and sum of squares with the classes ignored, each (genes,)."""
-        count, mean, ss = self.count[0].copy(), self.mean[0].copy(), self.ss[0].copy()
-        for c in range(1, len(self.count)):
-            distance, both = self.mean[c] - mean, count + self.count[c]
-            shift = self.count[c] / (both + 1e-300) * distance
-            mean += shift
-            ss += self.ss[c] + count * shift * distance
-            count = both
-        return count, mean, ss
+        out = np.zeros((3, self.count.shape[1]))
+        _merge_classes(self.count, self.mean, self.ss, out)
+        return out[0], out[1], out[2]
 
     def variance(self) -> Floats:
         """Return the unbiased variance by class and gene; 0 where there are under two values."""
@@ -195,6 +181,17 @@ class Moments:
 
 
 @compiled
+def _merge_classes(count: Floats, mean: Floats, ss: Floats, out: Floats) -> None:
+    n, centre, total = out[0], out[1], out[2]
+    for c in range(len(count)):
+        for g in range(len(n)):
+            distance, both = mean[c, g] - centre[g], n[g] + count[c, g]
+            shift = count[c, g] / (both + 1e-300) * distance
+            total[g] += ss[c, g] + n[g] * shift * distance
+            n[g], centre[g] = both, centre[g] + shift
+
+
+@compiled
 def _move_rows(
     X: Floats,
     rows: Indices,
@@ -244,6 +241,33 @@ def _move_rows(
                 after[0, c, g], after[1, c, g], after[2, c, g] = size, centre, left
                 work[at] = work[BLOCK + at] = work[2 * BLOCK + at] = 0.0
     return bool(unreliable)
+
+
+@compiled
+def _subtract_cells(
+    count: Floats,
+    mean: Floats,
+    ss: Floats,
+    y: Indices,
+    kept: Mask,
+    rows: Indices,
+    genes: Indices,
+    values: Floats,
+    before: Floats,
+) -> bool:
+    """Return whether any sum of squares has fallen too far below what it was ``before`` a cell."""
+    for i in range(len(rows)):
+        row = np.uintp(rows[i])
+        c, g, leaves = np.uintp(y[row]), np.uintp(genes[i]), np.float64(kept[row])
+        n, centre, old = count[c, g] - leaves, mean[c, g], ss[c, g]
+        distance, any_left = values[i] - centre, min(n, 1.0)
+        shift = leaves / max(n, 1.0) * distance
+        before[i], count[c, g], mean[c, g] = old * leaves, n, (centre - shift) * any_left
+        ss[c, g] = (old - (n + leaves) * shift * distance) * any_left
+    for i in range(len(rows)):
+        if ss[np.uintp(y[np.uintp(rows[i])]), np.uintp(genes[i])] < RELIABLE_SHARE * before[i]:
+            return True
+    return False
 
 
 @compiled

@@ -54,11 +54,7 @@ def _explained(fit: GaussianFit, training: Training, fold: Indices, members: Flo
         values, column = (read_only(dense(X[:, genes])), 0) if sparse.issparse(X) else (X, start)
         sums = np.zeros((2, len(first), stop - start), np.float32)
         _add_rows(values, column, *by_part, centre[genes], factor[genes], sums)
-        rows, columns, flags = flagged.between(start, stop)
-        added = (flags - centre[genes][columns]) * factor[genes][columns]
-        added = np.where(np.abs(added) <= 1, added, 0).astype(np.float32)
-        for each, amounts in zip(sums, (added, added * added), strict=True):
-            np.subtract.at(each.reshape(-1), part[rows] * (stop - start) + columns, amounts)
+        _subtract_cells(*flagged.between(start, stop), part, centre[genes], factor[genes], sums)
         level, contrast = weights[1] @ sums[0], weights[2:] @ sums[0]
         total = weights[0] @ sums[1] - level * level + prior_share[genes]
         np.divide(np.einsum("cvg,cvg->vg", contrast, contrast), total, out=u[:, start:stop])
@@ -100,3 +96,20 @@ def _add_rows(
                     score = _score(four[j][g], centre[g], factor[g] * (i + j <= last))
                     total, square = total + score, square + score * score
                 totals[g], squares[g] = total, square
+
+
+@compiled
+def _subtract_cells(
+    rows: Indices,
+    genes: Indices,
+    values: Floats,
+    parts: Indices,
+    centre: Floats,
+    factor: Floats,
+    sums: Floats,
+) -> None:
+    for i in range(len(rows)):
+        part, g = np.uintp(parts[np.uintp(rows[i])]), np.uintp(genes[i])
+        score = _score(values[i], centre[g], factor[g])
+        sums[0, part, g] -= score
+        sums[1, part, g] -= score * score

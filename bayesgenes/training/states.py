@@ -125,14 +125,20 @@ def _tally(training: Training) -> tuple[Indices, Indices]:
         own, place = training.moments.take(genes), np.full(len(ordinary), len(genes))
         place[genes] = np.arange(len(genes))
         centre = np.append(np.einsum("cg,cg->g", own.count, own.mean) / ordinary[genes], 0)
-        y, dropped, values = training.dropped_by_class()
-        places = place[dropped]
-        kinds = (LOW + (values > centre[places])) * counts.shape[1] + y
-        np.add.at(counts.reshape(-1), kinds * counts.shape[2] + places, 1)
+        _count_sides(*training.dropped_by_class(), place, centre, counts)
         counts[UNDETECTED, :-1, :-1] = sizes[:, None] - own.count - counts[LOW:, :-1, :-1].sum(0)
         # Beside values that are all alike, any other would pass for an outlier.
         counts[LOW:, :, (own.ss.sum(axis=0) == 0).nonzero()[0]] = 0
     return genes, counts[:, :-1, :-1].copy()
+
+
+@compiled
+def _count_sides(
+    y: Indices, genes: Indices, values: Floats, place: Indices, centre: Floats, counts: Indices
+) -> None:
+    for i in range(len(y)):
+        j = np.uintp(place[np.uintp(genes[i])])
+        counts[np.uintp(LOW + (values[i] > centre[j])), np.uintp(y[i]), j] += 1
 
 
 def split_evidence(counts: Indices, sizes: Indices, n_genes: int, leans: int) -> Floats:
