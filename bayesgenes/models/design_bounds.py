@@ -2,7 +2,8 @@
 
 Given ρ, a Bayes factor is √occam · (1 − u)^−power, where u is the share of the sum of squares that
 the classes explain. One float32 product gives u as if gaps cost no information. If they keep at
-least a share of I + κ, they raise neither u nor occam by more than its inverse.
+least a share of I + κ, they raise neither u nor occam by more than its inverse. That share is
+1 less their leverage on the classes, times a cost.
 """
 
 from typing import Any
@@ -31,6 +32,7 @@ class DesignBounds:
         self.linear = linear = training.least_squares()
         self.precisions, design = np.minimum(linear.precision[:, 0], 1e12), training.design
         self.kappas = kappa / design.within**training.categorical  # in units of the whole variance
+        self.random = len(self.kappas) > 1
         total, power = found.total + prior.ss(), (found.df + prior.df) / 2
         log_weight = log_softmax(found.log_weight - power * np.log(total), axis=0)
         self.usual, self.constant = int(np.median(log_weight.argmax(axis=0))), found.total[0] == 0
@@ -49,22 +51,32 @@ class DesignBounds:
         self.unit, self.gaps = np.empty((len(total), *X.shape), np.float32), gaps.astype(np.float32)
         self.cost = training.by_block(fill)[0].astype(np.float32)
 
-    def evidence(self, Y: Floats) -> tuple[Floats, Indices]:
-        """Return (views, genes) bounds on log Bayes factors, and each view's likely leader."""
+    def evidence(self, Y: Floats, genes: Indices | None = None) -> tuple[Floats, Indices]:
+        """Return (views, genes) bounds on log Bayes factors, and each view's likely leader.
+
+        With many values of ρ, all the views share one bound, but for ``genes`` that are named.
+        """
         rounding = np.float32(((Y.shape[2] + 4) * 2.0**-24) ** 2 * Y.shape[1] / ETA + 1e-6)
-        total: Any = np.float32(0)
+        parts = self.unit, self.gaps, self.cost, self.power, self.log_weight, self.constant
+        unit, gaps, cost, power, log_weight, constant = (
+            parts if genes is None else (part.take(genes, axis=-1) for part in parts)
+        )
+        total: Any = np.zeros((len(Y) if genes is not None else 1, len(power)), np.float32)
         for r, (precision, kappa) in enumerate(zip(self.precisions, self.kappas, strict=True)):
             contrasts, log_occam = self._contrasts(Y, precision, kappa)
-            u, kept = _explained(contrasts, self.unit[r]), _kept(contrasts, self.gaps, self.cost[r])
+            u, leverage = _explained(contrasts, unit[r]), np.square(contrasts).sum(axis=1)
             if r == self.usual:
                 likely = u.argmax(axis=1)
+            if self.random and genes is None:
+                u, leverage, log_occam = (each.max(axis=0) for each in (u, leverage, log_occam))
+            kept = 1 - leverage @ gaps * cost[r]
             with np.errstate(all="ignore"):  # where the bound says nothing, it is NaN or infinite
-                most = np.log(1 - (u + rounding) / kept) * -self.power
-                most += (log_occam - np.log(kept)) / 2 + self.log_weight[r]
-                if len(self.kappas) > 1:
-                    total = total + np.exp(np.maximum(most, -80))
-        most = np.fmin(most if len(self.kappas) == 1 else np.log(total), np.inf, dtype=float)
-        most[:, self.constant] = -np.inf
+                most = np.log(1 - (u + rounding) / kept) * -power
+                most += (log_occam - np.log(kept)) / 2 + log_weight[r]
+                if self.random:
+                    total += np.exp(np.maximum(most, -80))
+        most = np.fmin(np.log(total) if self.random else most, np.inf, dtype=float)
+        most[:, constant] = -np.inf
         return most, likely
 
     def may_move(self, Y: Floats, genes: Indices, residuals: Floats, distance: Floats) -> Mask:
@@ -74,7 +86,7 @@ class DesignBounds:
         root of its leverage on them, 1 − kept, times the sum of squares that they explain.
         """
         contrasts = self._contrasts(Y, self.precisions[0], 1e-9)[0]
-        kept = _kept(contrasts, self.gaps[:, genes], self.cost[0, genes])
+        kept = 1 - np.square(contrasts).sum(axis=1) @ self.gaps[:, genes] * self.cost[0, genes]
         return _explained(contrasts, residuals) * (1 + ETA - kept) >= kept * distance**2
 
     def _contrasts(self, Y: Floats, precision: float, kappa: float) -> tuple[Floats, Floats]:
@@ -91,11 +103,6 @@ def _explained(contrasts: Floats, columns: Floats) -> Floats:
     scores = contrasts.reshape(-1, len(columns)) @ columns
     squares = np.square(scores, out=scores).reshape(*contrasts.shape[:2], -1)
     return squares[:, 0] if contrasts.shape[1] == 1 else squares.sum(axis=1)
-
-
-def _kept(contrasts: Floats, gaps: Floats, cost: Floats) -> Floats:
-    """Return (views, genes): the least share of any contrast's information that gaps leave."""
-    return 1 - np.square(contrasts).sum(axis=1) @ gaps * cost
 
 
 def _cost(Q: Floats, gaps: Mask) -> Floats:

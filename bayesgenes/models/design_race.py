@@ -24,7 +24,7 @@ from bayesgenes.training.view import Training
 
 # A task takes views whose product has so many cells. Each is weighed, at every ρ, on the genes that
 # any of them needs, so views times values of ρ are limited too.
-_CELLS_AT_ONCE, _MOST_AT_ONCE = 2**20, 512
+_CELLS_AT_ONCE, _MOST_AT_ONCE = 2**20, 1024
 
 
 class DesignRace:
@@ -70,7 +70,7 @@ class DesignRace:
         priors, n, slack, loud = self._priors(len(labels), views, genes, spared)
         own = self._log_bf(spared, genes[:, None], [priors[view] for view in views], n[views])[:, 0]
         most, likely = self.bounds.evidence(dealt.tested)
-        most += slack
+        most = most + slack
 
         def weigh(listed: Indices) -> Floats:
             """Put exact evidence in place of these genes' bounds, and return each view's best."""
@@ -82,6 +82,9 @@ class DesignRace:
             return most[:, listed].max(axis=1, keepdims=True)
 
         best = np.where(sure[:, None], weigh(np.unique(likely)), np.inf)
+        if self.bounds.random and len(near := np.flatnonzero((most > best).any(axis=0))):
+            most[:, near] = self.bounds.evidence(dealt.tested, near)[0] + slack
+            most[views, genes] = own
         odd, states = self.odd.states(members) if self.odd else (genes[:0], most[:, :0])
         wanted = (most > best).any(axis=0) | loud
         wanted[odd] |= (_with_states(most[:, odd], states) > best).any(axis=0)
@@ -114,7 +117,7 @@ class DesignRace:
             moved = np.log(max(ratio.max(initial=1), 1 / ratio.min(initial=1)))
             slack[view] = (size + prior.df) * moved + abs(prior.df - self.prior.df) * self.reach
             limit = np.minimum(limit, loudest(prior.df, prior.variance, size))
-        return priors, n, slack, (self.variance > limit) & (len(self.bounds.kappas) > 1)
+        return priors, n, slack, (self.variance > limit) & self.bounds.random
 
     def _log_bf(
         self, found: Regression, genes: Indices, priors: list[VariancePrior], n: Floats

@@ -40,7 +40,7 @@ class LeastSquares:
         with np.errstate(divide="ignore"):
             self.precision = (1 - self.rho) / self.rho
         self.free_groups = bool(self.rho[0, 0] == 1)
-        self._group = np.zeros(len(Z), np.intp)
+        self._group, self._bases = np.zeros(len(Z), np.intp), dict[float, Floats]()
         if design.pairs is not None and self.free_groups:
             self._group = design.pairs.T.tocsr().indices.astype(np.intp)
 
@@ -74,7 +74,9 @@ class LeastSquares:
 
     def basis(self, precision: float) -> Floats:
         """Return orthonormal columns that span the ``grouped`` nuisance."""
-        return _span(self.grouped(self.design.nuisance, precision))
+        if precision not in self._bases:
+            self._bases[precision] = _span(self.grouped(self.design.nuisance, precision))
+        return self._bases[precision]
 
     def has_clear_rank(self) -> bool:
         """Tell whether no column is so nearly redundant that sums and ``basis`` may disagree."""

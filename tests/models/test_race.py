@@ -125,9 +125,11 @@ def test_no_gene_has_more_evidence_than_its_bound(design, outcome, scale):
     model, training = bg.Gaussian(scale), bg.Training(X, y, **keywords)
     shuffles = Views.of_shuffles(training, 4, 0)
     Y = np.array([view.design.tested.T for view in shuffles])
-    most = DesignRace(model, training).bounds.evidence(Y)[0]
+    bounds = DesignRace(model, training).bounds
+    most = bounds.evidence(Y, np.arange(500))[0]
     fitted = np.array([np.where(v.comparable(), model.fit(v).log_bf, -np.inf) for v in shuffles])
     assert (most >= fitted).all()
+    assert (bounds.evidence(Y)[0] >= fitted).all()
     assert np.median((most - fitted)[:, 2:200:9]) < 0.5
 
 
