@@ -128,7 +128,11 @@ def _adjusted(training: Training, counts: bool) -> tuple[Training, Adjustment]:
     offsets, is_batch = design.sheet - average, terms.term < 0
     effects = believed_effects(clean, training.data.stands_for) / unit[:, None]
     X = logged(training.with_outliers(None).columns(slice(None)), counts)
+    size = np.fmax.reduce(np.abs(X[:, flat := np.flatnonzero(~clean.comparable())]))
     X -= offsets @ effects
+    # What is left of a gene that the design explains is rounding error, and no variance.
+    top = np.fmax.reduce(left := X[:, flat])
+    X[:, flat] = np.where(top - left < 1e-12 * size, top, left)
     view = plain_view(training, unlogged(X, counts), training.dropped)
     found = (plain_view(training, X) if counts else view).estimates()
     if not training.categorical:  # its estimates are slopes

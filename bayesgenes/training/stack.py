@@ -78,7 +78,7 @@ def contrasts_of(members: Floats, kappa: float) -> tuple[Floats, Floats]:
 def _moments(values: Floats, members: Floats, genes: Indices, rows: Indices, found: Floats) -> None:
     """Distances are taken from a value of the class, so that a large offset costs no precision."""
     n_samples, k = len(rows), len(genes[0])
-    for view in range(len(genes)):
+    for view in range(len(genes) * (k > 0)):
         touched = 0.0  # reading ahead brings these genes into the cache much faster than summing
         for place in range(k):
             for row in range(0, n_samples, 8):

@@ -56,3 +56,16 @@ def test_factors_take_any_unit(unit):
     X = rng.normal(size=(20, 1000)) + rng.normal(0, 3, (20, 2)) @ rng.normal(size=(2, 1000))
     given = place % 2, {}, "factors", place
     np.testing.assert_allclose(log_bf(unit * X, *given), log_bf(X, *given), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_genes_that_batches_explain_lend_no_rounding_error_to_the_prior(seed):
+    rng, y, batches = np.random.default_rng(seed), np.arange(30) % 2, np.arange(30) // 10
+    X = rng.normal(size=(30, 40))
+    X[:, :2] += y[:, None]
+    X[:, -5:] = rng.normal(size=(3, 5))[batches]
+    plain, scaled = (
+        bg.NaiveBayes(2).fit(A, y, batches=batches).predict_proba(A, batches=batches)
+        for A in (X, 7.3 * X)
+    )
+    np.testing.assert_allclose(scaled, plain, atol=1e-9)
