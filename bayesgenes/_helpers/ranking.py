@@ -37,8 +37,16 @@ def ties(descending: Floats) -> Mask:
     return above <= below + TIE * np.abs(below)
 
 
+def dense_ranks(values: Floats, tolerance: float = 0.0) -> Indices:
+    """Number the distinct values from 0. Those within rounding error, or ``tolerance``, tie."""
+    order, ranks = values.argsort(), np.zeros(len(values), np.intp)
+    ascending = values[order]
+    ranks[order[1:]] = (np.diff(ascending) > 1e-9 * np.abs(ascending[1:]) + tolerance).cumsum()
+    return ranks
+
+
 @register_jitable
-def blunted(values: Any, bits: int = 20) -> Any:
+def blunted(values: Any, bits: int) -> Any:
     """Round off the last bits of floats, so that those which differ only by rounding error tie."""
     large = values + values * 2.0**bits  # Veltkamp's split
     return large - (large - values)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
-from bayesgenes._helpers.ranking import blunted
+from bayesgenes._helpers.ranking import dense_ranks
 
 # A gene is sure if this many null genes are expected to match it, however they are correlated.
 SURE_BY_CHANCE = 0.1
@@ -26,9 +26,8 @@ _LEAST_GAIN = 10.0
 
 def strata(level: Floats, count: int) -> list[Indices]:
     """Split genes by their levels into at most ``count`` sets, with ties together."""
-    level = blunted(level - level.min())
-    levels = np.unique(level)
-    stratum = levels[len(levels) * np.arange(1, count) // count].searchsorted(level, "right")
+    ranks = dense_ranks(level - level.min(), 1e-13 * float(np.median(np.abs(level))))
+    stratum = ((ranks.max() + 1) * np.arange(1, count) // count).searchsorted(ranks, "right")
     return [np.flatnonzero(stratum == each) for each in np.unique(stratum)]
 
 

@@ -12,7 +12,7 @@ from scipy.special import chdtri, fdtri
 from bayesgenes._helpers.arrays import Floats, Indices, Mask
 from bayesgenes._helpers.moments import Moments
 from bayesgenes._helpers.parallel import side_by_side
-from bayesgenes._helpers.ranking import blunted, quantile
+from bayesgenes._helpers.ranking import dense_ranks, quantile
 from bayesgenes.models.levels import strata
 from bayesgenes.models.precision import Precision
 from bayesgenes.models.sample_covariance import Space, learn
@@ -143,7 +143,7 @@ def whitened(training: Training, total: Floats, variance_prior: str) -> Whitened
 
 def examples(training: Training, genes: Indices, total: Floats, most: int) -> Indices:
     """Return some of these genes to learn from: of every variance, in any order of the table."""
-    order = np.lexsort((training.gene_ranks[genes], blunted(total[genes])))
+    order = np.lexsort((training.gene_ranks[genes], dense_ranks(total[genes])))
     return _spaced(genes[order], most)
 
 
@@ -179,7 +179,7 @@ def _strata(training: Training) -> list[Indices]:
 def _distinct(residual: Floats, explained: Floats) -> Indices:
     """Copies, such as the genes that lie at a floor throughout, must not make the bulk."""
     order = np.argsort(explained)
-    return order[np.unique(blunted(residual[order]), return_index=True)[1]]
+    return order[np.unique(dense_ranks(residual[order]), return_index=True)[1]]
 
 
 def matched(

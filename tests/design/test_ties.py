@@ -69,3 +69,14 @@ def test_genes_that_batches_explain_lend_no_rounding_error_to_the_prior(seed):
         for A in (X, 7.3 * X)
     )
     np.testing.assert_allclose(scaled, plain, atol=1e-9)
+
+
+@pytest.mark.parametrize("offset", [10, 1e4, 1e5])
+def test_factors_take_rounded_data_at_any_offset(offset):
+    rng, place = np.random.default_rng(0), np.arange(12)
+    X = (
+        rng.normal(size=(12, 4000)) + rng.normal(0, 2, (12, 2)) @ rng.normal(size=(2, 4000))
+    ).round()
+    given = place % 2, {}, "factors"
+    moved = log_bf(0.1 * X + offset, *given, rng.permutation(12))
+    np.testing.assert_allclose(moved, log_bf(X, *given, place), atol=1e-4)
