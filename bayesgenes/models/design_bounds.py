@@ -30,7 +30,7 @@ class DesignBounds:
         self, training: Training, X: Floats, found: Regression, prior: VariancePrior, kappa: float
     ) -> None:
         self.linear = linear = training.least_squares()
-        self.precisions, design = np.minimum(linear.precision[:, 0], 1e12), training.design
+        self.precisions, design = linear.finite_precisions, training.design
         self.kappas = kappa / design.within**training.categorical  # in units of the whole variance
         self.random = len(self.kappas) > 1
         total, power = found.total + prior.ss(), (found.df + prior.df) / 2

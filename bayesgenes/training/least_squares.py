@@ -39,6 +39,7 @@ class LeastSquares:
         self.linear = Linear(Z[..., None], design.pairs)
         with np.errstate(divide="ignore"):
             self.precision = (1 - self.rho) / self.rho
+        self.finite_precisions = np.minimum(self.precision[:, 0], 1e12)  # as whitening needs them
         self.free_groups = bool(self.rho[0, 0] == 1)
         self._group, self._bases = np.zeros(len(Z), np.intp), dict[float, Floats]()
         if design.pairs is not None and self.free_groups:
@@ -80,7 +81,7 @@ class LeastSquares:
 
     def has_clear_rank(self) -> bool:
         """Tell whether no column is so nearly redundant that sums and ``basis`` may disagree."""
-        ends = np.minimum(self.precision[[0, -1], 0], 1e12)
+        ends = self.finite_precisions[[0, -1]]
         columns = np.array([self.grouped(self.design.nuisance, each) for each in ends])
         lengths = np.linalg.svdvals(columns) / np.sqrt(columns.shape[1])
         return not ((lengths > 1e-10) & (lengths < 1e-3)).any()

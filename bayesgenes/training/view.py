@@ -21,13 +21,11 @@ from bayesgenes.outliers.order import SortedGenes
 from bayesgenes.outliers.protocol import OutlierRule
 from bayesgenes.training.cleaning import Cleaned, Cleaner, among
 from bayesgenes.training.estimates import Estimates
+from bayesgenes.training.kept_sums import KeptSums
 from bayesgenes.training.least_squares import CELLS_PER_CHUNK, LeastSquares
 from bayesgenes.training.regression import Regression
 from bayesgenes.training.repeats import merge_repeats
 from bayesgenes.training.solved import Solved
-
-# A view keeps the linear model's sums up to four times its values, within these limits.
-_KEPT_SUMS = 2**20, 2**23
 
 
 class New(NamedTuple):
@@ -256,17 +254,8 @@ class Training:
 
     def solved(self, genes: slice) -> Solved:
         """Return that model's sums for one of the blocks. They are kept, unless they are large."""
-        model = self.least_squares()
-
-        def solve() -> Solved:
-            return model.solved(self.columns(genes), np.arange(*genes.indices(self.n_genes)))
-
-        size = (model.q + self.n_classes) ** 2 * len(model.rho) * self.n_genes
-        if size > np.clip(4 * len(self.y) * self.n_genes, *_KEPT_SUMS):
-            return solve()
-        if genes.start not in self._sums:
-            self._sums[genes.start] = solve().kept()
-        return self._sums[genes.start]
+        kept = self.remembered("sums", lambda: KeptSums(self.least_squares(), self.n_genes))
+        return kept.of(genes, self.columns)
 
     def regression(self, kappa: float) -> Regression:
         """Regress each gene on the design, with class offsets that weigh as κ samples do."""
@@ -293,7 +282,7 @@ class Training:
         if len(model.rho) > 1 and self.comparable().any():
             (places,) = self.by_gene(lambda X, genes: model.solved(scale(X), genes).likeliest_rho())
             place = int(np.median(places[self.comparable()]))
-        return min(float(model.precision[place, 0]), 1e12)
+        return float(model.finite_precisions[place])
 
     def comparable(self, genes: Indices | slice = slice(None)) -> Mask:
         """Return which genes vary, and have classes that the design lets be compared."""
@@ -346,7 +335,7 @@ class Training:
     def remembered(self, key: Any, make: Callable[[], Any]) -> Any:
         """Return what ``make`` gives, which is found once for this view."""
         if key not in self._relatives:
-            self._relatives[key] = make()
+            self._relatives.setdefault(key, make())  # of threads that race, the first is kept
         return self._relatives[key]
 
     def like(self, data: Checked, outliers: OutlierRule | None = None) -> "Training":
@@ -354,9 +343,6 @@ class Training:
         other = Training.of(data, outliers)
         other._gene_ranks = self._gene_ranks
         return other
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_sums": {}}  # quicker to add up again than to send
 
     def _start(self, data: Checked, outliers: OutlierRule | None) -> None:
         self.data, self.outliers, self._cleaner = data, outliers, Cleaner(data)
@@ -381,7 +367,6 @@ class Training:
         self._X = self._design = self._comparable = self.source = None
         self._result: Cleaned | None = None
         self._relatives: dict[Any, Any] = {}
-        self._sums: dict[int, Solved] = {}
 
     def _derived(self, key: Any, make: Callable[["Training", Any], "Training"]) -> "Training":
         """Make a related view once. It takes over the outlier test of the like view of ours."""
